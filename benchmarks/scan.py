@@ -16,8 +16,8 @@ from typing import Any
 from benchmarks.repair_study.report import table
 from benchmarks.scan_study.logs import STYLES, events, odd_lines
 from pipelines import rules
+from pipelines.rules.evaluation.evaluator import Evaluator
 from pipelines.rules.settings import Settings
-from pipelines.rules.watch import Watch
 
 MB = 1_000_000
 HOSTS = 16
@@ -39,7 +39,7 @@ def seconds_to_read(log: Sequence[str], watched: Sequence[rules.Rule]) -> float:
     """The least of three tries, each with a new reader, as a check has."""
     times = []
     for _ in range(3):
-        watch, start = Watch(watched), time.process_time()
+        watch, start = Evaluator(watched), time.process_time()
         for first in range(0, len(log), _EVENTS_IN_A_PAGE):
             list(watch.findings("algo-1", log[first : first + _EVENTS_IN_A_PAGE]))
         times.append(time.process_time() - start)
@@ -48,7 +48,7 @@ def seconds_to_read(log: Sequence[str], watched: Sequence[rules.Rule]) -> float:
 
 def peak_bytes(log: Iterable[str]) -> int:
     tracemalloc.start()
-    list(Watch(DEFAULT_RULES).findings("algo-1", log))
+    list(Evaluator(DEFAULT_RULES).findings("algo-1", log))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak
@@ -60,7 +60,7 @@ def state_bytes(style: str, checks: int = 10) -> int:
     state: dict[str, Any] = {}
     largest = 0
     for _ in range(checks):
-        watch = Watch(EVERY_RULE, state)
+        watch = Evaluator(EVERY_RULE, state)
         for host, log in enumerate(logs, 1):
             page = [*islice(log, 50), "torch.OutOfMemoryError: CUDA out of memory. " * 9]
             list(watch.findings(f"job/algo-{host}-1700000000", page))

@@ -6,6 +6,8 @@ Names load on first use, because the command line and the pytest plugin import t
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from pipelines import moved
+
 if TYPE_CHECKING:
     from pipelines.errors import InvalidInput as InvalidInput
     from pipelines.errors import InvalidTemplate as InvalidTemplate
@@ -14,17 +16,17 @@ if TYPE_CHECKING:
     from pipelines.runs.recipes import Recipes as Recipes
     from pipelines.runs.result import RunFailed as RunFailed
     from pipelines.runs.result import RunResult as RunResult
-    from pipelines.specs.file_system import FileSystem as FileSystem
-    from pipelines.specs.gate import Approval as Approval
-    from pipelines.specs.gate import Gate as Gate
-    from pipelines.specs.gate import SmokeTest as SmokeTest
-    from pipelines.specs.job import TrainingJob as TrainingJob
-    from pipelines.specs.placeholders import MANAGED_ROLE as MANAGED_ROLE
-    from pipelines.specs.serving import Serving as Serving
-    from pipelines.specs.traffic import Canary as Canary
-    from pipelines.specs.traffic import DataCapture as DataCapture
-    from pipelines.specs.traffic import Linear as Linear
-    from pipelines.specs.traffic import Serverless as Serverless
+    from pipelines.specs.aws.placeholders import MANAGED_ROLE as MANAGED_ROLE
+    from pipelines.specs.jobs.file_system import FileSystem as FileSystem
+    from pipelines.specs.jobs.training_job import TrainingJob as TrainingJob
+    from pipelines.specs.release.gate import Approval as Approval
+    from pipelines.specs.release.gate import Gate as Gate
+    from pipelines.specs.release.gate import SmokeTest as SmokeTest
+    from pipelines.specs.release.serving import Serving as Serving
+    from pipelines.specs.release.traffic import Canary as Canary
+    from pipelines.specs.release.traffic import DataCapture as DataCapture
+    from pipelines.specs.release.traffic import Linear as Linear
+    from pipelines.specs.release.traffic import Serverless as Serverless
     from pipelines.stages.stage import StepId as StepId
     from pipelines.templates.base import WorkflowTemplate as WorkflowTemplate
     from pipelines.templates.inference import InferencePipeline as InferencePipeline
@@ -36,12 +38,12 @@ _EXPORTS = {
     "errors": ["InvalidInput", "InvalidTemplate", "PipelineError", "TargetError"],
     "runs.recipes": ["Recipes"],
     "runs.result": ["RunFailed", "RunResult"],
-    "specs.file_system": ["FileSystem"],
-    "specs.gate": ["Approval", "Gate", "SmokeTest"],
-    "specs.job": ["TrainingJob"],
-    "specs.placeholders": ["MANAGED_ROLE"],
-    "specs.serving": ["Serving"],
-    "specs.traffic": ["Canary", "DataCapture", "Linear", "Serverless"],
+    "specs.jobs.file_system": ["FileSystem"],
+    "specs.release.gate": ["Approval", "Gate", "SmokeTest"],
+    "specs.jobs.training_job": ["TrainingJob"],
+    "specs.aws.placeholders": ["MANAGED_ROLE"],
+    "specs.release.serving": ["Serving"],
+    "specs.release.traffic": ["Canary", "DataCapture", "Linear", "Serverless"],
     "stages.stage": ["StepId"],
     "templates.base": ["WorkflowTemplate"],
     "templates.inference": ["InferencePipeline"],
@@ -50,6 +52,8 @@ _EXPORTS = {
     "templates.training": ["TrainingPipeline"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+moved.install()
 
 if not TYPE_CHECKING:
     __all__ = sorted(_MODULES)

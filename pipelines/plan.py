@@ -9,10 +9,10 @@ from pipelines.asl.checks import state_names
 from pipelines.asl.sdk import states
 from pipelines.asl.states import State, Task, reachable_states
 from pipelines.errors import InvalidTemplate
-from pipelines.specs.function import Function
-from pipelines.specs.permissions import Statement
-from pipelines.specs.resources import EventRule, Table
-from pipelines.specs.uploads import Upload, uploads_in
+from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.permissions import Statement
+from pipelines.specs.aws.resources import EventRule, Table
+from pipelines.specs.aws.uploads import Upload, uploads_in
 
 
 @dataclass(frozen=True)

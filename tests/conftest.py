@@ -24,19 +24,19 @@ os.environ.update(
 
 from pipelines.local import LocalCloud  # noqa: E402
 from pipelines.plan import Plan  # noqa: E402
+from tests.support.asl_validator import AslValidator, with_sample_values  # noqa: E402
 from tests.support.policy import Calls  # noqa: E402
-from tests.support.referee import Referee, with_sample_values  # noqa: E402
 
 
 @pytest.fixture(scope="session")
-def referee():
-    referee = Referee()
-    yield referee
-    referee.close()
+def asl_validator():
+    asl_validator = AslValidator()
+    yield asl_validator
+    asl_validator.close()
 
 
 @pytest.fixture(autouse=True)
-def _definitions_are_valid(referee, monkeypatch):
+def _definitions_are_valid(asl_validator, monkeypatch):
     built, make_plan = [], Plan.of
 
     def recording(*args, **kwargs):
@@ -45,11 +45,11 @@ def _definitions_are_valid(referee, monkeypatch):
 
     monkeypatch.setattr(Plan, "of", recording)
     yield
-    assert [p for plan in built for p in referee.problems_in(with_sample_values(plan.definition))] == []
+    assert [p for plan in built for p in asl_validator.problems_in(with_sample_values(plan.definition))] == []
 
 
 @pytest.fixture(autouse=True)
-def _jsonata_agrees_with_the_reference(referee, monkeypatch):
+def _jsonata_agrees_with_the_reference(asl_validator, monkeypatch):
     evaluations, start = [], LocalCloud._start
 
     def start_and_record(*args):
@@ -60,7 +60,7 @@ def _jsonata_agrees_with_the_reference(referee, monkeypatch):
 
     monkeypatch.setattr(LocalCloud, "_start", start_and_record)
     yield
-    assert referee.disagreements([json.loads(each) for each in dict.fromkeys(evaluations)])[:3] == []
+    assert asl_validator.disagreements([json.loads(each) for each in dict.fromkeys(evaluations)])[:3] == []
 
 
 @pytest.fixture(autouse=True)

@@ -11,8 +11,8 @@ from benchmarks.repair_study.policies import settings_for
 from benchmarks.repair_study.recordings import Recipe, Recordings, Run
 from benchmarks.repair_study.train import EPOCHS, Task
 from pipelines.rules import Finding, default_rules
-from pipelines.rules.job_facts import JobFacts
-from pipelines.rules.watch import Watch
+from pipelines.rules.evaluation.evaluator import Evaluator
+from pipelines.rules.evaluation.job_facts import JobFacts
 
 EPOCH_MEANS = "Epoch means"
 # The rules are not told of the warm-up.
@@ -58,6 +58,6 @@ def batch_log(run: Run, seed: int) -> list[str]:
 
 def _verdict(task: Task, start: float, kind_of_log: str, log: list[str]) -> Verdict:
     settings = settings_for(start)
-    watch = Watch(default_rules(settings), hyperparameters=settings.hyperparameters)
+    watch = Evaluator(default_rules(settings), hyperparameters=settings.hyperparameters)
     finding = watch.read("algo-1", log) or watch.judge(JobFacts(status="Completed"))
     return Verdict(task, start, kind_of_log, finding)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from benchmarks.repair_study.train import EPOCHS
 from pipelines.rules import Finding, default_rules, gate_rule
-from pipelines.rules.job_facts import JobFacts
-from pipelines.rules.planner import Attempt, Budget, Exhausted, plan_repair
+from pipelines.rules.evaluation.evaluator import Evaluator
+from pipelines.rules.evaluation.job_facts import JobFacts
+from pipelines.rules.repairs.planner import Attempt, Budget, Exhausted, plan_repair
 from pipelines.rules.settings import Settings
-from pipelines.rules.watch import Watch
 
 MAX_ATTEMPTS = 5
 FIXED_LIST = (0.01, 0.1, 0.001, 1.0)
@@ -43,9 +43,9 @@ def settings_for(rate: float, optimizer: str | None = None) -> Settings:
     return Settings({"learning_rate": repr(rate), "epochs": str(EPOCHS)} | named)
 
 
-def watched(settings: Settings, log: Sequence[str]) -> tuple[Watch, Finding | None, int]:
+def watched(settings: Settings, log: Sequence[str]) -> tuple[Evaluator, Finding | None, int]:
     """The default rules' first finding, and how many lines the job had printed by then."""
-    watch = Watch(default_rules(settings), hyperparameters=settings.hyperparameters)
+    watch = Evaluator(default_rules(settings), hyperparameters=settings.hyperparameters)
     for count, line in enumerate(log, 1):
         if finding := watch.read("algo-1", [line]):
             return watch, finding, count

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pipelines.errors import did_you_mean
-from pipelines.specs.shapes import service_model
+from pipelines.specs.aws.shapes import service_model
 
 _INTEGRATION = re.compile(r"arn:[^:]+:states:::(?P<sdk>aws-sdk:)?(?P<service>[\w-]+):(?P<action>\w+)(\..+)?")
 _BOTOCORE_NAMES = {

@@ -5,7 +5,7 @@ import re
 from typing import Any, Self
 
 from pipelines.errors import InvalidTemplate
-from pipelines.specs.placeholders import Placeholder, placeholders_in
+from pipelines.specs.aws.placeholders import Placeholder, placeholders_in
 
 # Text that something on the way might act on: Step Functions on `{% %}` or a leading `$`, CloudFormation on
 # `{{resolve:...}}`. Validators also refuse a literal that is empty or has several lines.

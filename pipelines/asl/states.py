@@ -10,9 +10,9 @@ from typing import Any
 
 from pipelines.asl.expressions import Expr, protect
 from pipelines.asl.sdk import states
-from pipelines.specs.function import Function
-from pipelines.specs.permissions import Statement
-from pipelines.specs.resources import Table
+from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.permissions import Statement
+from pipelines.specs.aws.resources import Table
 
 State = Any
 """Any state of the `stepfunctions` package, which has no type annotations."""

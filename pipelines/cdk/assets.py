@@ -15,7 +15,7 @@ from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from pipelines.errors import InvalidTemplate, TargetError
-from pipelines.specs.uploads import Code, Upload
+from pipelines.specs.aws.uploads import Code, Upload
 
 _PACKAGE = Path(__file__).parent.parent
 _MANY_FILES = 500
@@ -100,7 +100,12 @@ class Uploads:
 
 def handler_code(scope: Construct) -> lambda_.Code:
     """The archive that all our functions share. Its `pipelines/__init__.py` is empty, and so imports nothing."""
-    sources = [_PACKAGE / "errors.py", *_PACKAGE.glob("functions/**/*.py"), *_PACKAGE.glob("rules/**/*.py")]
+    sources = [
+        _PACKAGE / "errors.py",
+        _PACKAGE / "constants.py",
+        *_PACKAGE.glob("functions/**/*.py"),
+        *_PACKAGE.glob("rules/**/*.py"),
+    ]
     files = {path.relative_to(_PACKAGE.parent).as_posix(): path.read_bytes() for path in sources}
     entries = sorted({**files, "pipelines/__init__.py": b""}.items())
     # Of the sources and not of the archive, whose bytes depend on the version of zlib.

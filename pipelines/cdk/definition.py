@@ -9,8 +9,8 @@ import aws_cdk as cdk
 import jsii
 
 from pipelines.errors import InvalidTemplate
-from pipelines.specs.shapes import request_problems
-from pipelines.specs.tags import merge_tags
+from pipelines.specs.aws.shapes import request_problems
+from pipelines.specs.aws.tags import merge_tags
 
 INHERITED_TAGS = "cdk-inherited-tags"
 """The key of a tag that marks where a stack's tags go. `Tags.of(...)` takes effect only at synthesis."""

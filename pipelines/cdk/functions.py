@@ -15,9 +15,9 @@ from pipelines.cdk.grants import grant
 from pipelines.cdk.nag import explain_role_dependency
 from pipelines.cdk.storage import Retention
 from pipelines.errors import InvalidTemplate
-from pipelines.functions.environment import SETTINGS
-from pipelines.specs.function import Function
-from pipelines.specs.permissions import Statement
+from pipelines.functions.lib.environment import SETTINGS
+from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.permissions import Statement
 
 # Lambda's share of a processor follows its memory, and reading a log is mostly computing.
 _MEMORY_MB = 512

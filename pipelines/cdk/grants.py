@@ -8,7 +8,7 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 
 from pipelines.cdk.nag import explain_wildcards
-from pipelines.specs.permissions import Statement
+from pipelines.specs.aws.permissions import Statement
 
 
 def grant(role: iam.IRole, statements: Iterable[Statement]) -> None:

@@ -7,8 +7,8 @@ import aws_cdk as cdk
 from aws_cdk import aws_kms as kms
 
 from pipelines.cdk.definition import values_of
-from pipelines.specs.permissions import Statement
-from pipelines.specs.surroundings import FILE_SYSTEM_ACCESS, NETWORK_ACCESS
+from pipelines.specs.aws.deployment_defaults import FILE_SYSTEM_ACCESS, NETWORK_ACCESS
+from pipelines.specs.aws.permissions import Statement
 
 _OUTPUT_KEY = ["kms:Decrypt", "kms:DescribeKey", "kms:Encrypt", "kms:GenerateDataKey"]
 

@@ -14,13 +14,13 @@ from pipelines.cdk.alerts import Alerts, new_topic
 from pipelines.cdk.functions import Handler
 from pipelines.cdk.grants import grant, key_use
 from pipelines.cdk.nag import acknowledge
-from pipelines.cdk.refusals import check_constructs
 from pipelines.cdk.storage import Retention
+from pipelines.cdk.validation import check_constructs
+from pipelines.constants import EXECUTION_TAG
 from pipelines.errors import InvalidTemplate
 from pipelines.functions import monitor_job
-from pipelines.functions.tags import EXECUTION_TAG
-from pipelines.specs.function import Function
-from pipelines.specs.permissions import Statement
+from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.permissions import Statement
 from pipelines.specs.values import check_flag
 
 

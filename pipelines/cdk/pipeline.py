@@ -14,7 +14,7 @@ from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sns as sns
 from constructs import Construct
 
-from pipelines.cdk import refusals
+from pipelines.cdk import validation
 from pipelines.cdk.alerts import Alerts, new_topic
 from pipelines.cdk.definition import INHERITED_TAGS
 from pipelines.cdk.functions import Handler
@@ -22,14 +22,14 @@ from pipelines.cdk.grants import grant, key_use
 from pipelines.cdk.job_access import job_access
 from pipelines.cdk.machine import new_machine
 from pipelines.cdk.network import Network
+from pipelines.cdk.resolver import Parts, StackSupplier, uses
 from pipelines.cdk.storage import Retention, new_bucket, new_key, new_table
-from pipelines.cdk.supplier import Parts, StackSupplier, uses
 from pipelines.cdk.triggers import Triggers
 from pipelines.errors import InvalidTemplate
-from pipelines.specs.permissions import s3_access
-from pipelines.specs.placeholders import TOPIC, TRAINING_ROLE, is_deferred
-from pipelines.specs.surroundings import BUCKET_TAG, Surroundings, function_name
-from pipelines.specs.tags import Tags, merge_tags
+from pipelines.specs.aws.deployment_defaults import BUCKET_TAG, DeploymentDefaults, function_name
+from pipelines.specs.aws.permissions import s3_access
+from pipelines.specs.aws.placeholders import TOPIC, TRAINING_ROLE, is_deferred
+from pipelines.specs.aws.tags import Tags, merge_tags
 from pipelines.templates.base import WorkflowTemplate
 
 
@@ -80,10 +80,10 @@ class Pipeline(Construct):
         removal_policy: cdk.RemovalPolicy = cdk.RemovalPolicy.RETAIN,
         auto_delete_objects: bool = False,
     ) -> None:
-        refusals.check_template(template)
-        refusals.check_given_once("a bucket", bucket, "s3_bucket", template.s3_bucket)
-        refusals.check_given_once("a role", role, "role", template.role)
-        refusals.check_constructs(
+        validation.check_template(template)
+        validation.check_given_once("a bucket", bucket, "s3_bucket", template.s3_bucket)
+        validation.check_given_once("a role", role, "role", template.role)
+        validation.check_constructs(
             bucket=bucket,
             role=role,
             training_role=training_role,
@@ -99,7 +99,7 @@ class Pipeline(Construct):
         self.pipeline_name = name = template.name
         """The deployed name: `pipeline_name[-stage]`."""
         twins = [c for c in self.node.root.node.find_all() if isinstance(c, Pipeline) and c is not self]
-        refusals.check_name_is_free(self, name, [twin for twin in twins if twin.pipeline_name == name])
+        validation.check_name_is_free(self, name, [twin for twin in twins if twin.pipeline_name == name])
 
         self._retention = retention = Retention(log_retention, removal_policy)
         self.encryption_key = new_key(self, retention) if encryption_key is True else encryption_key or None
@@ -115,8 +115,8 @@ class Pipeline(Construct):
                 retention=retention,
             )
         self._plan = plan = template.plan(self._surroundings())
-        refusals.check_region(self, plan)
-        refusals.check_data(self, plan, has_new_vpc=vpc is True)
+        validation.check_region(self, plan)
+        validation.check_data(self, plan, has_new_vpc=vpc is True)
         for tag in merge_tags(tags, plan.tags):
             cdk.Tags.of(self).add(tag["Key"], tag["Value"])
 
@@ -166,8 +166,8 @@ class Pipeline(Construct):
 
     def allow_inputs_from(self, bucket: s3.IBucket, prefix: str = "") -> None:
         """Let a run name any data under `prefix` in its `inputs`."""
-        refusals.check_constructs(bucket=bucket)
-        self._allow_reading([f"s3://{bucket.bucket_name}/{refusals.checked_folder(prefix)}"])
+        validation.check_constructs(bucket=bucket)
+        self._allow_reading([f"s3://{bucket.bucket_name}/{validation.checked_folder(prefix)}"])
         grant(self.training_role, key_use(bucket.encryption_key, writes=False))
 
     def run_on_schedule(
@@ -190,8 +190,8 @@ class Pipeline(Construct):
 
         `channel` may be left out if the job has only one.
         """
-        refusals.check_constructs(bucket=bucket)
-        run_input, folder = self._trigger_input(input), refusals.checked_folder(prefix)
+        validation.check_constructs(bucket=bucket)
+        run_input, folder = self._trigger_input(input), validation.checked_folder(prefix)
         own = f"{self.pipeline_name}/"
         if bucket.bucket_name == self.bucket.bucket_name and (not folder or folder.startswith(own)):
             raise InvalidTemplate(
@@ -228,9 +228,9 @@ class Pipeline(Construct):
     def metric_time(self, **options: Any) -> cloudwatch.Metric:
         return self.state_machine.metric_time(**options)
 
-    def _surroundings(self) -> Surroundings:
+    def _surroundings(self) -> DeploymentDefaults:
         network = self.network
-        return Surroundings(
+        return DeploymentDefaults(
             tags={INHERITED_TAGS: "here"},
             kms_key=self.encryption_key.key_arn if self.encryption_key else None,
             subnets=network.subnet_ids if network else (),

@@ -10,7 +10,7 @@ from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
 from pipelines.cdk.nag import acknowledge
-from pipelines.specs.resources import KEYS, Table
+from pipelines.specs.aws.resources import KEYS, Table
 
 
 @dataclass(frozen=True)

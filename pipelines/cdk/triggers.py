@@ -21,9 +21,9 @@ from pipelines.cdk.nag import acknowledge, explain_role_dependency
 from pipelines.cdk.storage import Retention
 from pipelines.errors import InvalidTemplate, did_you_mean
 from pipelines.plan import Plan
-from pipelines.specs.channels import s3_source
-from pipelines.specs.function import Function
-from pipelines.specs.permissions import Statement
+from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.permissions import Statement
+from pipelines.specs.jobs.channels import s3_source
 
 _MAX_INPUT = 8192
 _NOTIFICATIONS_HANDLER = "BucketNotificationsHandler050a0587b7544547bf325f094a3db834"

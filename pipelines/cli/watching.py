@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from pipelines.cli.backend import Place
 from pipelines.cli.failures import BAD_CALL, RUN_FAILED
-from pipelines.cli.places import Place
 from pipelines.cli.terminal import Terminal, duration, print_json
 from pipelines.errors import InvalidInput
 from pipelines.runs.following import Follower
-from pipelines.runs.progress import Narrator, summary
+from pipelines.runs.progress import ProgressFormatter, summary
 from pipelines.runs.result import RunResult
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def run_to_the_end(
 
 
 def watch(execution: Any, terminal: Terminal, poll_seconds: float) -> RunResult:
-    follower, narrator = Follower(execution.client, execution.execution_arn), Narrator()
+    follower, narrator = Follower(execution.client, execution.execution_arn), ProgressFormatter()
     began, spinner = time.monotonic(), itertools.cycle("|/-\\")
     with narrator, terminal.showing_status():
         while True:

@@ -7,16 +7,17 @@ import json
 from dataclasses import asdict, replace
 from typing import Any, NoReturn
 
-from pipelines.functions import gate
-from pipelines.functions.clients import client, retried_by_the_machine
-from pipelines.functions.gpu_metrics import gpu_utilization
-from pipelines.functions.job_log import JobLog
-from pipelines.functions.log_pass import LogPass, read_on
-from pipelines.rules import Debugger, Finding, Rule, pacing
-from pipelines.rules.job_facts import JobFacts
-from pipelines.rules.platform import PLATFORM_RULES
+from pipelines.functions.lib import gate
+from pipelines.functions.lib.clients import client, retried_by_the_machine
+from pipelines.functions.lib.gpu_metrics import gpu_utilization
+from pipelines.functions.lib.job_log import JobLog
+from pipelines.functions.lib.log_pass import LogPass, read_on
+from pipelines.rules import Debugger, Finding, Rule
+from pipelines.rules.builtin.platform import PLATFORM_RULES
+from pipelines.rules.evaluation import pacing
+from pipelines.rules.evaluation.evaluator import Evaluator
+from pipelines.rules.evaluation.job_facts import JobFacts
 from pipelines.rules.rule import quoted
-from pipelines.rules.watch import Watch
 
 _ENDED = ("Completed", "Failed", "Stopped", "Deleting")
 
@@ -56,7 +57,7 @@ class _Check:
         metrics = {
             each["Name"]: each["Regex"] for each in job["AlgorithmSpecification"].get("MetricDefinitions", ())
         }
-        self._watch = Watch(
+        self._watch = Evaluator(
             self._rules,
             self._before.get("watch"),
             hyperparameters=self._facts.hyperparameters,

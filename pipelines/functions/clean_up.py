@@ -5,10 +5,10 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from pipelines.functions import run_history, run_records
-from pipelines.functions.clients import client, is_transient
-from pipelines.functions.clock import sleep
-from pipelines.functions.leftovers import Outcome, leftovers_of, remove
+from pipelines.functions.lib import run_history, run_records
+from pipelines.functions.lib.clients import client, is_transient
+from pipelines.functions.lib.clock import sleep
+from pipelines.functions.lib.temporary_resources import Outcome, leftovers_of, remove
 
 _WAIT = 10
 _IN_FLIGHT_LOOKS = 6

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pipelines.functions.clients import client, retried_by_the_machine
+from pipelines.functions.lib.clients import client, retried_by_the_machine
 
 _MOST_GROUPS, _MOST_SUBNETS, _MOST_LISTED = 5, 16, 20
 

@@ -8,8 +8,8 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from pipelines.errors import did_you_mean
-from pipelines.functions import run_records
-from pipelines.functions.clients import client, is_transient, retried_by_the_machine
+from pipelines.functions.lib import run_records
+from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
 
 _MOST_LISTED = 20
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from pipelines.functions.clients import ServiceBusy, client, is_transient
-from pipelines.functions.environment import settings
-from pipelines.functions.log_groups import TRAINING_LOGS
+from pipelines.constants import TRAINING_LOGS
+from pipelines.functions.lib.clients import ServiceBusy, client, is_transient
+from pipelines.functions.lib.environment import settings
 
 DETAIL_TYPE = "SageMaker Processing Job State Change"
 FIRED = "RuleEvaluationConditionMet"

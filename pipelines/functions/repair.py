@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from pipelines.rules import Finding, Rule
-from pipelines.rules.planner import Attempt, Budget, Exhausted, plan_repair
-from pipelines.rules.platform import plan_retry
+from pipelines.rules.builtin.platform import plan_retry
+from pipelines.rules.repairs.planner import Attempt, Budget, Exhausted, plan_repair
 from pipelines.rules.settings import Settings
 
 MOST_JOBS = 99

@@ -6,7 +6,7 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from pipelines.functions.clients import client, retried_by_the_machine
+from pipelines.functions.lib.clients import client, retried_by_the_machine
 
 
 class SmokeTestFailed(Exception):

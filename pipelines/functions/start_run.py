@@ -6,8 +6,8 @@ import re
 from typing import Any
 from urllib.parse import unquote_plus
 
-from pipelines.functions.clients import client
-from pipelines.functions.environment import settings
+from pipelines.functions.lib.clients import client
+from pipelines.functions.lib.environment import settings
 
 
 def handler(event: dict[str, Any], context: object) -> dict[str, Any]:

@@ -64,7 +64,7 @@ def json_reply(body: Any, status: int = 200) -> "wrappers.Response":
 
 
 def validate(service: str, operation: str, request: Request, code: str = "ValidationException") -> None:
-    from pipelines.specs.shapes import request_problems
+    from pipelines.specs.aws.shapes import request_problems
 
     if problems := request_problems(service, operation, request):
         count = f"{len(problems)} validation error{'s' if len(problems) > 1 else ''} detected"

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from pipelines.functions.tags import EXECUTION_TAG
+from pipelines.constants import EXECUTION_TAG
+from pipelines.local.aws.log_files import file_name
 from pipelines.local.folder import SUBFOLDERS, names_in, read_json
-from pipelines.local.log_files import file_name
 from pipelines.local.stepfunctions.archive import Archive
 from pipelines.local.stepfunctions.run_files import StoredRun
 

@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pipelines.errors import TargetError
-from pipelines.local import folder, sharing
+from pipelines.local import folder, locking
 from pipelines.local.clock import Clock
 from pipelines.local.faults.fault import Fault, Faults
 from pipelines.local.isolation import aws_redirected, configured_region, settings_for, shared_clients
-from pipelines.specs.uploads import existing_path
+from pipelines.specs.aws.uploads import existing_path
 from pipelines.targets.target import Cloud, Target
 
 if TYPE_CHECKING:
+    from pipelines.local.aws.sns import Notification
     from pipelines.local.sagemaker.images import Command
     from pipelines.local.services import Services
-    from pipelines.local.topics import Notification
 
 
 class LocalCloud(Cloud):
@@ -50,7 +50,7 @@ class LocalCloud(Cloud):
         self.clock = clock or Clock()
         self.url: str | None = None
         """Where the cloud listens, while it is open."""
-        self.host: sharing.Address | None = None
+        self.host: locking.Address | None = None
         """Set while the cloud that serves this one's calls is another process's."""
         self._has_own_ways = clock is not None
         self._faults = Faults()
@@ -136,7 +136,7 @@ class LocalCloud(Cloud):
 
         try:
             folder.make(self.root)
-            self.host = stack.enter_context(sharing.entered(self.root, visits=self._visits))
+            self.host = stack.enter_context(locking.entered(self.root, visits=self._visits))
             folder.mark(self.root, self.region)
         except OSError as error:
             raise TargetError(
@@ -158,7 +158,7 @@ class LocalCloud(Cloud):
 
     def _serve(self, stack: ExitStack) -> Callable[[str], Any]:
         try:
-            from pipelines.local import engine, front, services
+            from pipelines.local import engine, gateway, services
         except ModuleNotFoundError as error:
             raise TargetError(
                 f"The local cloud needs {error.name}, which comes with the `local` extra: "
@@ -171,8 +171,8 @@ class LocalCloud(Cloud):
 
         key = self._key = f"LOCAL{secrets.token_hex(16).upper()}"
         # The port must be known before the services exist, because their clients are made for it.
-        door = front.Front(key, self._faults)
-        url = self.url = stack.enter_context(front.listening(door, engine.RequestHandler, self._port))
+        door = gateway.Front(key, self._faults)
+        url = self.url = stack.enter_context(gateway.listening(door, engine.RequestHandler, self._port))
         stack.enter_context(aws_redirected(url, key, self.region))
         client = shared_clients()
         running = self._running = stack.enter_context(
@@ -181,7 +181,7 @@ class LocalCloud(Cloud):
         door.open(running.ours, running.moto)
         running.step_functions.executions.announce_inherited()
         stack.enter_context(
-            sharing.published(self.root, sharing.Address(url, key, os.getpid(), self._lasting))
+            locking.published(self.root, locking.Address(url, key, os.getpid(), self._lasting))
         )
         return client
 

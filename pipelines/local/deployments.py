@@ -16,18 +16,18 @@ from typing import TYPE_CHECKING, Any
 from pipelines.errors import InvalidTemplate, TargetError
 from pipelines.local.api import Request, Route, body_of, json_reply, target_of, unsupported
 from pipelines.local.folder import read_json, slug, write_json
-from pipelines.local.sharing import Address
-from pipelines.specs.function import Function
-from pipelines.specs.resources import Table
-from pipelines.specs.uploads import LocalData
+from pipelines.local.locking import Address
+from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.resources import Table
+from pipelines.specs.aws.uploads import LocalData
 
 if TYPE_CHECKING:
     from werkzeug import wrappers
 
-    from pipelines.local.events import Events
-    from pipelines.local.functions import Functions
-    from pipelines.local.objects import Objects
-    from pipelines.local.tables import Tables
+    from pipelines.local.aws.dynamodb import Tables
+    from pipelines.local.aws.eventbridge import Events
+    from pipelines.local.aws.functions import Functions
+    from pipelines.local.aws.s3 import Objects
 
 _SERVICE = "LocalCloud"
 

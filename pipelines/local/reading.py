@@ -17,7 +17,7 @@ from botocore.config import Config
 from pipelines.local.api import ApiError, Request, invalid, unsupported
 from pipelines.local.clock import Clock
 from pipelines.local.folder import read_json, region_of, slug
-from pipelines.local.sharing import is_hosted
+from pipelines.local.locking import is_hosted
 from pipelines.local.stepfunctions.archive import Archive
 
 _NO_USER_SETTINGS = {
@@ -65,8 +65,8 @@ class FolderReader:
         if service == "sagemaker" and operation in _DESCRIBED:
             return self._describe(operation, json.loads(body))
         if service == "logs":
+            from pipelines.local.aws.logs import Logs
             from pipelines.local.faults.fault import Faults
-            from pipelines.local.logs import Logs
 
             return Logs(self.root / "logs", _AfterEverything(), Faults()).call(operation, json.loads(body))
         raise unsupported(f"{operation} while it is only being read")

@@ -10,20 +10,20 @@ from werkzeug.wrappers import Request, Response
 
 from pipelines.local import engine
 from pipelines.local.api import ACCOUNT, Service, partition_of
+from pipelines.local.aws.dynamodb import Tables
+from pipelines.local.aws.eventbridge import Events
+from pipelines.local.aws.file_systems import FileSystems
+from pipelines.local.aws.functions import Functions
+from pipelines.local.aws.logs import Logs
+from pipelines.local.aws.s3 import Objects
+from pipelines.local.aws.sns import Topics
 from pipelines.local.clock import Clock
 from pipelines.local.deployments import Deployments
-from pipelines.local.events import Events
 from pipelines.local.faults.fault import Faults
-from pipelines.local.file_systems import FileSystems
-from pipelines.local.functions import Functions
 from pipelines.local.isolation import new_session
-from pipelines.local.logs import Logs
-from pipelines.local.objects import Objects
 from pipelines.local.sagemaker import SageMaker, Site
 from pipelines.local.sagemaker.images import Images
 from pipelines.local.stepfunctions.service import StepFunctions
-from pipelines.local.tables import Tables
-from pipelines.local.topics import Topics
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from typing import Any
 
 from pipelines.local.api import ACCOUNT, Request, partition_of
 from pipelines.plan import Plan
-from pipelines.specs.function import Function
-from pipelines.specs.images import FrameworkImage
-from pipelines.specs.uploads import Code, LocalData, Upload
+from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.uploads import Code, LocalData, Upload
+from pipelines.specs.jobs.images import FrameworkImage
 from pipelines.targets.target import Target
 
 _BUCKET = "pipelines-local"

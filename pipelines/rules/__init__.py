@@ -4,20 +4,20 @@ Everything here is a pure function of its arguments and needs only the standard 
 the same files run in Lambda.
 """
 
-from pipelines.rules.custom import LogPattern, Threshold
-from pipelines.rules.debugger import Debugger
-from pipelines.rules.defaults import GateMissed, default_rules, gate_rule
-from pipelines.rules.exploding_loss import ExplodingLoss
-from pipelines.rules.hardware import LargerInstance, LargerVolume
-from pipelines.rules.idleness import LowGpuUtilization, Stalled
-from pipelines.rules.loss_not_decreasing import LossNotDecreasing
-from pipelines.rules.overfit import Overfit
-from pipelines.rules.rate_search import SearchRate
-from pipelines.rules.repairs import Repair, Scale, Set
-from pipelines.rules.replaying import Replay, replay
+from pipelines.rules.builtin.custom import LogPattern, Threshold
+from pipelines.rules.builtin.debugger import Debugger
+from pipelines.rules.builtin.defaults import GateMissed, default_rules, gate_rule
+from pipelines.rules.builtin.exploding_loss import ExplodingLoss
+from pipelines.rules.builtin.loss_not_decreasing import LossNotDecreasing
+from pipelines.rules.builtin.out_of_resources import DiskFull, OutOfMemory
+from pipelines.rules.builtin.overfit import Overfit
+from pipelines.rules.builtin.stalled import LowGpuUtilization, Stalled
+from pipelines.rules.builtin.vanishing_gradient import VanishingGradient
+from pipelines.rules.evaluation.replay import Replay, replay
+from pipelines.rules.repairs.hardware import LargerInstance, LargerVolume
+from pipelines.rules.repairs.rate_search import SearchRate
+from pipelines.rules.repairs.repair import Repair, Scale, Set
 from pipelines.rules.rule import Finding, Rule
-from pipelines.rules.shortages import DiskFull, OutOfMemory
-from pipelines.rules.vanishing_gradient import VanishingGradient
 
 __all__ = [
     "Debugger",

@@ -8,7 +8,7 @@ import math
 from statistics import fmean
 from typing import Any
 
-from pipelines.rules.curve import Curve
+from pipelines.rules.evaluation.curve import Curve
 
 _ABOVE, _ABOVE_IN_A_ROW = 100, 5
 _FAR_ABOVE, _FAR_ABOVE_IN_A_ROW = 1e4, 3

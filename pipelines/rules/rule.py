@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 from pipelines.errors import InvalidTemplate
-from pipelines.rules.host import Host
-from pipelines.rules.job_facts import JobFacts
-from pipelines.rules.portable import Portable
-from pipelines.rules.reading import Wanted
-from pipelines.rules.repairs import Repair
+from pipelines.rules.evaluation.host import Host
+from pipelines.rules.evaluation.job_facts import JobFacts
+from pipelines.rules.parsing import Wanted
+from pipelines.rules.repairs.repair import Repair
+from pipelines.rules.serialization import Serializable
 from pipelines.rules.settings import Settings
 from pipelines.rules.source import Source
 
@@ -27,7 +27,7 @@ class Finding:
     evidence: Mapping[str, Any] = field(default_factory=dict)
 
 
-class Rule(Portable):
+class Rule(Serializable):
     """Looks for one kind of fault. `repair` lists what to try, in order, when it finds it.
 
     With no repair it notifies and lets the job run, or with `stop=True` ends the run. A subclass

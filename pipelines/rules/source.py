@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from pipelines.errors import InvalidTemplate
-from pipelines.rules.reading import Wanted
+from pipelines.rules.parsing import Wanted
 from pipelines.rules.validation import expression
 
 _USUAL = ("loss", "validation_loss", "grad_norm")

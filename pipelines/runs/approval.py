@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 
 from pipelines.runs.history import Event
-from pipelines.specs.gate import APPROVAL_STATE
+from pipelines.specs.release.gate import APPROVAL_STATE
 
 
 def task_token(events: Iterable[Event]) -> str | None:

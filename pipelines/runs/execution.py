@@ -10,16 +10,16 @@ from typing import Any
 
 from pipelines.asl.sdk import load_workflow
 from pipelines.errors import InvalidInput
-from pipelines.functions import leftovers
-from pipelines.functions.job_log import JobLog
+from pipelines.functions.lib import temporary_resources
+from pipelines.functions.lib.job_log import JobLog
 from pipelines.pictures import Picture
 from pipelines.pictures.markup import Markup, tag
 from pipelines.pictures.trace import details_of
-from pipelines.rules.reading import plain_text
+from pipelines.rules.parsing import plain_text
 from pipelines.runs import history
 from pipelines.runs.approval import task_token
 from pipelines.runs.following import Follower
-from pipelines.runs.progress import Narrator
+from pipelines.runs.progress import ProgressFormatter
 from pipelines.runs.result import RunFailed, RunResult
 from pipelines.targets.target import Target
 
@@ -93,9 +93,9 @@ class Execution(_workflow.Execution):  # type: ignore[name-defined]
         """Stop the run and its jobs. Step Functions itself stops only a job that was started with `.sync`."""
         response = super().stop(cause=cause, error=error)
         values = history.last_values(self._events())
-        for kind, name in leftovers.leftovers_of(values):
-            if kind in leftovers.JOBS:
-                leftovers.remove(self._target.client("sagemaker"), kind, name, values["run"]["id"])
+        for kind, name in temporary_resources.leftovers_of(values):
+            if kind in temporary_resources.JOBS:
+                temporary_resources.remove(self._target.client("sagemaker"), kind, name, values["run"]["id"])
         return response
 
     @property
@@ -149,5 +149,5 @@ class Execution(_workflow.Execution):  # type: ignore[name-defined]
                 for line in narrator.news(event):
                     say(line.text)
 
-        with Narrator() as narrator:
+        with ProgressFormatter() as narrator:
             yield narrate

@@ -4,7 +4,14 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pipelines.functions.run_history import Event, assigned, attempts_of, last_values, newest_first, result_of
+from pipelines.functions.lib.run_history import (
+    Event,
+    assigned,
+    attempts_of,
+    last_values,
+    newest_first,
+    result_of,
+)
 from pipelines.runs.result import RunResult
 
 __all__ = ["Event", "assigned", "attempts_of", "last_values", "newest_first", "result"]

@@ -7,8 +7,8 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
+from pipelines.constants import EXECUTION_TAG
 from pipelines.errors import InvalidInput, did_you_mean
-from pipelines.functions.tags import EXECUTION_TAG
 
 Run = dict[str, Any]
 """An item of ListExecutions, or a reply of DescribeExecution."""

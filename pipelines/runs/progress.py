@@ -18,10 +18,10 @@ class Line(NamedTuple):
     text: str
 
 
-class Narrator:
+class ProgressFormatter:
     """Turns events into lines: each state as it is entered, each attempt, finding, repair and notification."""
 
-    at_work: ClassVar[set["Narrator"]] = set()
+    at_work: ClassVar[set["ProgressFormatter"]] = set()
     """While there is one, the local cloud leaves notifications to it, so that they show in their place."""
 
     def __init__(self) -> None:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipelines.errors import InvalidInput, TargetError, did_you_mean
-from pipelines.functions import run_records
+from pipelines.functions.lib import run_records
 from pipelines.runs.result import RunResult
-from pipelines.specs.recipe import Recipe
+from pipelines.specs.jobs.recipe import Recipe
 from pipelines.targets.target import Target
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from pipelines.errors import InvalidTemplate
-from pipelines.specs.placeholders import is_deferred
+from pipelines.specs.aws.placeholders import is_deferred
 
 T = TypeVar("T")
 

@@ -1,7 +1,7 @@
 """The expressions that turn settings into one attempt's request, and a finished job into its record."""
 
 from pipelines.asl.expressions import Expr
-from pipelines.specs.hyperparameters import JOB_NAME
+from pipelines.specs.jobs.hyperparameters import JOB_NAME
 from pipelines.stages.run_input import instance_kind
 
 _SETTINGS = Expr("$settings")

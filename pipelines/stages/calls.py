@@ -6,16 +6,16 @@ from typing import Any
 from pipelines.asl.checks import pascal_case
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Choice, Retry, Route, State, Task
-from pipelines.functions.tags import EXECUTION_TAG, RUN_TAG
-from pipelines.specs.function import Function
-from pipelines.specs.permissions import Statement
-from pipelines.specs.placeholders import PARTITION, join
-from pipelines.specs.resources import Table
+from pipelines.constants import EXECUTION_TAG, RUN_TAG
+from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.permissions import Statement
+from pipelines.specs.aws.placeholders import PARTITION, join
+from pipelines.specs.aws.resources import Table
 
 # Throttling, "not found" and "already exists" all arrive under one error name, so all are retried. Where
 # an error is an expected answer, few retries keep it quick, and the states around the call try again.
-PATIENT = 8
-BRIEF = 2
+DEFAULT_RETRIES = 8
+FEW_RETRIES = 2
 
 CAUSE = Expr("$exists($states.errorOutput.Cause) ? $states.errorOutput.Cause : $states.errorOutput.Error")
 """In a Catch: what went wrong. A time-out has no cause."""
@@ -62,7 +62,7 @@ def sdk_call(
     arguments: Mapping[str, Any] | Expr,
     *,
     on: Sequence[str],
-    retries: int = PATIENT,
+    retries: int = DEFAULT_RETRIES,
     assign: Mapping[str, Any] | None = None,
     also: Sequence[Statement] = (),
     sagemaker_statements: Sequence[Statement] = (),
@@ -100,7 +100,7 @@ def lambda_call(
         name,
         integration("lambda:invoke"),
         {"FunctionName": function, "Payload": payload},
-        retry=Retry(_LAMBDA_ERRORS, PATIENT),
+        retry=Retry(_LAMBDA_ERRORS, DEFAULT_RETRIES),
         assign=assign,
         statements=[Statement(["lambda:InvokeFunction"], [function])],
         function=function,

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from pipelines.asl.expressions import Expr
-from pipelines.specs.function import Function
-from pipelines.specs.permissions import Statement, arn
-from pipelines.specs.resources import EventRule
+from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.permissions import Statement, arn
+from pipelines.specs.aws.resources import EventRule
 
 _RESOURCE_TYPES = {
     "TrainingJob": "training-job",

@@ -5,10 +5,10 @@ Read Live Config → Read Live Job → Compare with Live → Is the model better
 
 from pipelines.asl.expressions import Expr, updated
 from pipelines.asl.states import Choice, Pass, Route, State
-from pipelines.functions.tags import JOB_TAG
+from pipelines.constants import JOB_TAG
 from pipelines.specs.names import ORIGINAL_JOB_PREFIX
 from pipelines.stages.attempt import METRICS
-from pipelines.stages.calls import BRIEF, CAUSE, read_tags, sdk_call, tag_value
+from pipelines.stages.calls import CAUSE, FEW_RETRIES, read_tags, sdk_call, tag_value
 from pipelines.stages.rollout import SUMMARY_OF_ERROR, describe_endpoint
 from pipelines.stages.stage import Context, Stage
 
@@ -108,7 +108,9 @@ class EarlyComparison(Stage):
         self._patterns = patterns
 
     def build(self, context: Context, then: State) -> State:
-        look = describe_endpoint("Look at Live Endpoint", Expr("$serving.endpoint"), self._patterns, BRIEF)
+        look = describe_endpoint(
+            "Look at Live Endpoint", Expr("$serving.endpoint"), self._patterns, FEW_RETRIES
+        )
         is_known = look.next(Choice("Is the live endpoint settled?"))
         look.on_any_error(Route(is_known, {"endpoint": SUMMARY_OF_ERROR}))
         comparison = compare(context, " First", better=then, not_better=context.ending.result)

@@ -10,9 +10,16 @@ On a lasting endpoint, `Deploy` is the look at what is there. For an endpoint pe
 
 from pipelines.asl.expressions import Expr, updated
 from pipelines.asl.states import Choice, Pass, Route, State, Wait
-from pipelines.specs.permissions import Statement, arn
+from pipelines.specs.aws.permissions import Statement, arn
 from pipelines.stages import tidy, turns
-from pipelines.stages.calls import BRIEF, CAUSE, FUNCTION_ERROR, MADE_BY_THIS_PIPELINE, read_tags, sdk_call
+from pipelines.stages.calls import (
+    CAUSE,
+    FEW_RETRIES,
+    FUNCTION_ERROR,
+    MADE_BY_THIS_PIPELINE,
+    read_tags,
+    sdk_call,
+)
 from pipelines.stages.clean_up import forget, may_leave
 from pipelines.stages.comparison import compare
 from pipelines.stages.model import RUN_NAME
@@ -138,7 +145,7 @@ class Deploy(Stage):
         return first
 
     def _look(self, context: Context, rollout: Rollout, then: State) -> State:
-        look = describe_endpoint(StepId.Deploy.value, _ENDPOINT, self.patterns, retries=BRIEF)
+        look = describe_endpoint(StepId.Deploy.value, _ENDPOINT, self.patterns, retries=FEW_RETRIES)
         is_free = look.next(Choice("Is the endpoint free?"))
         look.on_any_error(Route(is_free, {"endpoint": SUMMARY_OF_ERROR}))
         wait = Wait("Wait until Free", POLL_WAIT, assign=COUNT_POLL)

@@ -11,8 +11,8 @@ from typing import Any
 
 from pipelines.asl.expressions import Expr, concat
 from pipelines.asl.states import Choice, Fail, Pass, Route, State, Succeed, Wait
-from pipelines.specs.permissions import LogStreams
-from pipelines.stages.calls import BRIEF, sdk_call
+from pipelines.specs.aws.permissions import LogStreams
+from pipelines.stages.calls import FEW_RETRIES, sdk_call
 from pipelines.stages.clean_up import CleanUp
 from pipelines.stages.notifications import Notifier
 
@@ -104,7 +104,7 @@ class Ending:
                 "cloudwatchlogs:describeLogStreams",
                 Expr("$log_search"),
                 on=self._log_groups,
-                retries=BRIEF + 1,
+                retries=FEW_RETRIES + 1,
                 assign={"log_stream": NEWEST_STREAM, "log_page": {}, "log_text": "", "log_reads": 0},
             )
         )
@@ -122,7 +122,7 @@ class Ending:
             Expr("""$merge([$log_page, {
                 "LogGroupName": $log_search.LogGroupName, "LogStreamName": $log_stream, "Limit": 40}])"""),
             on=self._log_streams,
-            retries=BRIEF + 1,
+            retries=FEW_RETRIES + 1,
             assign={
                 "log_text": LOG_TEXT,
                 "log_page": Expr('{"NextToken": $states.result.NextBackwardToken}'),

@@ -2,9 +2,9 @@
 
 from pipelines.asl.expressions import Expr, updated
 from pipelines.asl.states import Choice, Route, State
-from pipelines.specs.function import Function
-from pipelines.specs.permissions import Statement
-from pipelines.specs.surroundings import FILE_SYSTEM_ACCESS, NETWORK_ACCESS
+from pipelines.specs.aws.deployment_defaults import FILE_SYSTEM_ACCESS, NETWORK_ACCESS
+from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.permissions import Statement
 from pipelines.stages.calls import FUNCTION_ERROR, lambda_call
 from pipelines.stages.stage import Context, Stage
 

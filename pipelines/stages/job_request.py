@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pipelines.specs.channels import s3_source
-from pipelines.specs.job import TrainingJob
-from pipelines.specs.permissions import Statement, arn, s3_access
-from pipelines.specs.placeholders import PARTITION, join
+from pipelines.specs.aws.permissions import Statement, arn, s3_access
+from pipelines.specs.aws.placeholders import PARTITION, join
+from pipelines.specs.jobs.channels import s3_source
+from pipelines.specs.jobs.training_job import TrainingJob
 
 # The optimized integration checks a request against a schema of its own, which trails the API and can
 # fail a run uncatchably. These are the fields that others are known to have sent through it.

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Retry, Task, Wait
-from pipelines.rules import pacing
-from pipelines.specs.permissions import Statement, arn
-from pipelines.stages.calls import PATIENT, integration, sdk_call
+from pipelines.rules.evaluation import pacing
+from pipelines.specs.aws.permissions import Statement, arn
+from pipelines.stages.calls import DEFAULT_RETRIES, integration, sdk_call
 
 RUNNING = '$not($job.status in ["Completed", "Failed", "Stopped", "Deleting"])'
 TIME_LIMIT = Expr("""$max([86400 * $number($not($exists($request.StoppingCondition))),
@@ -52,7 +52,7 @@ def create_job(
         name,
         integration(f"{call}.sync"),
         Expr("$request"),
-        retry=Retry(["SageMaker.AmazonSageMakerException", "SageMaker.ThrottlingException"], PATIENT),
+        retry=Retry(["SageMaker.AmazonSageMakerException", "SageMaker.ThrottlingException"], DEFAULT_RETRIES),
         statements=[
             Statement([f"sagemaker:{verb}{kind}" for verb in ("Create", "Describe", "Stop")], on),
             Statement(["events:DescribeRule", "events:PutRule", "events:PutTargets"], [managed_rule]),

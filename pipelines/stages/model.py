@@ -8,8 +8,8 @@ from typing import Any
 
 from pipelines.asl.expressions import Expr, updated
 from pipelines.asl.states import Pass, Route, State
-from pipelines.functions.tags import JOB_TAG
-from pipelines.specs.permissions import Statement, pass_role
+from pipelines.constants import JOB_TAG
+from pipelines.specs.aws.permissions import Statement, pass_role
 from pipelines.stages.attempt import TAGS
 from pipelines.stages.calls import CAUSE, adopt_own, sdk_call
 from pipelines.stages.clean_up import may_leave, resource_type

@@ -2,7 +2,7 @@
 
 from pipelines.asl.expressions import Expr, concat
 from pipelines.asl.states import Route
-from pipelines.stages.calls import BRIEF, sdk_call
+from pipelines.stages.calls import FEW_RETRIES, sdk_call
 
 LINKS = Expr("""(
     $id := $states.context.Execution.Id;
@@ -47,7 +47,7 @@ class Notifier:
             "sns:publish",
             arguments,
             on=[self.topic],
-            retries=BRIEF + 1,
+            retries=FEW_RETRIES + 1,
             assign=dict(then.assign) or None,
         )
         publish.on_any_error(then)

@@ -7,9 +7,9 @@ from typing import Any
 
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Choice, Pass, Route, State
-from pipelines.functions.run_history import INITIAL_VARIABLES
-from pipelines.functions.tags import EXECUTION_TAG, RUN_TAG
-from pipelines.specs.job import TrainingJob
+from pipelines.constants import EXECUTION_TAG, RUN_TAG
+from pipelines.functions.lib.run_history import INITIAL_VARIABLES
+from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.names import MAX_NAME, ORIGINAL_JOB_PREFIX, RETRY_SUFFIX, RUN_DIGITS, Naming
 from pipelines.stages import run_input
 from pipelines.stages.notifications import LINKS

@@ -8,13 +8,13 @@ from typing import Any
 
 from pipelines.asl.expressions import Expr, updated
 from pipelines.asl.states import Choice, Pass, Route, State
-from pipelines.functions.tags import PREPROCESSOR_TAG
-from pipelines.specs.job import TrainingJob
+from pipelines.constants import PREPROCESSOR_TAG
+from pipelines.specs.aws.permissions import pass_role
+from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.names import PREPROCESSOR_PREFIX
-from pipelines.specs.permissions import pass_role
-from pipelines.specs.release import Container, model_fields
+from pipelines.specs.release.container import Container, model_fields
 from pipelines.stages.attempt import CHANNELS, TAGS
-from pipelines.stages.calls import BRIEF, CAUSE, sdk_call
+from pipelines.stages.calls import CAUSE, FEW_RETRIES, sdk_call
 from pipelines.stages.clean_up import forget, may_leave
 from pipelines.stages.job_request import can_sync, sagemaker_statements
 from pipelines.stages.model import container, create_once
@@ -128,7 +128,7 @@ class Preprocess(Stage):
             "sagemaker:deleteModel",
             {"ModelName": _NAME},
             on=context.scope("model"),
-            retries=BRIEF,
+            retries=FEW_RETRIES,
             assign={"leftovers": forget(_NAME)},
         )
         delete.on_any_error(Route(then))

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Choice, Route, State
-from pipelines.functions import run_records
-from pipelines.specs.function import Function
+from pipelines.functions.lib import run_records
+from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.permissions import Statement, s3_access
+from pipelines.specs.aws.placeholders import join
+from pipelines.specs.aws.resources import Table
 from pipelines.specs.names import Naming
-from pipelines.specs.permissions import Statement, s3_access
-from pipelines.specs.placeholders import join
-from pipelines.specs.resources import Table
 from pipelines.stages.calls import FUNCTION_ERROR, lambda_call, sdk_call
 from pipelines.stages.run_input import WANTS_ROLLBACK, is_name
 from pipelines.stages.stage import Context, Stage

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 from pipelines.asl.expressions import Expr, updated
 from pipelines.asl.states import Choice, Route, State
-from pipelines.specs.gate import APPROVAL_STATE, Approval
-from pipelines.specs.permissions import Statement, arn, s3_access
+from pipelines.specs.aws.permissions import Statement, arn, s3_access
+from pipelines.specs.release.gate import APPROVAL_STATE, Approval
 from pipelines.stages.attempt import TAGS
-from pipelines.stages.calls import BRIEF, CAUSE, sdk_call
+from pipelines.stages.calls import CAUSE, FEW_RETRIES, sdk_call
 from pipelines.stages.stage import Context, Stage
 from pipelines.stages.turns import releases_table
 
@@ -65,7 +65,7 @@ class Register(Stage):
             "sagemaker:createModelPackageGroup",
             {"ModelPackageGroupName": self.name, "Tags": TAGS},
             on=scope,
-            retries=BRIEF,
+            retries=FEW_RETRIES,
             also=[Statement(["sagemaker:AddTags"], scope)],
         )
         group.on_any_error(Route(register))

@@ -9,10 +9,10 @@ from typing import Any
 
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Choice, Route, State
-from pipelines.specs import hyperparameters as hp
-from pipelines.specs.job import TrainingJob
-from pipelines.specs.permissions import pass_role
-from pipelines.specs.release import cpu_instance
+from pipelines.specs.aws.permissions import pass_role
+from pipelines.specs.jobs import hyperparameters as hp
+from pipelines.specs.jobs.training_job import TrainingJob
+from pipelines.specs.release.container import cpu_instance
 from pipelines.stages.attempt import TAGS
 from pipelines.stages.job_request import can_sync, sagemaker_statements
 from pipelines.stages.side_job import SideJob

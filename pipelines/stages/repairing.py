@@ -7,8 +7,8 @@ from typing import Any
 from pipelines.asl.expressions import Expr, updated
 from pipelines.asl.states import Choice, Route, State, Wait
 from pipelines.rules import GateMissed, Rule
-from pipelines.rules.platform import PLATFORM_FAILURES
-from pipelines.specs.function import Function
+from pipelines.rules.builtin.platform import PLATFORM_FAILURES
+from pipelines.specs.aws.function import Function
 from pipelines.stages.calls import FUNCTION_ERROR, lambda_call
 from pipelines.stages.reuse import REUSES
 from pipelines.stages.stage import Context

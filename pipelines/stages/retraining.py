@@ -11,11 +11,12 @@ from collections.abc import Sequence
 
 from pipelines.asl.expressions import Expr, concat, updated
 from pipelines.asl.states import Choice, Route, State, Wait
-from pipelines.rules import GateMissed, Rule, pacing
-from pipelines.rules.platform import PLATFORM_FAILURES
-from pipelines.specs.function import Function
-from pipelines.specs.permissions import Statement
-from pipelines.stages.calls import BRIEF, CAUSE, FUNCTION_ERROR, lambda_call, sdk_call
+from pipelines.rules import GateMissed, Rule
+from pipelines.rules.builtin.platform import PLATFORM_FAILURES
+from pipelines.rules.evaluation import pacing
+from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.permissions import Statement
+from pipelines.stages.calls import CAUSE, FEW_RETRIES, FUNCTION_ERROR, lambda_call, sdk_call
 from pipelines.stages.jobs import RUNNING, TIME_LIMIT
 from pipelines.stages.repairing import FOUND, Limits, repair_states
 from pipelines.stages.reuse import offer_reuse
@@ -159,7 +160,7 @@ def _stop_job(job: JobStates) -> State:
         "sagemaker:stopTrainingJob",
         arguments,
         on=job.scope,
-        retries=BRIEF,
+        retries=FEW_RETRIES,
         assign={"refusal": ""},
     )
     wait = stop.next(Wait("Wait for Stop", pacing.SHORTEST_WAIT, assign={"polls": Expr("$polls + 1")}))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Choice, Route
-from pipelines.functions.tags import PREPROCESSOR_TAG, RECIPE_TAG
+from pipelines.constants import PREPROCESSOR_TAG, RECIPE_TAG
 from pipelines.stages import attempt
 from pipelines.stages.calls import CAUSE, MADE_BY_THIS_PIPELINE, read_tags, sdk_call, tag_value
 from pipelines.stages.stage import Context

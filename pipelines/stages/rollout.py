@@ -12,10 +12,10 @@ from typing import Any
 
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Choice, Route, State, Task, Wait
-from pipelines.functions.log_groups import ENDPOINT_LOGS
-from pipelines.specs.permissions import LogStreams, Statement, arn
+from pipelines.constants import ENDPOINT_LOGS
+from pipelines.specs.aws.permissions import LogStreams, Statement, arn
 from pipelines.stages.attempt import TAGS
-from pipelines.stages.calls import CAUSE, PATIENT, sdk_call
+from pipelines.stages.calls import CAUSE, DEFAULT_RETRIES, sdk_call
 from pipelines.stages.stage import Context
 
 # From 15 s up to 300 s a poll, which gives the longest deployment that AWS allows (8 hours) time to end.
@@ -47,7 +47,7 @@ def endpoint_scope(patterns: list[str]) -> list[str]:
     return [arn("sagemaker", f"endpoint/{each}") for each in patterns]
 
 
-def describe_endpoint(state: str, name: Expr, patterns: list[str], retries: int = PATIENT) -> Task:
+def describe_endpoint(state: str, name: Expr, patterns: list[str], retries: int = DEFAULT_RETRIES) -> Task:
     arguments, scope = {"EndpointName": name}, endpoint_scope(patterns)
     return sdk_call(
         state,

@@ -8,9 +8,9 @@ from typing import Any
 
 from pipelines.asl.expressions import Expr, concat
 from pipelines.rules.instances import INSTANCES, has_own_disk
-from pipelines.specs.channels import s3_source
-from pipelines.specs.images import KIND_PATTERNS
-from pipelines.specs.job import TrainingJob
+from pipelines.specs.jobs.channels import s3_source
+from pipelines.specs.jobs.images import KIND_PATTERNS
+from pipelines.specs.jobs.training_job import TrainingJob
 
 OVERRIDES = ("hyperparameters", "inputs", "instance_type", "instance_count", "spot")
 _NAME = r"/^[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?(?![\s\S])/"

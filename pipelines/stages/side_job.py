@@ -6,7 +6,7 @@ from typing import Any
 
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Choice, Pass, Route, State
-from pipelines.specs.permissions import LogStreams, Statement, arn
+from pipelines.specs.aws.permissions import LogStreams, Statement, arn
 from pipelines.stages.calls import CAUSE, adopt_own, sdk_call
 from pipelines.stages.clean_up import forget, may_leave, resource_type
 from pipelines.stages.jobs import RUNNING, create_job, poll_wait

@@ -7,9 +7,9 @@ from enum import Enum
 from typing import Any
 
 from pipelines.asl.states import Route, State
-from pipelines.specs.job import TrainingJob
+from pipelines.specs.aws.permissions import arn
+from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.names import Naming
-from pipelines.specs.permissions import arn
 from pipelines.stages.ending import Ending
 
 

@@ -5,7 +5,7 @@ Tidy Up → Is there more to delete? → Read Old Config Tags → Delete Old Mod
 
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Choice, Pass, Route, State
-from pipelines.stages.calls import BRIEF, CAUSE, MADE_BY_THIS_PIPELINE, sdk_call
+from pipelines.stages.calls import CAUSE, FEW_RETRIES, MADE_BY_THIS_PIPELINE, sdk_call
 from pipelines.stages.stage import Context
 from pipelines.stages.turns import write_ledger
 
@@ -42,7 +42,7 @@ def tidy_up(context: Context, end_turn: State) -> State:
         "sagemaker:deleteEndpointConfig",
         arguments,
         on=configs,
-        retries=BRIEF,
+        retries=FEW_RETRIES,
         assign=_GONE,
     )
     config.on_any_error(refused)
@@ -52,7 +52,7 @@ def tidy_up(context: Context, end_turn: State) -> State:
         "sagemaker:deleteModel",
         {"ModelName": _OLD},
         on=context.scope("model"),
-        retries=BRIEF,
+        retries=FEW_RETRIES,
     )
     model.next(config)
     model.on_any_error(Route(no_model := Choice("Was the model gone?"), {"refusal": CAUSE}))
@@ -65,7 +65,7 @@ def tidy_up(context: Context, end_turn: State) -> State:
         "sagemaker:listTags",
         {"ResourceArn": arn, "MaxResults": 100},
         on=configs,
-        retries=BRIEF,
+        retries=FEW_RETRIES,
         assign={"is_ours": MADE_BY_THIS_PIPELINE},
     )
     tags.on_any_error(refused)

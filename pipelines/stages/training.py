@@ -10,9 +10,9 @@ from typing import Any
 
 from pipelines.asl.expressions import Expr, updated
 from pipelines.asl.states import Choice, Pass, Route, State
-from pipelines.functions.log_groups import TRAINING_LOGS
+from pipelines.constants import TRAINING_LOGS
+from pipelines.specs.aws.permissions import LogStreams, pass_role
 from pipelines.specs.names import ORIGINAL_JOB_PREFIX
-from pipelines.specs.permissions import LogStreams, pass_role
 from pipelines.stages import attempt
 from pipelines.stages.calls import CAUSE, adopt_own, sdk_call
 from pipelines.stages.job_request import can_sync, sagemaker_statements

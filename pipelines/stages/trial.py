@@ -5,8 +5,8 @@ Configure Trial → Create Trial Endpoint → ... → Smoke Test → Delete Tria
 
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Choice, Route, State, Task
-from pipelines.specs.function import Function
-from pipelines.specs.permissions import Statement
+from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.permissions import Statement
 from pipelines.stages.attempt import TAGS
 from pipelines.stages.calls import FUNCTION_ERROR, lambda_call, sdk_call
 from pipelines.stages.clean_up import forget, may_leave

@@ -12,8 +12,8 @@ from typing import Any
 
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Choice, Route, State, Task, Wait
-from pipelines.specs.permissions import arn
-from pipelines.specs.resources import Table
+from pipelines.specs.aws.permissions import arn
+from pipelines.specs.aws.resources import Table
 from pipelines.stages.calls import CAUSE, sdk_call
 from pipelines.stages.stage import Context
 

@@ -12,11 +12,11 @@ from botocore.config import Config
 
 from pipelines.errors import TargetError
 from pipelines.plan import Plan
-from pipelines.specs.function import Function
-from pipelines.specs.images import FrameworkImage
-from pipelines.specs.resources import Table
-from pipelines.specs.surroundings import BUCKET_TAG
-from pipelines.specs.uploads import Code, Upload
+from pipelines.specs.aws.deployment_defaults import BUCKET_TAG
+from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.resources import Table
+from pipelines.specs.aws.uploads import Code, Upload
+from pipelines.specs.jobs.images import FrameworkImage
 from pipelines.targets.machines import describe_machine, machine_tags
 from pipelines.targets.target import Target
 

@@ -4,9 +4,17 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pipelines.specs.permissions import Statement
-from pipelines.specs.placeholders import ACCOUNT, BUCKET, PARTITION, REGION, NamedRole, Placeholder, resolve
-from pipelines.specs.uploads import Upload
+from pipelines.specs.aws.permissions import Statement
+from pipelines.specs.aws.placeholders import (
+    ACCOUNT,
+    BUCKET,
+    PARTITION,
+    REGION,
+    NamedRole,
+    Placeholder,
+    resolve,
+)
+from pipelines.specs.aws.uploads import Upload
 
 
 def policy_document(

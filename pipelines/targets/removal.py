@@ -9,8 +9,8 @@ from typing import Any
 from botocore import xform_name
 from botocore.exceptions import ClientError
 
+from pipelines.constants import EXECUTION_TAG
 from pipelines.errors import TargetError
-from pipelines.functions.tags import EXECUTION_TAG
 from pipelines.targets.machines import own_machine
 from pipelines.targets.target import Target
 

@@ -7,9 +7,8 @@ from typing import Any, ClassVar
 
 from pipelines.errors import TargetError
 from pipelines.plan import Plan
-from pipelines.specs.function import Function
-from pipelines.specs.images import FrameworkImage
-from pipelines.specs.placeholders import (
+from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.placeholders import (
     ACCOUNT,
     BUCKET,
     PARTITION,
@@ -20,11 +19,12 @@ from pipelines.specs.placeholders import (
     Placeholder,
     resolve,
 )
-from pipelines.specs.resources import Table
-from pipelines.specs.uploads import Upload, uploads_in
+from pipelines.specs.aws.resources import Table
+from pipelines.specs.aws.uploads import Upload, uploads_in
+from pipelines.specs.jobs.images import FrameworkImage
 
 
-class Supplier(ABC):
+class Resolver(ABC):
     """Gives each kind of placeholder its value."""
 
     region: str
@@ -87,7 +87,7 @@ class Supplier(ABC):
         return {str(key): fact for key, fact in facts.items()}[placeholder]()
 
 
-class Target(Supplier):
+class Target(Resolver):
     """One pipeline's view of a place where its machine can be created and run."""
 
     poll_seconds: ClassVar[float]

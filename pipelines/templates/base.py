@@ -10,14 +10,14 @@ from pipelines.asl.states import Flow
 from pipelines.errors import InvalidTemplate
 from pipelines.plan import Plan
 from pipelines.rules import Rule
-from pipelines.specs.gate import Approval, Gate
-from pipelines.specs.job import TrainingJob
+from pipelines.specs.aws.deployment_defaults import DeploymentDefaults
+from pipelines.specs.aws.permissions import Statement, s3_access
+from pipelines.specs.aws.placeholders import BUCKET, MANAGED_ROLE, TOPIC, is_deferred, join, resolve
+from pipelines.specs.aws.tags import Tags, merge_tags
+from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.names import deployed_name, name_problem
-from pipelines.specs.permissions import Statement, s3_access
-from pipelines.specs.placeholders import BUCKET, MANAGED_ROLE, TOPIC, is_deferred, join, resolve
-from pipelines.specs.serving import Serving
-from pipelines.specs.surroundings import Surroundings
-from pipelines.specs.tags import Tags, merge_tags
+from pipelines.specs.release.gate import Approval, Gate
+from pipelines.specs.release.serving import Serving
 from pipelines.specs.values import check_flag, check_type, check_whole, listed
 from pipelines.stages import run_input
 from pipelines.stages.deploy import DeployPerRun
@@ -149,7 +149,7 @@ class WorkflowTemplate(Deployable):
     def definition(self) -> Any:
         return self.build_workflow_definition()
 
-    def plan(self, surroundings: Surroundings | None = None) -> Plan:
+    def plan(self, surroundings: DeploymentDefaults | None = None) -> Plan:
         if type(self).build_workflow_definition is not WorkflowTemplate.build_workflow_definition:
             raise InvalidTemplate(
                 f"{type(self).__name__} overrides build_workflow_definition, from which the machine is not built. "

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 from pipelines.errors import InvalidInput, InvalidTemplate, MachineStays
 from pipelines.plan import Plan
 from pipelines.runs.result import RunResult
-from pipelines.specs.channels import DEFAULT_CHANNEL, data_uri
-from pipelines.specs.hyperparameters import encode_all
+from pipelines.specs.aws.deployment_defaults import DeploymentDefaults
+from pipelines.specs.aws.uploads import PathLike
+from pipelines.specs.jobs.channels import DEFAULT_CHANNEL, data_uri
+from pipelines.specs.jobs.hyperparameters import encode_all
 from pipelines.specs.names import Naming
-from pipelines.specs.surroundings import Surroundings
-from pipelines.specs.uploads import PathLike
 from pipelines.targets.target import Cloud, Target
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Deployable(ABC):
     client: Any
 
     @abstractmethod
-    def plan(self, surroundings: Surroundings | None = None) -> Plan: ...
+    def plan(self, surroundings: DeploymentDefaults | None = None) -> Plan: ...
 
     @abstractmethod
     def naming(self) -> Naming: ...

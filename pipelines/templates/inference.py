@@ -4,14 +4,14 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from pipelines.errors import InvalidTemplate
-from pipelines.specs.adapters import as_job
-from pipelines.specs.channels import s3_source
-from pipelines.specs.estimator import refuse_stop_action
-from pipelines.specs.job import TrainingJob
+from pipelines.specs.aws.shapes import request_problems
+from pipelines.specs.jobs.adapters import as_job
+from pipelines.specs.jobs.channels import s3_source
+from pipelines.specs.jobs.estimator import refuse_stop_action
+from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.names import PREPROCESSOR_PREFIX, Naming
-from pipelines.specs.release import Container, on_training_hardware
-from pipelines.specs.serving import Serving
-from pipelines.specs.shapes import request_problems
+from pipelines.specs.release.container import Container, on_training_hardware
+from pipelines.specs.release.serving import Serving
 from pipelines.stages.model import MODEL_CONTAINER
 from pipelines.stages.preprocessing import PREPROCESSOR_CONTAINER, FindPreprocessor, Preprocess
 from pipelines.stages.stage import Stage, StepId

@@ -6,13 +6,13 @@ from typing import Any, TypedDict
 
 from pipelines.errors import InvalidTemplate
 from pipelines.rules import Rule
+from pipelines.rules.builtin.platform import PLATFORM_FAILURES
 from pipelines.rules.instances import has_own_disk
-from pipelines.rules.platform import PLATFORM_FAILURES
-from pipelines.specs.gate import Approval, Gate
-from pipelines.specs.images import instance_kind
-from pipelines.specs.job import TrainingJob
-from pipelines.specs.serving import Serving
-from pipelines.specs.tags import Tags
+from pipelines.specs.aws.tags import Tags
+from pipelines.specs.jobs.images import instance_kind
+from pipelines.specs.jobs.training_job import TrainingJob
+from pipelines.specs.release.gate import Approval, Gate
+from pipelines.specs.release.serving import Serving
 from pipelines.specs.values import listed
 
 _RESERVED = (*PLATFORM_FAILURES, "ServiceBusy", "Unchecked")

@@ -4,18 +4,18 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 from pipelines.asl.expressions import Expr
+from pipelines.constants import RECIPE_TAG
 from pipelines.errors import InvalidInput, InvalidTemplate
-from pipelines.functions.tags import RECIPE_TAG
 from pipelines.rules import Debugger, GateMissed, Rule
 from pipelines.runs.result import RunResult
-from pipelines.specs.file_system import file_systems_in
-from pipelines.specs.job import TrainingJob
+from pipelines.specs.aws.placeholders import BUCKET, join
+from pipelines.specs.aws.resources import Table
+from pipelines.specs.jobs.file_system import file_systems_in
+from pipelines.specs.jobs.recipe import Recipe
+from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.names import MAX_NAME, Naming
-from pipelines.specs.placeholders import BUCKET, join
-from pipelines.specs.recipe import Recipe
-from pipelines.specs.release import model_fields, on_training_hardware, serving_data
-from pipelines.specs.resources import Table
-from pipelines.specs.serving import Serving
+from pipelines.specs.release.container import model_fields, on_training_hardware, serving_data
+from pipelines.specs.release.serving import Serving
 from pipelines.specs.values import listed
 from pipelines.stages.file_systems import FindFileSystems
 from pipelines.stages.prepare import CheckInput, Prepare, defaults_of
@@ -25,8 +25,8 @@ from pipelines.stages.retraining import Retraining
 from pipelines.stages.stage import Stage
 from pipelines.templates.base import WorkflowTemplate
 from pipelines.templates.deployed import Inputs
+from pipelines.templates.job_defaults import placed
 from pipelines.templates.options import Options, check_job
-from pipelines.templates.placing import placed
 from pipelines.templates.releasing import Release
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pipelines.asl.expressions import Expr
-from pipelines.specs.gate import Approval
+from pipelines.specs.release.gate import Approval
 from pipelines.stages.comparison import EarlyComparison, NothingToBeat
 from pipelines.stages.deploy import Deploy, DeployPerRun
 from pipelines.stages.model import MODEL_CONTAINER, ConfigureEndpoint, CreateModel, StartRelease

@@ -2,7 +2,7 @@
 
 from pipelines.rules import Rule, default_rules, gate_rule
 from pipelines.rules.settings import Settings
-from pipelines.specs.adapters import as_job
+from pipelines.specs.jobs.adapters import as_job
 from pipelines.templates.training import TrainingPipeline
 
 

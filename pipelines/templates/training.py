@@ -6,25 +6,25 @@ from typing import Any, Unpack
 from pipelines.errors import InvalidTemplate
 from pipelines.rules import GateMissed, Rule
 from pipelines.rules.settings import Settings, unquote
-from pipelines.specs.adapters import as_job
-from pipelines.specs.channels import channels_from, s3_source
-from pipelines.specs.debugger import attached_rules, with_debugger
-from pipelines.specs.estimator import refuse_stop_action
-from pipelines.specs.file_system import file_systems_in
-from pipelines.specs.job import TrainingJob
+from pipelines.specs.aws.permissions import Statement, s3_access
+from pipelines.specs.aws.placeholders import resolve
+from pipelines.specs.jobs.adapters import as_job
+from pipelines.specs.jobs.channels import channels_from, s3_source
+from pipelines.specs.jobs.debugger import attached_rules, with_debugger
+from pipelines.specs.jobs.estimator import refuse_stop_action
+from pipelines.specs.jobs.file_system import file_systems_in
+from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.names import Naming, name_problem
-from pipelines.specs.permissions import Statement, s3_access
-from pipelines.specs.placeholders import resolve
-from pipelines.specs.release import Container, on_training_hardware, serving_data
-from pipelines.specs.serving import Serving
+from pipelines.specs.release.container import Container, on_training_hardware, serving_data
+from pipelines.specs.release.serving import Serving
 from pipelines.stages.file_systems import FindFileSystems
 from pipelines.stages.repack import Repack
 from pipelines.stages.retraining import Retraining
 from pipelines.stages.stage import Stage
 from pipelines.stages.training import Training
 from pipelines.templates.base import WorkflowTemplate
+from pipelines.templates.job_defaults import placed, with_own_model_dir
 from pipelines.templates.options import Options, check_job
-from pipelines.templates.placing import placed, with_own_model_dir
 from pipelines.templates.releasing import Release
 
 

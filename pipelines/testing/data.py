@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterator
 
 from pipelines.errors import TargetError
-from pipelines.specs.uploads import PathLike, existing_path, files_under
+from pipelines.specs.aws.uploads import PathLike, existing_path, files_under
 from pipelines.targets.target import Cloud
 
 _LOCAL_BUCKET = "pipelines-tests"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from pipelines.errors import PipelineError
-from pipelines.functions.job_log import JobLog
+from pipelines.functions.lib.job_log import JobLog
 from pipelines.targets.target import Cloud
 
 _RUNNING = ("InProgress", "Stopping")

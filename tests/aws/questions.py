@@ -11,7 +11,7 @@ import boto3
 from botocore.exceptions import ClientError
 
 from pipelines import Gate, RetrainingPipeline, Serving, SmokeTest, TrainingJob
-from pipelines.specs.debugger import EvaluatorImage
+from pipelines.specs.jobs.debugger import EvaluatorImage
 
 MOUNT = {
     "FileSystemId": "fs-00000000",

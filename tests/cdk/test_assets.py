@@ -101,7 +101,13 @@ def test_the_function_archive_is_small_and_needs_only_boto3(tmp_path):
         names = archive.namelist()
         assert archive.read("pipelines/__init__.py") == b""
         archive.extractall(tmp_path)
-    assert {name.split("/")[1] for name in names} == {"__init__.py", "errors.py", "functions", "rules"}
+    assert {name.split("/")[1] for name in names} == {
+        "__init__.py",
+        "constants.py",
+        "errors.py",
+        "functions",
+        "rules",
+    }
 
     modules = [name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for name in names]
     program = (

@@ -10,8 +10,8 @@ from aws_cdk import aws_sns as sns
 from pipelines import InvalidTemplate, Serving, TrainingJob, TrainingPipeline
 from pipelines.cdk import Pipeline
 from pipelines.cdk.definition import values_of
-from pipelines.specs.job import Traits
-from pipelines.specs.placeholders import TOPIC, placeholders_in
+from pipelines.specs.aws.placeholders import TOPIC, placeholders_in
+from pipelines.specs.jobs.training_job import Traits
 from tests.cdk.synth import ACCOUNT, IMAGE, Synthesized, job_with, new_stack, plain, retraining
 from tests.cdk.templates import full_recipes, full_retraining
 from tests.support.runs import TOY, toy_job
@@ -36,11 +36,11 @@ def everything():
     return synthesized(full_recipes(), encryption_key=True, vpc=True)
 
 
-def test_the_deployed_definition_is_valid_and_has_the_templates_name(referee):
+def test_the_deployed_definition_is_valid_and_has_the_templates_name(asl_validator):
     made = synthesized(template := retraining(stage="dev"))
     machine = made.properties("Digits/StateMachine")
     assert machine["StateMachineName"] == template.name == "digits-dev"
-    assert referee.problems_in(made.definition()) == []
+    assert asl_validator.problems_in(made.definition()) == []
     assert made.definition()["States"].keys() == template.to_asl()["States"].keys()
     assert "${" not in machine["DefinitionString"]
     assert all(key in made.definition()["Comment"] for key in ("hyperparameters", "inputs", "spot"))
@@ -214,11 +214,11 @@ def test_a_tag_that_sagemaker_would_refuse_fails_the_synthesis():
         Synthesized(stack)
 
 
-def test_a_users_text_stays_text(referee):
+def test_a_users_text_stays_text(asl_validator):
     texts = {"A": "${Bucket}", "B": "x ${AWS::Region}", "C": 'é "q" \\', "D": "{{resolve:ssm:secret}}"}
     made = synthesized(plain(job_with(Environment=texts, HyperParameters={"{{resolve:ssm:key}}": "1"})))
     found = one(made.definition()["States"]["Prepare"], "Environment")
-    assert found | {"D": referee.evaluate(found["D"][2:-2])["value"]} == texts
+    assert found | {"D": asl_validator.evaluate(found["D"][2:-2])["value"]} == texts
     machine = made.resource("Digits/StateMachine")["Properties"]
     assert "DefinitionSubstitutions" not in machine
     assert "{{resolve" not in json.dumps(machine)

@@ -17,7 +17,7 @@ from werkzeug.wrappers import Response
 from examples.digits.pipeline import TEST, pipeline
 from pipelines.cdk import Pipeline
 from pipelines.local import LocalCloud
-from pipelines.local.functions import Functions
+from pipelines.local.aws.functions import Functions
 from tests.cdk.command_line import cdk, ministack
 from tests.cdk.synth import ACCOUNT, Synthesized, new_stack, plain
 from tests.support.runs import eventually

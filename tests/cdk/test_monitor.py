@@ -9,7 +9,7 @@ from moto.events.models import EventPattern
 from pipelines import InvalidTemplate
 from pipelines.cdk import JobMonitor
 from pipelines.functions import monitor_job
-from pipelines.functions.clients import ServiceBusy
+from pipelines.functions.lib.clients import ServiceBusy
 from pipelines.local.faults import Denied, Throttle
 from tests.cdk.synth import SAGEMAKER, Synthesized, new_stack, plain
 from tests.support.runs import describe_job, eventually, names_of, toy_job

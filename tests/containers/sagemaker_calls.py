@@ -8,7 +8,7 @@ import uuid
 
 import boto3
 
-from pipelines.specs.channels import channels_from
+from pipelines.specs.jobs.channels import channels_from
 from tests.support.runs import eventually
 
 BUCKET = "bucket"

@@ -9,7 +9,7 @@ import boto3
 import pytest
 
 from pipelines.local.faults import Throttle
-from pipelines.specs.function import Function
+from pipelines.specs.aws.function import Function
 from tests.local.machines import (
     TOPIC,
     create,

@@ -4,9 +4,9 @@ import boto3
 import pytest
 
 from pipelines import RetrainingPipeline, Serving, SmokeTest
-from pipelines.functions import leftovers
+from pipelines.functions.lib import temporary_resources
+from tests.support.fault_injector import FaultInjector
 from tests.support.runs import describe_job, eventually, job_of, names_of, run, toy_job
-from tests.support.strike import Strike
 
 
 def test_an_abort_stops_that_runs_job_and_no_other(cloud):
@@ -22,7 +22,7 @@ def test_an_abort_stops_that_runs_job_and_no_other(cloud):
 @pytest.mark.parametrize("state", ["Training", "Create Trial Endpoint", "Smoke Test"])
 def test_a_call_that_is_in_flight_at_the_abort_leaves_nothing(cloud, calls, state):
     serving = Serving("ml.m5.large", smoke_test=SmokeTest("1", "text/csv"))
-    calls.around = Strike("abort", state)
+    calls.around = FaultInjector("abort", state)
     job = toy_job(sleep=60 if state == "Training" else 0)
     assert run(RetrainingPipeline(job, pipeline_name="toy", serving=serving)).error == "Aborted"
     cloud.settle()
@@ -33,5 +33,5 @@ def test_a_call_that_is_in_flight_at_the_abort_leaves_nothing(cloud, calls, stat
 def test_a_resource_of_the_right_name_but_another_run_stays(cloud):
     result = run(RetrainingPipeline(toy_job(), pipeline_name="toy"))
     for kind, name in (("Model", result.model_name), ("Endpoint", "toy"), ("TrainingJob", job_of(result))):
-        leftovers.remove(boto3.client("sagemaker"), kind, name, "another-runs-id")
+        temporary_resources.remove(boto3.client("sagemaker"), kind, name, "another-runs-id")
         assert names_of(kind) == [name]

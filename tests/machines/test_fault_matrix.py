@@ -14,8 +14,8 @@ import pytest
 
 from tests.machines.scenarios import FLOOR, SCENARIOS, TEMPLATES, Venue, furnish, scenario_for
 from tests.support.client import steady_client
+from tests.support.fault_injector import KINDS, TRANSIENT, FaultInjector
 from tests.support.runs import ask, eventually, history, job_of, names_of
-from tests.support.strike import KINDS, TRANSIENT, Strike
 
 ERRORS = ("InvalidInput", "TrainingFailed", "GateFailed", "Rejected", "SmokeTestFailed", "DeployFailed")
 TASKS_A_TEST = 5
@@ -60,7 +60,7 @@ def test_the_guarantees_hold(cloud, calls, tmp_path, subtests, template, scenari
         for kind in KINDS:
             calls.around = undisturbed
             run_input = SCENARIOS[scenario].set_up(venue)
-            calls.around = Strike(kind, task)
+            calls.around = FaultInjector(kind, task)
             with subtests.test(task=task, fault=kind):
                 check(venue, SCENARIOS[scenario], run_input, calls.around)
 

@@ -6,9 +6,9 @@ That every call is allowed is checked in every test, by the `calls` fixture.
 import pytest
 
 from tests.machines.scenarios import SCENARIOS, TEMPLATES, Venue, furnish, scenario_for
+from tests.support.fault_injector import FaultInjector
 from tests.support.policy import MACHINE
 from tests.support.runs import path_of
-from tests.support.strike import Strike
 
 # Granted although no run here makes the call.
 REASONS = {
@@ -42,7 +42,7 @@ def exercise(venue, calls):
         yield from path_of(execution)
     venue.cloud.heal()
     for state in venue.tasks.intersection(ABORTED_IN):
-        calls.around = Strike("abort", state)
+        calls.around = FaultInjector("abort", state)
         venue.finish(venue.start(hyperparameters={"sleep": 5 * (state == "Training")}))
     if "recipe" in venue.plan.input_keys:
         venue.finish(venue.pipeline.execute(recipe="unknown"))

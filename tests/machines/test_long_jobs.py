@@ -6,7 +6,7 @@ import boto3
 import pytest
 
 from pipelines import RetrainingPipeline
-from pipelines.functions.job_log import JobLog
+from pipelines.functions.lib.job_log import JobLog
 from pipelines.local import LocalCloud, SimulatedClock, faults
 from pipelines.rules import Scale, Stalled
 from tests.support.runs import describe_job, history, job_of, outcomes, path_of, toy_job

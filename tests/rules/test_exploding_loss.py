@@ -5,16 +5,16 @@ from pathlib import Path
 import pytest
 
 from pipelines.rules import ExplodingLoss, replay
-from pipelines.rules.job_facts import JobFacts
-from pipelines.rules.reading import readings
-from pipelines.rules.watch import Watch
+from pipelines.rules.evaluation.evaluator import Evaluator
+from pipelines.rules.evaluation.job_facts import JobFacts
+from pipelines.rules.parsing import readings
 
 LINES = (Path(__file__).parents[1] / "data" / "logs.jsonl").read_text(encoding="utf-8").splitlines()
 CASES = {case["name"]: case for case in map(json.loads, LINES)}
 
 
 def finding_in(*lines):
-    return Watch([ExplodingLoss()]).read("algo-1", lines)
+    return Evaluator([ExplodingLoss()]).read("algo-1", lines)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -56,9 +56,9 @@ def test_one_spike_is_no_fault():
 
 
 def test_memory_survives_json_between_checks_and_is_kept_per_host():
-    watch = Watch([ExplodingLoss()])
+    watch = Evaluator([ExplodingLoss()])
     assert watch.read("algo-1", ["loss: 2", "loss: 1e9"]) is None
-    later = Watch([ExplodingLoss()], json.loads(json.dumps(watch.state, allow_nan=False)))
+    later = Evaluator([ExplodingLoss()], json.loads(json.dumps(watch.state, allow_nan=False)))
     assert later.read("algo-2", ["loss: 1e9"]) is None
     assert later.read("algo-1", ["loss: 1e12"]).detail == "loss grew from 2 to 1e+12 by step 3"
 
@@ -154,19 +154,22 @@ def test_a_csv_row_may_have_empty_cells(quote):
     ],
 )
 def test_a_library_that_gives_up_on_a_diverged_model_is_understood(words):
-    watch = Watch([ExplodingLoss()])
+    watch = Evaluator([ExplodingLoss()])
     assert watch.read("algo-1", [words]) is None
     assert watch.judge(JobFacts(status="Completed")) is None
     assert watch.judge(JobFacts(status="Failed")).detail == words
     failed = JobFacts(status="Failed", failure_reason=f"AlgorithmError: ExitCode 1\n{words}\nCommand")
-    assert Watch([ExplodingLoss()]).judge(failed).detail == words
+    assert Evaluator([ExplodingLoss()]).judge(failed).detail == words
 
 
 def test_users_can_name_their_own_loss():
-    assert Watch([ExplodingLoss(metric="elbo")]).read("algo-1", ["loss: nan", "elbo: 1"]) is None
+    assert Evaluator([ExplodingLoss(metric="elbo")]).read("algo-1", ["loss: nan", "elbo: 1"]) is None
     assert (
-        Watch([ExplodingLoss(metric="elbo")]).read("algo-1", ["elbo: nan"]).detail == "elbo was nan at step 1"
+        Evaluator([ExplodingLoss(metric="elbo")]).read("algo-1", ["elbo: nan"]).detail
+        == "elbo was nan at step 1"
     )
-    assert Watch([ExplodingLoss(pattern=r"J<(\S+)>")]).read("algo-1", ["J<1.5>", "J<inf>"])
-    assert Watch([ExplodingLoss(pattern=r"J<([0-9.]+)>")]).read("algo-1", ["J<1.5>", "J<nan>"])
-    assert Watch([ExplodingLoss()], metric_definitions={"train:loss": r"J<(\S+)>"}).read("algo-1", ["J<nan>"])
+    assert Evaluator([ExplodingLoss(pattern=r"J<(\S+)>")]).read("algo-1", ["J<1.5>", "J<inf>"])
+    assert Evaluator([ExplodingLoss(pattern=r"J<([0-9.]+)>")]).read("algo-1", ["J<1.5>", "J<nan>"])
+    assert Evaluator([ExplodingLoss()], metric_definitions={"train:loss": r"J<(\S+)>"}).read(
+        "algo-1", ["J<nan>"]
+    )

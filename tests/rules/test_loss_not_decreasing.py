@@ -4,8 +4,8 @@ import random
 import pytest
 
 from pipelines.rules import LossNotDecreasing, replay
-from pipelines.rules.job_facts import JobFacts
-from pipelines.rules.watch import Watch
+from pipelines.rules.evaluation.evaluator import Evaluator
+from pipelines.rules.evaluation.job_facts import JobFacts
 
 
 def by_epoch(losses, first=1):
@@ -19,7 +19,7 @@ def noisy(losses, noise, seed=0):
 
 def verdict(lines, rule=None, **hyperparameters):
     """The finding, and how many lines had been read by then."""
-    watch = Watch([rule or LossNotDecreasing(stop=True)], hyperparameters=hyperparameters)
+    watch = Evaluator([rule or LossNotDecreasing(stop=True)], hyperparameters=hyperparameters)
     for count, line in enumerate(lines, 1):
         if finding := watch.read("algo-1", [line]):
             return finding, count
@@ -64,7 +64,7 @@ def test_a_rise_says_that_the_rate_is_high():
 
 
 def test_a_long_steady_fall_is_not_taken_for_overfitting():
-    watch = Watch([LossNotDecreasing()])
+    watch = Evaluator([LossNotDecreasing()])
     watch.read("algo-1", [f"loss: {0.98**i} val_loss: {0.98**i}" for i in range(40)])
     assert watch.evidence()["rate"] == "low"
 

@@ -22,14 +22,14 @@ from pipelines.rules import (
     VanishingGradient,
     replay,
 )
-from pipelines.rules.job_facts import JobFacts
-from pipelines.rules.watch import Watch
+from pipelines.rules.evaluation.evaluator import Evaluator
+from pipelines.rules.evaluation.job_facts import JobFacts
 
 CUDA = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.87 GiB"
 
 
 def finding(rule, lines=(), **facts):
-    watch = Watch([rule])
+    watch = Evaluator([rule])
     return watch.read("algo-1", lines) or watch.judge(JobFacts(**facts))
 
 
@@ -153,7 +153,7 @@ def test_a_threshold_reads_its_own_metric_and_no_other():
 
 def test_a_threshold_can_use_a_pattern_or_one_of_the_jobs_metric_definitions():
     assert finding(Threshold(pattern=r"queue (\d+)", above=9, stop=True), ["queue 9", "queue 10"])
-    watch = Watch([Threshold("auc", below=0.5, stop=True)], metric_definitions={"auc": r"area=(\S+)"})
+    watch = Evaluator([Threshold("auc", below=0.5, stop=True)], metric_definitions={"auc": r"area=(\S+)"})
     assert watch.read("algo-1", ["area=0.4,"])
 
 
@@ -165,9 +165,9 @@ def test_a_log_pattern_is_not_set_off_by_the_toolkits_dump_of_settings():
 
 def test_a_rule_that_does_not_stop_notifies_once_across_checks():
     rules = [LogPattern("slow")]
-    first = Watch(rules)
+    first = Evaluator(rules)
     assert first.read("algo-1", ["slow", "slow"]) is None
-    second = Watch(rules, first.state)
+    second = Evaluator(rules, first.state)
     second.read("algo-2", ["slow"])
     assert (len(first.notices), second.notices) == (1, [])
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipelines.rules import ExplodingLoss, LargerInstance, LargerVolume, Scale, SearchRate, Set, gate_rule
-from pipelines.rules.planner import Attempt, Budget, Exhausted, plan_repair
+from pipelines.rules.repairs.planner import Attempt, Budget, Exhausted, plan_repair
 from pipelines.rules.settings import Settings
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)

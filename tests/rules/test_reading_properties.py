@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipelines import rules
-from pipelines.rules.job_facts import JobFacts
-from pipelines.rules.reading import plain_text, readings
-from pipelines.rules.reading.parsing import layout_of
-from pipelines.rules.reading.sieve import Sieve
-from pipelines.rules.reading.text import shape_of
-from pipelines.rules.watch import Watch
+from pipelines.rules.evaluation.evaluator import Evaluator
+from pipelines.rules.evaluation.job_facts import JobFacts
+from pipelines.rules.parsing import plain_text, readings
+from pipelines.rules.parsing.prefilter import Sieve
+from pipelines.rules.parsing.text import shape_of
+from pipelines.rules.parsing.values import layout_of
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 
@@ -95,7 +95,7 @@ def follow(pages):
     """The rules that fire and the last state, if each page is read by a check of its own."""
     state, fired = None, set()
     for page in pages:
-        watch = Watch(EVERY_RULE, state, hyperparameters={"epochs": "9", "lr": "5"})
+        watch = Evaluator(EVERY_RULE, state, hyperparameters={"epochs": "9", "lr": "5"})
         fired |= {finding.rule for finding in watch.findings("job/algo-1-1700000000", page)}
         state = json.loads(json.dumps(watch.state, allow_nan=False))
     json.dumps(watch.evidence(), allow_nan=False)
@@ -129,7 +129,7 @@ def test_both_ends_of_a_very_long_line_are_read():
 
 
 def test_the_state_stays_small_with_many_hosts_and_long_logs():
-    watch = Watch(EVERY_RULE)
+    watch = Evaluator(EVERY_RULE)
     for host in range(40):
         log = [f"epoch {i} loss: {1 + math.exp(-i / 99)} val_loss: 1.5 grad_norm: 0.5" for i in range(500)]
         list(watch.findings(f"job/algo-{host}-1", [*log, "MemoryError: no space left on device " * 500]))
@@ -137,7 +137,7 @@ def test_the_state_stays_small_with_many_hosts_and_long_logs():
 
 
 def test_a_restarted_host_carries_on_its_curve():
-    watch = Watch([rules.ExplodingLoss()])
+    watch = Evaluator([rules.ExplodingLoss()])
     watch.read("job/algo-1-1700000000", ["loss: 2.0", "loss: 1.0"])
     assert watch.read("job/algo-1-1700009999", ["loss: nan"]).detail == "loss was nan at step 3"
-    assert Watch([], watch.state).last_loss == 1.0
+    assert Evaluator([], watch.state).last_loss == 1.0

@@ -4,7 +4,7 @@ import pytest
 
 from pipelines.errors import InvalidTemplate
 from pipelines.rules import ExplodingLoss, LargerInstance, LargerVolume, Rule, Scale, Set, default_rules
-from pipelines.rules.planner import Attempt, Budget, Exhausted, plan_repair
+from pipelines.rules.repairs.planner import Attempt, Budget, Exhausted, plan_repair
 from pipelines.rules.settings import Settings
 
 

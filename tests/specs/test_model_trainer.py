@@ -22,7 +22,7 @@ from sagemaker.train import ModelTrainer
 
 from pipelines import MANAGED_ROLE, Gate, InferencePipeline, RetrainingPipeline, TrainingPipeline
 from pipelines.local import faults
-from pipelines.specs.trainer import MANAGED_OUTPUT
+from pipelines.specs.jobs.trainer import MANAGED_OUTPUT
 from tests.support.runs import TOY, ask, describe_job, job_of, outcomes, run
 
 IMAGE = "683313688378.dkr.ecr.us-east-1.amazonaws.com/sagemaker-scikit-learn:1.2-1-cpu-py3"

@@ -2,7 +2,7 @@
 
 import click
 
-from pipelines.cli.places import Place, place_options
+from pipelines.cli.backend import Place, place_options
 from pipelines.cli.terminal import Terminal
 
 

@@ -5,9 +5,9 @@ import math
 import click
 
 from pipelines.cli.failures import RUN_FAILED
+from pipelines.cli.input_files import opened
 from pipelines.cli.saved_logs import streams_in
 from pipelines.cli.terminal import Terminal, print_json
-from pipelines.cli.texts import opened
 from pipelines.rules import replay
 
 

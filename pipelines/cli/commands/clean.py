@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
+from pipelines.cli.backend import root_option, yes_option
 from pipelines.cli.failures import Refused
-from pipelines.cli.places import root_option, yes_option
 from pipelines.cli.terminal import Terminal, confirm
-from pipelines.local import cleaning, folder, sharing
+from pipelines.local import cleaning, folder, locking
 
 
 @click.command()
@@ -30,7 +30,7 @@ def clean(keep: int | None, everything: bool, dry_run: bool, yes: bool, root: Pa
     if folder.region_of(root, any_format=everything) is None:
         terminal.say(f"There is no local cloud in {root}, so nothing to clean.")
         return
-    with sharing.held(root) as is_ours:
+    with locking.held(root) as is_ours:
         if not is_ours:
             raise Refused(
                 f"Another process is using {root}. Let it end, or stop `pipelines up`, and try again."

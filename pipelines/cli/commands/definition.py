@@ -2,8 +2,8 @@
 
 import click
 
+from pipelines.cli.backend import assume_a_region, stage_option
 from pipelines.cli.loading import FILE, TemplateFile
-from pipelines.cli.places import assume_a_region, stage_option
 from pipelines.cli.terminal import print_json
 
 

@@ -4,8 +4,8 @@ import warnings
 
 import click
 
+from pipelines.cli.backend import Place, place_options, stage_option, yes_option
 from pipelines.cli.loading import FILE, TemplateFile
-from pipelines.cli.places import Place, place_options, stage_option, yes_option
 from pipelines.cli.terminal import Terminal, confirm
 from pipelines.errors import MachineStays
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
+from pipelines.cli.backend import assume_a_region, stage_option
 from pipelines.cli.loading import FILE, TemplateFile
-from pipelines.cli.places import assume_a_region, stage_option
 from pipelines.cli.terminal import Terminal, write_document
 from pipelines.pictures import Picture
 

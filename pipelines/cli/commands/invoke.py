@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
+from pipelines.cli.backend import Place, place_options
 from pipelines.cli.failures import RUN_FAILED, Refused
-from pipelines.cli.places import Place, place_options
+from pipelines.cli.input_files import decoded
 from pipelines.cli.terminal import Terminal
-from pipelines.cli.texts import decoded
 from pipelines.errors import did_you_mean
 from pipelines.specs.names import name_problem
 

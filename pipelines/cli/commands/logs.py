@@ -7,11 +7,11 @@ from typing import Any
 import click
 
 from pipelines.cli.accounts import Account
+from pipelines.cli.backend import Place, place_options
 from pipelines.cli.failures import Refused
-from pipelines.cli.places import Place, place_options
 from pipelines.cli.terminal import Terminal
-from pipelines.functions.job_log import JobLog
-from pipelines.rules.reading import plain_text
+from pipelines.functions.lib.job_log import JobLog
+from pipelines.rules.parsing import plain_text
 from pipelines.runs import history
 
 _REDRAW = re.compile(r"[\r\b]+")

@@ -6,14 +6,14 @@ from dataclasses import asdict
 
 import click
 
+from pipelines.cli.backend import Place, json_option, place_options, stage_option
 from pipelines.cli.failures import Refused
+from pipelines.cli.input_files import json_object, key_values
 from pipelines.cli.loading import FILE, TemplateFile
-from pipelines.cli.places import Place, json_option, place_options, stage_option
 from pipelines.cli.terminal import Terminal, print_json
-from pipelines.cli.texts import json_object, key_values
 from pipelines.runs.progress import pairs
 from pipelines.runs.recipes import Recipes
-from pipelines.specs.recipe import fields_from_json
+from pipelines.specs.jobs.recipe import fields_from_json
 
 _file = click.argument("file", type=FILE)
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from pipelines.cli.backend import Place, place_options
 from pipelines.cli.failures import Refused
-from pipelines.cli.places import Place, place_options
 from pipelines.cli.terminal import write_document
 from pipelines.runs.report import report_html
 

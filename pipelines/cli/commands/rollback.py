@@ -2,8 +2,8 @@
 
 import click
 
+from pipelines.cli.backend import Place, json_option, place_options, stage_option
 from pipelines.cli.loading import FILE, TemplateFile
-from pipelines.cli.places import Place, json_option, place_options, stage_option
 from pipelines.cli.watching import run_to_the_end
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from pipelines.cli.backend import Place, json_option, place_options, stage_option
+from pipelines.cli.input_files import TypedFloat, json_object, key_values
 from pipelines.cli.loading import FILE, TemplateFile
-from pipelines.cli.places import Place, json_option, place_options, stage_option
-from pipelines.cli.texts import TypedFloat, json_object, key_values
 from pipelines.cli.watching import run_to_the_end
 
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import click
 
-from pipelines.cli.places import NOTHING_HERE, Place, json_option, place_options
+from pipelines.cli.backend import NOTHING_HERE, Place, json_option, place_options
 from pipelines.cli.terminal import Terminal, duration, print_json
 from pipelines.runs.listing import Run, pipeline_of
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from pipelines.cli.accounts import Account
-from pipelines.cli.places import Place, json_option, place_options
+from pipelines.cli.backend import Place, json_option, place_options
 from pipelines.cli.terminal import Terminal, duration, print_json
 from pipelines.cli.watching import conclude, say_detached, say_ending, watch
 from pipelines.runs import history

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import click
 
+from pipelines.cli.backend import json_option, root_option, stage_option
 from pipelines.cli.failures import Refused
 from pipelines.cli.loading import FILE, TemplateFile
-from pipelines.cli.places import json_option, root_option, stage_option
 from pipelines.cli.terminal import Terminal, print_json
 from pipelines.local.cloud import LastingCloud
-from pipelines.local.sharing import host_of
+from pipelines.local.locking import host_of
 
 
 @click.command()

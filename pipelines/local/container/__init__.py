@@ -11,8 +11,8 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
+from pipelines.local.aws.log_files import EventSplitter
 from pipelines.local.container.opt_ml import SUPERVISOR
-from pipelines.local.log_files import EventSplitter
 
 MODEL_SERVER = Path(__file__).with_name("model_server.py")
 

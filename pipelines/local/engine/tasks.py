@@ -14,7 +14,7 @@ from moto.stepfunctions.parser.asl.eval.callback.callback import CallbackOutcome
 
 from pipelines.asl.checks import botocore_name, pascal_case
 from pipelines.local.clock import Clock
-from pipelines.specs.shapes import service_model
+from pipelines.specs.aws.shapes import service_model
 
 _MotoSdkTask: Any = state_task_service_aws_sdk.StateTaskServiceAwsSdk
 

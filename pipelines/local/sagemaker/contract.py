@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from pipelines.specs.channels import s3_source
+from pipelines.specs.jobs.channels import s3_source
 
 OPT_ML = "/opt/ml"
 

@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from pipelines.local.objects import Objects
+from pipelines.local.aws.s3 import Objects
 from pipelines.local.sagemaker.contract import Host, Launch, decoded, hardware
-from pipelines.specs.channels import s3_source
+from pipelines.specs.jobs.channels import s3_source
 
 DRIVERS = "sm_drivers"
 CODE = "code"

@@ -4,12 +4,12 @@ import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from pipelines.local.container import Container, opt_ml, surroundings
+from pipelines.local.container import Container, opt_ml, runtime
 from pipelines.local.isolation import LOOPBACK
 from pipelines.local.sagemaker import drivers, inputs, toolkit
 from pipelines.local.sagemaker.contract import OPT_ML, CannotRunLocally, Host, Launch, host_names
 from pipelines.local.sagemaker.records import Site
-from pipelines.specs.hyperparameters import PROGRAM
+from pipelines.specs.jobs.hyperparameters import PROGRAM
 
 _MAX_REASON = 1024
 
@@ -25,7 +25,7 @@ class HostRun:
         host.lay_out()
         self._pipes = inputs.provide(host, site)
         self._launch = choose()
-        self._missing = surroundings.missing_requirements(self._launch.requirements)
+        self._missing = runtime.missing_requirements(self._launch.requirements)
         self._notes = [self._missing] if self._missing else []
         self._mounts = self._wants_opt_ml()
         if self._launch.distribution == "other":
@@ -56,7 +56,7 @@ class HostRun:
         self.container = Container(
             launch.command,
             launch.folder,
-            surroundings.variables(host.base, launch.code, variables),
+            runtime.variables(host.base, launch.code, variables),
             on_output,
             opt_ml=host.base if self._mounts else None,
         )

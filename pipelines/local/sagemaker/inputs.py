@@ -6,12 +6,12 @@ import random
 from functools import partial
 from typing import Any
 
-from pipelines.local.objects import Objects, StorageError, Stored, lay_out
+from pipelines.local.aws.s3 import Objects, StorageError, Stored, lay_out
 from pipelines.local.sagemaker.contract import Host, host_names
 from pipelines.local.sagemaker.drivers import CODE, is_driven
 from pipelines.local.sagemaker.pipes import Pipe
 from pipelines.local.sagemaker.records import Site
-from pipelines.specs.channels import s3_source
+from pipelines.specs.jobs.channels import s3_source
 
 Example = list[Stored]
 """What is shuffled and sharded as one: an object, or the attributes of a line of an augmented manifest."""

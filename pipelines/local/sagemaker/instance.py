@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pipelines.functions.log_groups import ENDPOINT_LOGS
+from pipelines.constants import ENDPOINT_LOGS
 from pipelines.local.sagemaker.records import Site
 from pipelines.local.sagemaker.serving import Reply, ServedModel, StartupFailed, Unhealthy
 

@@ -8,15 +8,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from pipelines.functions.log_groups import TRAINING_LOGS
-from pipelines.local.container.surroundings import free_port
-from pipelines.local.objects import StorageError
+from pipelines.constants import TRAINING_LOGS
+from pipelines.local.aws.s3 import StorageError
+from pipelines.local.container.runtime import free_port
 from pipelines.local.sagemaker.contract import CannotRunLocally, Host, host_names
 from pipelines.local.sagemaker.host_run import HostRun
+from pipelines.local.sagemaker.job_faults import Mishaps
 from pipelines.local.sagemaker.metrics import FinalMetrics
-from pipelines.local.sagemaker.mishaps import Mishaps
 from pipelines.local.sagemaker.records import Records, Site
-from pipelines.specs.uploads import files_under
+from pipelines.specs.aws.uploads import files_under
 
 _GRACE_SECONDS = 120
 _MAX_REASON = 1024

@@ -4,10 +4,10 @@ from typing import Any
 
 from pipelines.local.api import Request, invalid
 from pipelines.local.faults.calls import QuotaExceeded
+from pipelines.local.sagemaker.job_faults import Mishaps
 from pipelines.local.sagemaker.job_run import JobRun
-from pipelines.local.sagemaker.mishaps import Mishaps
 from pipelines.local.sagemaker.records import Kind, Records, Site
-from pipelines.specs.channels import s3_source
+from pipelines.specs.jobs.channels import s3_source
 
 _JOB = Kind(
     "TrainingJob",

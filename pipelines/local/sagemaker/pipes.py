@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import IO
 
 from pipelines import recordio
+from pipelines.local.aws.s3 import StorageError, Stored
 from pipelines.local.container import widen_pipe
-from pipelines.local.objects import StorageError, Stored
 
 _CHUNK = 1 << 18
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from pipelines.local.api import ACCOUNT, ApiError, Request, invalid, page, unsupported
+from pipelines.local.aws.file_systems import FileSystems
+from pipelines.local.aws.logs import Logs
+from pipelines.local.aws.s3 import Objects
 from pipelines.local.clock import Clock
 from pipelines.local.faults.fault import Faults
-from pipelines.local.file_systems import FileSystems
 from pipelines.local.folder import read_json, write_json
-from pipelines.local.logs import Logs
-from pipelines.local.objects import Objects
 from pipelines.local.sagemaker.images import Images
 
 _MAX_TAGS = 50

@@ -9,10 +9,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from pipelines.local.container import MODEL_SERVER, Container, opt_ml, surroundings
+from pipelines.local.aws.s3 import StorageError
+from pipelines.local.container import MODEL_SERVER, Container, opt_ml, runtime
 from pipelines.local.container.model_server import KEY_HEADER, KEY_VARIABLE
 from pipelines.local.isolation import LOOPBACK
-from pipelines.local.objects import StorageError
 from pipelines.local.sagemaker.images import Programs
 from pipelines.local.sagemaker.models import containers_of, data_source_of
 from pipelines.local.sagemaker.records import Site
@@ -145,15 +145,15 @@ class _Server:
                 f"{self._spec.get('Image')}. Give Serving an entry_point, or name the image's program with "
                 "cloud.add_image(image, serve=...)."
             )
-        self._missing = surroundings.missing_requirements(code_dir / "requirements.txt")
+        self._missing = runtime.missing_requirements(code_dir / "requirements.txt")
         command = [sys.executable, str(MODEL_SERVER), str(script), str(model_dir), str(self._folder / "port")]
-        variables = surroundings.variables(self._folder, code_dir, environment | {KEY_VARIABLE: self._key})
+        variables = runtime.variables(self._folder, code_dir, environment | {KEY_VARIABLE: self._key})
         self._run(command, code_dir, variables, wants_opt_ml=opt_ml.is_mentioned(code_dir))
 
     def _launch_program(self, programs: Programs, environment: dict[str, str]) -> None:
         try:
             # Whatever holds the port would answer the pings, and pass for the new model.
-            self._port = surroundings.free_port(programs.port or 0)
+            self._port = runtime.free_port(programs.port or 0)
         except OSError:
             raise StartupFailed(
                 f"Port {programs.port} is taken, perhaps by this image's last model. Have the program listen "
@@ -163,7 +163,7 @@ class _Server:
             [f"Waiting for {programs.serve[0]} to listen on port {self._port} (SAGEMAKER_BIND_TO_PORT)."]
         )
         environment = environment | {"SAGEMAKER_BIND_TO_PORT": str(self._port)}
-        variables = surroundings.variables(self._folder, None, environment)
+        variables = runtime.variables(self._folder, None, environment)
         self._run(programs.serve, programs.folder, variables, wants_opt_ml=True)
 
     def _run(self, command: list[str], cwd: Path, variables: dict[str, str], *, wants_opt_ml: bool) -> None:

@@ -4,10 +4,10 @@ import json
 import sys
 from typing import Any
 
-from pipelines.local.objects import Objects
+from pipelines.local.aws.s3 import Objects
 from pipelines.local.sagemaker.contract import OPT_ML, CannotRunLocally, Host, Launch, hardware, host_names
-from pipelines.specs.channels import s3_source
-from pipelines.specs.hyperparameters import JOB_NAME, PROGRAM, SUBMIT_DIRECTORY
+from pipelines.specs.jobs.channels import s3_source
+from pipelines.specs.jobs.hyperparameters import JOB_NAME, PROGRAM, SUBMIT_DIRECTORY
 
 _LOG_LEVEL = "sagemaker_container_log_level"
 _RESERVED = {PROGRAM, SUBMIT_DIRECTORY, JOB_NAME, _LOG_LEVEL, "_tuning_objective_metric"} | {

@@ -7,7 +7,7 @@ from http.client import HTTPException
 from typing import IO, Any
 
 from pipelines.local.api import Request, invalid, unsupported
-from pipelines.local.objects import StorageError, Stored
+from pipelines.local.aws.s3 import StorageError, Stored
 from pipelines.local.sagemaker.batches import batches
 from pipelines.local.sagemaker.models import Models
 from pipelines.local.sagemaker.records import Kind, Records, Site

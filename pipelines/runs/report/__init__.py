@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+from pipelines.runs.report.data import ReportData
 from pipelines.runs.report.page import page
-from pipelines.runs.report.story import Story
 
 __all__ = ["report_html"]
 
 
 def report_html(client: Callable[[str], Any], execution_arn: str) -> str:
     """The report on a run that has ended or is still going. `client` is a function such as `boto3.client`."""
-    return page(Story.of(client, execution_arn))
+    return page(ReportData.of(client, execution_arn))

@@ -8,14 +8,14 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from pipelines.functions.job_log import JobLog
-from pipelines.functions.log_groups import TRAINING_LOGS
+from pipelines.constants import TRAINING_LOGS
+from pipelines.functions.lib.job_log import JobLog
 from pipelines.pictures.markup import shortened
 from pipelines.rules import Finding, Rule
-from pipelines.rules.host import Host
-from pipelines.rules.reading import Wanted, plain_text
+from pipelines.rules.evaluation.evaluator import Evaluator
+from pipelines.rules.evaluation.host import Host
+from pipelines.rules.parsing import Wanted, plain_text
 from pipelines.rules.rule import Memory
-from pipelines.rules.watch import Watch
 from pipelines.runs.report.series import Series, Value
 
 _TAIL_LINES, _LONGEST_LINE, _MOST_TAILS = 40, 400, 4
@@ -109,7 +109,7 @@ class JobOutput:
         losses = [each for each in sources if each.series != "validation_loss"]
         self.curves = curves = Curves(losses[0].series, losses[0].label) if losses else Curves()
         curves.sources = tuple(losses[:1])
-        watch = Watch(
+        watch = Evaluator(
             [curves, *fired], hyperparameters=attempt.get("hyperparameters"), metric_definitions=definitions
         )
         for stream in streams:

@@ -8,15 +8,15 @@ from typing import Any
 from pipelines.pictures.markup import Content, Markup, style, tag
 from pipelines.pictures.picture import Picture
 from pipelines.runs.report.attempts import attempt_cards
+from pipelines.runs.report.data import ReportData
 from pipelines.runs.report.parts import as_text, badge, duration, facts, spot_savings
-from pipelines.runs.report.story import Story
 
 # Everything is escaped. Should that ever fail, the browser still runs nothing and fetches nothing.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
 _MOODS = {"SUCCEEDED": "good", "FAILED": "bad", "RUNNING": "now"}
 
 
-def page(story: Story) -> str:
+def page(story: ReportData) -> str:
     status = story.result["status"]
     word = status.replace("_", " ").capitalize()
     head = tag(
@@ -50,7 +50,7 @@ def page(story: Story) -> str:
     return "".join(["<!doctype html>\n", tag("html", head, body, lang="en"), "\n"])
 
 
-def _started(story: Story) -> str:
+def _started(story: ReportData) -> str:
     return f"started {story.description['startDate'].astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
@@ -75,7 +75,7 @@ def _lead(text: str | None) -> Content:
     return tag("p", text, class_="lead") if text else None
 
 
-def _totals(story: Story) -> Content:
+def _totals(story: ReportData) -> Content:
     attempts = story.result["attempts"]
     # The history's own time, since a local cloud's clock need not be this computer's.
     end: datetime = story.description.get("stopDate") or story.events[-1]["timestamp"]
@@ -111,7 +111,7 @@ def _gate(result: Mapping[str, Any]) -> Content:
     return _section("Gate", tag("div", rows, class_="card gate")) if rows else None
 
 
-def _attempts(story: Story) -> Markup:
+def _attempts(story: ReportData) -> Markup:
     cards = list(attempt_cards(story.result["attempts"], story.outputs, story.rule_names))
     return _section("Attempts", cards or tag("p", "No training job has been started.", class_="card quiet"))
 
@@ -127,7 +127,7 @@ def _release(result: Mapping[str, Any]) -> Content:
     return _section("Model", tag("div", known, class_="card")) if known else None
 
 
-def _path(story: Story) -> Markup:
+def _path(story: ReportData) -> Markup:
     if not story.definition:
         return _section(
             "Path", tag("p", "The state machine's definition could not be read.", class_="card quiet")
@@ -136,7 +136,7 @@ def _path(story: Story) -> Markup:
     return _section("Path", tag("div", Markup(picture.svg), class_="picture fit"))
 
 
-def _machine(story: Story) -> Content:
+def _machine(story: ReportData) -> Content:
     if not story.definition:
         return None
     picture = tag("div", Markup(Picture(story.definition, story.events).svg), class_="picture", tabindex=0)

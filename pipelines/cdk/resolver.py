@@ -1,0 +1,120 @@
+"""Gives a plan's placeholders their values in a stack."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import aws_cdk as cdk
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_s3 as s3
+from aws_cdk import aws_sns as sns
+from constructs import Construct
+
+from pipelines.cdk.assets import Uploads
+from pipelines.cdk.definition import values_of
+from pipelines.cdk.grants import key_use
+from pipelines.plan import Plan
+from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.permissions import Statement
+from pipelines.specs.aws.placeholders import TOPIC, Placeholder, placeholders_in
+from pipelines.specs.aws.uploads import Upload
+from pipelines.specs.jobs.images import FrameworkImage
+from pipelines.targets.target import Resolver
+
+
+def uses(plan: Plan, placeholder: Placeholder) -> bool:
+    """Whether any part of the plan asks for one of the fixed placeholders."""
+    of_functions = [statement for function in plan.functions for statement in function.statements]
+    statements = [each.to_dict() for each in (*plan.statements, *plan.sagemaker_statements, *of_functions)]
+    patterns = [dict(rule.pattern) for rule in plan.event_rules]
+    return placeholder in placeholders_in([plan.definition, statements, patterns])
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The constructs that placeholders stand for. One is None only if the plan does not ask for it."""
+
+    bucket: s3.IBucket
+    training_role: iam.IRole | None
+    topic: sns.ITopic | None
+    functions: Mapping[str, lambda_.IFunction] = field(default_factory=dict)
+
+
+class StackSupplier(Resolver):
+    def __init__(self, scope: Construct, plan: Plan, parts: Parts) -> None:
+        self._scope, self._plan, self._parts = scope, plan, parts
+        self._stack = cdk.Stack.of(scope)
+        self.region, self.partition = self._stack.region, self._stack.partition
+        self.uploads = Uploads(scope, plan.name)
+        self._known: dict[Any, tuple[Placeholder, str]] = {}
+
+    def account(self) -> str:
+        return self._stack.account
+
+    def bucket(self) -> str:
+        return self._parts.bucket.bucket_name
+
+    def training_role(self) -> str:
+        assert self._parts.training_role is not None
+        return self._parts.training_role.role_arn
+
+    def topic(self) -> str:
+        assert self._parts.topic is not None
+        return self._parts.topic.topic_arn
+
+    def named_role(self, name: str) -> str:
+        if "/" not in name:
+            cdk.Annotations.of(self._scope).add_warning_v2(
+                "pipelines:roleByName",
+                f"The role {name} is given by name, so its ARN is taken to have no path. If it has one, "
+                "such as service-role/, give its ARN.",
+            )
+        return f"arn:{self.partition}:iam::{self.account()}:role/{name.lstrip('/')}"
+
+    def image(self, image: FrameworkImage) -> str:
+        if not cdk.Token.is_unresolved(self.region):
+            return image.uri(self.region)
+        mapping = cdk.CfnMapping(
+            self._scope,
+            f"Image-{image.framework}-{image.version}-{image.scope}-{image.kind}",
+            mapping={region: {"uri": image.uri(region)} for region in image.regions()},
+        )
+        return mapping.find_in_map(self.region, "uri")
+
+    def function(self, function: Function) -> str:
+        return self._parts.functions[function.name].function_arn
+
+    def address(self, upload: Upload) -> str:
+        return self.uploads.address(upload)
+
+    def statements(self, statements: Iterable[Statement]) -> list[Statement]:
+        """Resolved, and with the use of the keys that encrypt the bucket and the topic that they reach."""
+        resolved = []
+        for each in statements:
+            resources = [self._with_whole_uris(resource) for resource in self.resolve(each.resources)]
+            resolved.append(Statement(each.actions, resources, self.resolve(each.condition)))
+            if self._parts.topic and TOPIC in placeholders_in(each.resources):
+                resolved += key_use(self._parts.topic.master_key, writes=True)
+            if any(f":s3:::{self.bucket()}/" in resource for resource in resources):
+                resolved += key_use(self._parts.bucket.encryption_key, writes="s3:PutObject" in each.actions)
+        return resolved
+
+    def _supply(self, placeholder: Placeholder) -> str:
+        """Once each, so that equal values are equal tokens. Uploads that differ may read alike."""
+        key = id(placeholder) if isinstance(placeholder, Upload) else str(placeholder)
+        if key not in self._known:
+            self._known[key] = placeholder, super()._supply(placeholder)
+        return self._known[key][1]
+
+    def _with_whole_uris(self, resource: str) -> str:
+        """A token may hold a URI's `s3://` too, which only CloudFormation can then take off."""
+        before, is_s3, path = resource.partition(":s3:::")
+        for uri in values_of(self._plan.definition, "S3Uri", "S3OutputPath") if is_s3 else ():
+            if isinstance(uri, Placeholder) or not uri.startswith("${Token["):
+                continue
+            if path == f"{uri}*":
+                return f"{before}:s3:::{cdk.Fn.select(1, cdk.Fn.split('s3://', uri))}*"
+            if path == uri.partition("/")[0]:
+                return f"{before}:s3:::{cdk.Fn.select(2, cdk.Fn.split('/', uri))}"
+        return resource

@@ -1,0 +1,16 @@
+"""Tag keys and log groups, which machines and functions must agree on."""
+
+EXECUTION_TAG = "pipelines:execution"
+"""On all that a run creates: the execution's ARN, which also names the pipeline."""
+RUN_TAG = "pipelines:run"
+"""Tells apart two executions with one ARN, as there are once a deleted machine is made again."""
+JOB_TAG = "pipelines:job"
+"""On an endpoint config: the job whose model it serves, and whose metrics a later model must beat."""
+RECIPE_TAG = "pipelines:recipe"
+PREPROCESSOR_TAG = "pipelines:preprocessor"
+"""On a job that trained on transformed data: the job whose artifact transformed it."""
+
+TRAINING_LOGS = "/aws/sagemaker/TrainingJobs"
+"""Also the CloudWatch namespace of a job's metrics."""
+ENDPOINT_LOGS = "/aws/sagemaker/Endpoints/"
+"""Followed by the endpoint's name."""

@@ -1,0 +1,37 @@
+"""A training job's log in CloudWatch: one stream for each host, and a new one after each restart."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pipelines.constants import TRAINING_LOGS
+
+
+class JobLog:
+    """Reads on from `cursors`, which maps each stream to its token and is moved along page by page."""
+
+    def __init__(self, logs: Any, job_name: str, cursors: dict[str, str] | None = None) -> None:
+        self._logs, self._job_name = logs, job_name
+        self.cursors = dict(cursors or {})
+
+    def streams(self) -> list[str]:
+        # The slash keeps job-1 from matching job-10.
+        pages = self._logs.get_paginator("describe_log_streams").paginate(
+            logGroupName=TRAINING_LOGS, logStreamNamePrefix=f"{self._job_name}/"
+        )
+        try:
+            return [stream["logStreamName"] for page in pages for stream in page["logStreams"]]
+        except self._logs.exceptions.ResourceNotFoundException:  # No job in the account has logged yet.
+            return []
+
+    def pages(self, stream: str) -> Iterator[list[dict[str, Any]]]:
+        """A page may be empty before the end, which is only reached when the same token comes back."""
+        key = stream.partition("/")[2]
+        while True:
+            sent = {"nextToken": self.cursors[key]} if key in self.cursors else {}
+            page = self._logs.get_log_events(
+                logGroupName=TRAINING_LOGS, logStreamName=stream, startFromHead=True, **sent
+            )
+            self.cursors[key] = page["nextForwardToken"]
+            yield page["events"]
+            if page["nextForwardToken"] == sent.get("nextToken"):
+                return

@@ -1,0 +1,57 @@
+"""Stops a run's jobs and deletes its temporary resources, and nobody else's."""
+
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any
+
+from botocore import xform_name
+from botocore.exceptions import ClientError
+
+from pipelines.constants import RUN_TAG
+
+JOBS = ("TrainingJob", "TransformJob")
+# An endpoint needs its config and model until it is gone.
+_ORDER = (*JOBS, "Endpoint", "EndpointConfig", "Model")
+_BUSY = ("Creating", "Updating", "SystemUpdating", "RollingBack")
+_NOT_FOUND = ("Could not find", "not found")
+
+
+class Outcome(Enum):
+    DONE = "done"
+    ABSENT = "absent"
+    """It was never made, or the call that makes it is still on its way."""
+    BUSY = "busy"
+
+
+def leftovers_of(values: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """The kind and the name of all that a run may have left, from its last variables."""
+    found = [(each["kind"], each["name"]) for each in values["leftovers"]]
+    if values["attempt"] and values["attempt"]["outcome"] != "NotStarted":
+        found.append(("TrainingJob", values["attempt"]["job_name"]))
+    return sorted(dict.fromkeys(found), key=lambda each: _ORDER.index(each[0]))
+
+
+def remove(sagemaker: Any, kind: str, name: str, run_id: str) -> Outcome:
+    """Stop a job, or delete anything else, if the run's tag is on it."""
+    noun, request = xform_name(kind), {f"{kind}Name": name}
+    try:
+        found = getattr(sagemaker, f"describe_{noun}")(**request)
+        status = found.get(f"{kind}Status")
+        if status == "Deleting" or (kind in JOBS and status != "InProgress"):
+            return Outcome.DONE
+        tags = sagemaker.get_paginator("list_tags").paginate(ResourceArn=found[f"{kind}Arn"]).search("Tags[]")
+        if {"Key": RUN_TAG, "Value": run_id} not in list(tags):
+            return Outcome.DONE
+        if status in _BUSY:
+            return Outcome.BUSY
+        getattr(sagemaker, f"{'stop' if kind in JOBS else 'delete'}_{noun}")(**request)
+    except ClientError as error:
+        code, message = error.response["Error"]["Code"], error.response["Error"].get("Message", "")
+        if code == "ResourceNotFound" or (
+            code == "ValidationException" and any(w in message for w in _NOT_FOUND)
+        ):
+            return Outcome.ABSENT
+        if code != "ValidationException":
+            raise
+        return Outcome.BUSY  # Its status has changed since it was described.
+    return Outcome.DONE

@@ -1,0 +1,1 @@
+"""The local cloud's smaller AWS services, one in each module."""

@@ -1,0 +1,1 @@
+"""Applies rules to a job's log, one check at a time."""

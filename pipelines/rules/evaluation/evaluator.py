@@ -1,0 +1,171 @@
+"""Applies rules to a job, one check at a time."""
+
+import copy
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from pipelines.rules.evaluation.curve import Curve
+from pipelines.rules.evaluation.diagnosis import evidence_of
+from pipelines.rules.evaluation.host import Host, Schedule
+from pipelines.rules.evaluation.job_facts import JobFacts
+from pipelines.rules.parsing import Reader, Wanted
+from pipelines.rules.rule import Finding, Memory, Rule
+from pipelines.rules.settings import Settings
+
+# Bounds the state. Further hosts are still read, but what they printed in earlier checks is forgotten.
+_MOST_HOSTS = 16
+# A restart opens a new stream, `<job>/algo-<n>-<time>`, but carries on the same host's curve.
+_STREAM = re.compile(r"(?:^|/)(algo-\d+)-\d+$")
+_DEFINITION_NAMES = {
+    "loss": ("loss", "train:loss", "train_loss", "training_loss"),
+    "validation_loss": ("validation_loss", "validation:loss", "val_loss", "eval_loss"),
+}
+
+_Observer = Callable[[str, float, bytes, Memory, Host], Finding | None]
+
+
+class Evaluator:
+    """The rules' view of one job. `state` carries it from one check to the next, as JSON.
+
+    `hyperparameters` are the job's, as in its request. `metric_definitions` maps the names of its
+    metrics to their expressions.
+    """
+
+    def __init__(
+        self,
+        rules: Sequence[Rule],
+        state: Mapping[str, Any] | None = None,
+        *,
+        hyperparameters: Mapping[str, str] | None = None,
+        metric_definitions: Mapping[str, str] | None = None,
+    ) -> None:
+        state = copy.deepcopy(dict(state or {}))
+        self._rules = rules
+        self._schedule = Schedule.of(Settings(hyperparameters or {}))
+        self._hosts = {name: Host(self._schedule, host) for name, host in state.get("hosts", {}).items()}
+        self._noticed: list[str] = state.get("noticed", [])
+        sources = {each.series: each for rule in rules for each in rule.sources if each.series != "loss"}
+        self._unseen = {
+            series: sources[series] for series in state.get("unseen", sources) if series in sources
+        }
+        self.notices: list[Finding] = []
+        """What rules that do not stop the job have found since this object was made."""
+
+        wanted, definitions = Wanted(), _compiled(metric_definitions or {})
+        self._series = [rule.subscribe(wanted) for rule in rules]
+        for rule in rules:
+            for source in rule.sources:
+                source.ask(wanted, definitions)
+        self._reader = Reader(wanted)
+        own = [series for rule in rules for series in rule.loss_series]
+        self._losses = list(dict.fromkeys([*own, "loss", "validation_loss"]))
+
+    @property
+    def state(self) -> dict[str, Any]:
+        busiest = sorted(self._hosts.items(), key=lambda item: (not item[1].curves, not item[1].values))
+        return {
+            "hosts": {name: host.state for name, host in busiest[:_MOST_HOSTS]},
+            "noticed": list(self._noticed),
+            "unseen": list(self._unseen),
+        }
+
+    @property
+    def saw_loss(self) -> bool:
+        """False means that the log held nothing to check, not that the job is healthy."""
+        return any(host.values for host in self._hosts.values())
+
+    @property
+    def never_seen(self) -> list[str]:
+        """What rules look at beside the loss, and the log has not held."""
+        return [source.description for source in self._unseen.values()]
+
+    @property
+    def last_loss(self) -> float | None:
+        """The latest finite loss of the host that is followed."""
+        curves = (host.curves.get(series) for host in self._hosts.values() for series in self._losses)
+        return next((curve.last for curve in curves if curve), None)
+
+    def read(self, stream: str, messages: Iterable[str]) -> Finding | None:
+        """Take in the next events of one host's stream, up to the first finding that stops the job."""
+        return next(self.findings(stream, messages), None)
+
+    def findings(self, stream: str, messages: Iterable[str]) -> Iterator[Finding]:
+        """Like `read`, but goes on to the end. Each rule is heard once."""
+        match = _STREAM.search(stream)
+        host = self._hosts.setdefault(match[1] if match else stream, Host(self._schedule))
+        observers = self._observers(host)
+        at_a_level = {
+            series: observers.get(series, []) + observers.get(f"level:{series}", [])
+            for series in self._losses
+        }
+        curves, unseen = host.curves, self._unseen
+        may_lead = not any(other.curves for other in self._hosts.values() if other is not host)
+        heard: set[str] = set()
+        for series, value, line in self._reader.read(messages, host.place):
+            listeners = observers
+            if unseen:
+                unseen.pop(series, None)
+            if series in at_a_level:
+                host.values += 1
+                if may_lead:
+                    if series not in curves:
+                        curves[series] = Curve()
+                    if curves[series].add(value):
+                        listeners = at_a_level
+            elif series == "new_loss":
+                curves.pop("loss", None)
+            for observe, memory, rule in listeners.get(series, ()):
+                finding = observe(series, value, line, memory, host)
+                if finding and rule.name not in heard:
+                    heard.add(rule.name)
+                    if self._stops(rule, finding):
+                        yield finding
+
+    def judge(self, job: JobFacts) -> Finding | None:
+        """Call once a check, after reading. Gives the first finding that stops the job."""
+        for rule in self._rules:
+            reviews = (
+                rule.review(job, host.memories.setdefault(rule.name, {}), host)
+                for host in self._hosts.values()
+            )
+            finding = rule.judge(job) or next(filter(None, reviews), None)
+            if finding and self._stops(rule, finding):
+                return finding
+        return None
+
+    def evidence(self) -> dict[str, Any]:
+        """What the curve showed, for the repair of a job that no rule objected to."""
+        for host in self._hosts.values():
+            for series in self._losses:
+                if series in host.curves:
+                    return evidence_of(host, series)
+        return {}
+
+    def _observers(self, host: Host) -> dict[str, list[tuple[_Observer, Memory, Rule]]]:
+        observers: dict[str, list[tuple[_Observer, Memory, Rule]]] = {}
+        for rule, subscribed in zip(self._rules, self._series, strict=True):
+            for series in dict.fromkeys(subscribed):
+                memory = host.memories.setdefault(rule.name, {})
+                observers.setdefault(series, []).append((rule.observe, memory, rule))
+        return observers
+
+    def _stops(self, rule: Rule, finding: Finding) -> bool:
+        if not rule.stops and rule.name not in self._noticed:
+            self._noticed.append(rule.name)
+            self.notices.append(finding)
+        return rule.stops
+
+
+def _compiled(definitions: Mapping[str, str]) -> dict[str, re.Pattern[str]]:
+    patterns = {}
+    for name, expression in definitions.items():
+        # SageMaker accepts some expressions that Python does not. The name is then sought in the log.
+        with suppress(re.error):
+            if (pattern := re.compile(expression)).groups:
+                patterns[name] = pattern
+    for series, names in _DEFINITION_NAMES.items():
+        if usual := next((name for name in names if name in patterns), None):
+            patterns[series] = patterns[usual]
+    return patterns

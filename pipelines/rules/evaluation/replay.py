@@ -1,0 +1,49 @@
+"""Runs the default rules over a saved log."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pipelines.rules.builtin.exploding_loss import ExplodingLoss
+from pipelines.rules.builtin.loss_not_decreasing import LossNotDecreasing
+from pipelines.rules.builtin.out_of_resources import OutOfMemory
+from pipelines.rules.evaluation.evaluator import Evaluator
+from pipelines.rules.evaluation.host import Host
+from pipelines.rules.evaluation.job_facts import JobFacts
+from pipelines.rules.parsing import Wanted
+from pipelines.rules.rule import Finding, Memory, Rule
+
+
+@dataclass(frozen=True)
+class Replay:
+    findings: list[Finding]
+    metrics: dict[str, list[float]]
+
+
+class _Recorder(Rule):
+    def __init__(self) -> None:
+        super().__init__()
+        self.metrics: dict[str, list[float]] = {"loss": [], "validation_loss": [], "grad_norm": []}
+
+    def subscribe(self, wanted: Wanted) -> list[str]:
+        return [*self.metrics, "peer_loss", "new_loss"]
+
+    def observe(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
+        if series == "new_loss":
+            self.metrics["loss"].clear()
+        else:
+            self.metrics[series.removeprefix("peer_")].append(value)
+        return None
+
+
+def replay(messages: Iterable[str]) -> Replay:
+    """What the default rules find in the log of a finished job, and the values that they read."""
+    recorder = _Recorder()
+    watch = Evaluator([recorder, ExplodingLoss(), LossNotDecreasing(stop=True), OutOfMemory(stop=True)])
+    findings = list(watch.findings("log", messages))
+    # A log does not say how its job ended. One that breaks off at an out-of-memory error has failed.
+    last = watch.judge(JobFacts(status="Failed")) or watch.judge(JobFacts(status="Completed"))
+    if last and all(last.rule != finding.rule for finding in findings):
+        findings.append(last)
+    if any(finding.rule == "ExplodingLoss" for finding in findings):
+        findings = [finding for finding in findings if finding.rule != "LossNotDecreasing"]
+    return Replay(findings, recorder.metrics)

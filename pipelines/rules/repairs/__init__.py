@@ -1,0 +1,1 @@
+"""Repairs change the next attempt's settings, and the planner picks one."""

@@ -1,0 +1,1 @@
+"""The AWS resources and permissions that a plan refers to."""

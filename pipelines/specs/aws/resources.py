@@ -1,0 +1,46 @@
+"""What a plan may need beside its machine and functions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.permissions import arn
+
+KEYS = ("pk", "sk")
+"""Every table's partition key and sort key. Both are strings."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """A DynamoDB table. Its name follows from the pipeline's, so plain Python finds it with no look-up."""
+
+    role: str
+    """What it is for, as one word that may serve as a construct id."""
+    name: str
+    keeps_data: bool
+    """Whether it holds what a user would miss, and so must outlast its machine."""
+
+    @property
+    def arn(self) -> str:
+        return arn("dynamodb", f"table/{self.name}")
+
+    def create_request(self) -> dict[str, Any]:
+        return {
+            "TableName": self.name,
+            "KeySchema": [
+                {"AttributeName": KEYS[0], "KeyType": "HASH"},
+                {"AttributeName": KEYS[1], "KeyType": "RANGE"},
+            ],
+            "AttributeDefinitions": [{"AttributeName": key, "AttributeType": "S"} for key in KEYS],
+            "BillingMode": "PAY_PER_REQUEST",
+        }
+
+
+@dataclass(frozen=True)
+class EventRule:
+    """Calls a function with each event that matches an EventBridge pattern, which may hold placeholders."""
+
+    name: str
+    pattern: Mapping[str, Any]
+    function: Function

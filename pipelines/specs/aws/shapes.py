@@ -1,0 +1,108 @@
+"""Checks a request against botocore's model of the API.
+
+botocore's own validator skips patterns, enums and maximum lengths, all of which the service enforces.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from pipelines.errors import did_you_mean
+from pipelines.specs.aws.placeholders import is_deferred
+
+# The models' patterns are Java's. These are the classes in them that Python spells differently.
+_JAVA_CLASSES = {r"\p{L}": r"\w", r"\p{N}": r"\d", r"\p{Z}": " \u00a0\u3000", r"\p{Alnum}": "a-zA-Z0-9"}
+_TYPES: dict[str, tuple[type, ...]] = {
+    "structure": (dict,),
+    "map": (dict,),
+    "list": (list,),
+    "string": (str,),
+    "boolean": (bool,),
+    "integer": (int,),
+    "long": (int,),
+    "float": (int, float),
+    "double": (int, float),
+}
+
+
+@cache
+def service_model(service: str) -> Any:
+    from botocore.loaders import create_loader
+    from botocore.model import ServiceModel
+
+    return ServiceModel(create_loader().load_service_model(service, "service-2"), service)
+
+
+def request_problems(service: str, operation: str, request: object) -> list[str]:
+    """All that the service would refuse in a request. Placeholders count as valid strings."""
+    return list(_problems(service_model(service).operation_model(operation).input_shape, request, ""))
+
+
+def _problems(shape: Any, value: Any, path: str) -> Iterator[str]:
+    kind = shape.type_name
+    if kind not in _TYPES or is_deferred(value):
+        return
+    fits = isinstance(value, _TYPES[kind]) and isinstance(value, bool) == (kind == "boolean")
+    if not fits:
+        yield _violation(value, path, f"be of type {kind}")
+    elif kind == "structure":
+        yield from _structure_problems(shape, value, path)
+    else:
+        yield from _range_problems(shape, value, path)
+        if kind == "string":
+            yield from _string_problems(shape, value, path)
+        elif kind == "list":
+            for index, item in enumerate(value):
+                yield from _problems(shape.member, item, f"{path}[{index}]")
+        elif kind == "map":
+            for key, item in value.items():
+                yield from _problems(shape.key, key, path)
+                yield from _problems(shape.value, item, f"{path}.{key}")
+
+
+def _structure_problems(shape: Any, value: dict[str, Any], path: str) -> Iterator[str]:
+    prefix = f"{path}." if path else ""
+    for name in shape.required_members:
+        if name not in value:
+            yield _violation(None, prefix + name, "not be null")
+    for name, item in value.items():
+        if name in shape.members:
+            yield from _problems(shape.members[name], item, prefix + name)
+        else:
+            yield f"Unknown field '{prefix}{name}'.{did_you_mean(str(name), shape.members)}"
+
+
+def _range_problems(shape: Any, value: Any, path: str) -> Iterator[str]:
+    measure, size = ("length", len(value)) if isinstance(value, str | list | dict) else ("value", value)
+    if size < shape.metadata.get("min", size):
+        yield _violation(value, path, f"have {measure} greater than or equal to {shape.metadata['min']}")
+    if size > shape.metadata.get("max", size):
+        yield _violation(value, path, f"have {measure} less than or equal to {shape.metadata['max']}")
+
+
+def _string_problems(shape: Any, value: str, path: str) -> Iterator[str]:
+    if shape.enum and value not in shape.enum:
+        allowed = ", ".join(shape.enum[:8]) + (", ..." if len(shape.enum) > 8 else "")
+        yield _violation(
+            value, path, f"satisfy enum value set: [{allowed}].{did_you_mean(value, shape.enum)}"
+        )
+    pattern = shape.metadata.get("pattern")
+    if pattern and not _compiled(pattern).fullmatch(value):
+        yield _violation(value, path, f"satisfy regular expression pattern: {pattern}")
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    for java, python in _JAVA_CLASSES.items():
+        pattern = pattern.replace(java, python)
+    try:
+        return re.compile(re.sub(r"\$\{\d+,\d+\}$", "", pattern))  # Java lets an anchor be repeated.
+    except re.error:  # A few name classes that Python lacks. Those are left to AWS.
+        return re.compile(".*", re.DOTALL)
+
+
+def _violation(value: object, path: str, constraint: str) -> str:
+    text = str(value)
+    shown = "null" if value is None else f"'{text if len(text) <= 80 else text[:77] + '...'}'"
+    return f"Value {shown} at '{path}' failed to satisfy constraint: Member must {constraint}"

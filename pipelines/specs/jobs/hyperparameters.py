@@ -1,0 +1,37 @@
+"""Hyperparameters, from Python values to the strings that a request carries."""
+
+import json
+import math
+from collections.abc import Mapping
+
+from pipelines.errors import InvalidTemplate
+from pipelines.rules.settings import encode
+from pipelines.specs.aws.placeholders import Placeholder, derive
+
+PROGRAM = "sagemaker_program"
+SUBMIT_DIRECTORY = "sagemaker_submit_directory"
+JOB_NAME = "sagemaker_job_name"
+
+
+def encode_all(hyperparameters: Mapping[str, object] | None, script_mode: bool) -> dict[str, str]:
+    """Every value as text. Doing this in Python keeps `1.0` and all 17 digits, which JSONata would not."""
+    if not isinstance(hyperparameters, Mapping | None):
+        raise InvalidTemplate(
+            f'hyperparameters is {hyperparameters!r}. Give a dict, such as {{"epochs": 3}}.'
+        )
+    return {name: _encode(name, value, script_mode) for name, value in (hyperparameters or {}).items()}
+
+
+def _encode(name: str, value: object, script_mode: bool) -> str:
+    if isinstance(value, Placeholder):
+        return derive(lambda known: encode(known, script_mode), value)
+    if hasattr(value, "tolist"):  # NumPy's scalars and arrays
+        value = value.tolist()
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(str(value)) if script_mode else str(value)
+    try:
+        return encode(value, script_mode)
+    except (TypeError, ValueError):
+        raise InvalidTemplate(
+            f"The hyperparameter {name!r} is {value!r}. Give a number, a string, a boolean, a list or a dict."
+        ) from None

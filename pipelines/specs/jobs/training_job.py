@@ -1,0 +1,257 @@
+"""What to train."""
+
+import copy
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pipelines.errors import InvalidTemplate
+from pipelines.rules.settings import Settings, unquote
+from pipelines.specs.aws.placeholders import REGION, derive, is_deferred, join, role_arn
+from pipelines.specs.aws.shapes import request_problems
+from pipelines.specs.aws.uploads import Code, PathLike
+from pipelines.specs.jobs import hyperparameters as hp
+from pipelines.specs.jobs.channels import s3_source
+from pipelines.specs.jobs.images import EXAMPLE_INSTANCES, FrameworkImage, instance_kind
+from pipelines.specs.values import check_flag
+
+ONE_DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What is known about a job beyond its request."""
+
+    images: Mapping[str, str] = field(default_factory=dict)
+    """The training image for each other kind of instance that a run may move the job to."""
+    serving_image: Callable[[str], str] | None = None
+    """The image that serves the model on an instance type. By default, the training image."""
+    code_uri: str | None = None
+    """Where in S3 the script is, if `sagemaker_submit_directory` does not say."""
+    program: str | None = None
+    """The script's name, if `sagemaker_program` does not say."""
+    decodes_json: bool = False
+    """Something other than the toolkit decodes the hyperparameters as JSON."""
+    serves_script: bool = True
+    """False where the serving image has handlers of its own, and the SDK gives it no script."""
+    serves_code_from_artifact: bool = False
+    """The serving image looks for the script in the artifact's `code/`, and does not download it."""
+    holds_job_name: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """Hyperparameters that hold the job's own name, each with the text before and after it."""
+    checkpoints_per_job: bool = False
+    """Nobody chose the checkpoints' prefix, so each job has its own below it, as in the SDK."""
+    spot_needs_checkpoints: bool = False
+    """Its own spot setting gets a checkpoint prefix too. An SDK's job is otherwise sent as the SDK would send it."""
+    protected_channels: frozenset[str] = frozenset({"code", "model"})
+    """Channels that carry code or a model, which a run's input may not replace."""
+    stopping_rules: frozenset[str] = frozenset()
+    """Debugger's rules whose own stop action has been taken out of the request, for the machine to do."""
+    region: str | None = None
+    """The region that the job was built for, if it is tied to one."""
+
+
+class TrainingJob:
+    """A CreateTrainingJob request, from which a pipeline makes each attempt's job.
+
+    The name is ignored. `RoleArn` and `OutputDataConfig` may be left to the target, and `InputDataConfig`
+    to the template's `inputs`.
+    """
+
+    def __init__(self, request: Mapping[str, Any], *, traits: Traits | None = None) -> None:
+        if not isinstance(request, Mapping):
+            raise InvalidTemplate(
+                f"TrainingJob takes a CreateTrainingJob request as a dict, not {request!r}. "
+                "For a script, use TrainingJob.from_script()."
+            )
+        self.request: dict[str, Any] = copy.deepcopy(dict(request))
+        self.request.pop("TrainingJobName", None)
+        if isinstance(role := self.request.get("RoleArn"), str | None):
+            self.request["RoleArn"] = role_arn(role)
+        self.request.setdefault("StoppingCondition", {"MaxRuntimeInSeconds": ONE_DAY})
+        check_request(self.request)
+        self.traits = traits or _traits_of(self.request)
+
+    @classmethod
+    def from_script(
+        cls,
+        script: PathLike,
+        *,
+        framework: str | None = None,
+        version: str | None = None,
+        image: str | None = None,
+        instance_type: str = "ml.m5.large",
+        instance_count: int = 1,
+        source_dir: PathLike | None = None,
+        hyperparameters: Mapping[str, object] | None = None,
+        metrics: Mapping[str, str] | None = None,
+        environment: Mapping[str, str] | None = None,
+        max_run: int = ONE_DAY,
+        spot: bool = False,
+        volume_size: int = 30,
+        role: str | None = None,
+        dependencies: Sequence[PathLike] = (),
+        input_mode: str = "File",
+        checkpoint_uri: str | None = None,
+        subnets: Sequence[str] | None = None,
+        security_groups: Sequence[str] | None = None,
+    ) -> "TrainingJob":
+        """A job that runs `script` in one of AWS's framework images, or in an `image` that has the toolkit.
+
+        The same script serves the model, through its `model_fn`. `metrics` maps a name to a regular
+        expression whose first group is the value. `max_run` is in seconds and `volume_size` in GB.
+        `dependencies` are files and folders that are put beside the script.
+        """
+        code = Code(script, source_dir, dependencies)
+        training_image, traits = _images(framework, version, image, str(instance_type))
+        if instance_count == 0:  # The API's model lets this through, for jobs with instance groups.
+            raise InvalidTemplate("instance_count is 0. Give 1 or more.")
+        check_flag("spot", spot)
+        request: dict[str, Any] = {
+            "AlgorithmSpecification": {"TrainingImage": training_image, "TrainingInputMode": input_mode},
+            "RoleArn": role,
+            "HyperParameters": hp.encode_all(hyperparameters, script_mode=True)
+            | {
+                hp.PROGRAM: json.dumps(code.program),
+                hp.SUBMIT_DIRECTORY: join('"', code, '"'),
+                hp.JOB_NAME: '""',
+                "sagemaker_region": join('"', REGION, '"'),
+                "sagemaker_container_log_level": "20",
+            },
+            "ResourceConfig": {
+                "InstanceType": instance_type,
+                "InstanceCount": instance_count,
+                "VolumeSizeInGB": volume_size,
+            },
+            "StoppingCondition": {"MaxRuntimeInSeconds": max_run},
+        }
+        if metrics:
+            request["AlgorithmSpecification"]["MetricDefinitions"] = _metric_definitions(metrics)
+        if environment:
+            request["Environment"] = environment
+        if spot:
+            request["EnableManagedSpotTraining"] = True
+        if checkpoint_uri is not None:
+            request["CheckpointConfig"] = {"S3Uri": checkpoint_uri}
+        if subnets or security_groups:
+            request["VpcConfig"] = _vpc_config(subnets, security_groups)
+        return cls(request, traits=replace(traits, spot_needs_checkpoints=True))
+
+    @property
+    def hyperparameters(self) -> dict[str, str]:
+        """Encoded, as in the request."""
+        return dict(self.request.get("HyperParameters", {}))
+
+    @property
+    def script_mode(self) -> bool:
+        """Whether a toolkit in the image runs a script, and so decodes hyperparameters as JSON."""
+        return hp.PROGRAM in self.hyperparameters or self.traits.decodes_json
+
+    @property
+    def serving_program(self) -> str | None:
+        """The script in `code_uri` whose hooks serve the model, for a job that has one."""
+        named = self.hyperparameters.get(hp.PROGRAM)
+        program = self.traits.program or (derive(unquote, named) if named else None)
+        return program if self.traits.serves_script else None
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(self.hyperparameters, self.script_mode)
+
+    @property
+    def instance_type(self) -> str | None:
+        """None for a job that uses instance groups."""
+        instance_type: str | None = self.request["ResourceConfig"].get("InstanceType")
+        return instance_type
+
+    @property
+    def image(self) -> str | None:
+        """None for a Marketplace algorithm."""
+        image: str | None = self.request["AlgorithmSpecification"].get("TrainingImage")
+        return image
+
+    @property
+    def images(self) -> dict[str, str | None]:
+        """The training image for each kind of instance that the job can run on."""
+        return {**self.traits.images, instance_kind(self.instance_type or ""): self.image}
+
+    @property
+    def code_uri(self) -> str | None:
+        """Where the script is, for a job that has one."""
+        directory = self.hyperparameters.get(hp.SUBMIT_DIRECTORY)
+        return self.traits.code_uri or (derive(unquote, directory) if directory else None)
+
+
+def check_request(request: Mapping[str, Any]) -> None:
+    """Refuse what SageMaker would, but for the name and the output path, which a run supplies."""
+    output = request.get("OutputDataConfig", {})
+    complete = {
+        "AlgorithmSpecification": None,
+        "ResourceConfig": None,
+        **request,
+        "TrainingJobName": "job",
+        "OutputDataConfig": {"S3OutputPath": "s3://bucket"} | output if isinstance(output, dict) else output,
+    }
+    if problems := request_problems("sagemaker", "CreateTrainingJob", complete):
+        raise InvalidTemplate("SageMaker would refuse this job:\n  " + "\n  ".join(problems))
+
+
+def _traits_of(request: Mapping[str, Any]) -> Traits:
+    """What a plain request says by itself. Under network isolation its code comes as a channel."""
+    directory = unquote(request.get("HyperParameters", {}).get(hp.SUBMIT_DIRECTORY, ""))
+    for channel in request.get("InputDataConfig", []):
+        name, uri = channel["ChannelName"], s3_source(channel).get("S3Uri", "")
+        if directory.startswith(f"/opt/ml/input/data/{name}/") and uri.endswith(".tar.gz"):
+            return Traits(
+                code_uri=uri,
+                serves_code_from_artifact=bool(request.get("EnableNetworkIsolation")),
+                protected_channels=Traits.protected_channels | {name},
+            )
+    return Traits()
+
+
+def _images(
+    framework: str | None, version: str | None, image: str | None, instance_type: str
+) -> tuple[str, Traits]:
+    if image is not None:
+        return image, Traits()
+    if framework is None or version is None:
+        raise InvalidTemplate(
+            'Say what the script runs in: framework and version, as in framework="sklearn", '
+            'version="1.2-1"; or an image of your own.'
+        )
+    return FrameworkImage(framework, version, "training", instance_kind(instance_type)), Traits(
+        images={kind: FrameworkImage(framework, version, "training", kind) for kind in EXAMPLE_INSTANCES},
+        serving_image=lambda instance: FrameworkImage(
+            framework, version, "inference", instance_kind(instance)
+        ),
+        serves_script=framework != "tensorflow",
+        serves_code_from_artifact=framework == "pytorch",
+    )
+
+
+def _vpc_config(subnets: Sequence[str] | None, security_groups: Sequence[str] | None) -> dict[str, list[str]]:
+    if not subnets or not security_groups or isinstance(subnets, str) or isinstance(security_groups, str):
+        raise InvalidTemplate(
+            f"subnets is {subnets!r} and security_groups is {security_groups!r}. A VPC needs a list of ids for each."
+        )
+    return {"Subnets": list(subnets), "SecurityGroupIds": list(security_groups)}
+
+
+def _metric_definitions(metrics: Mapping[str, str]) -> list[dict[str, str]]:
+    example = r'{"accuracy": r"accuracy=(\S+)"}'
+    if not isinstance(metrics, Mapping):
+        raise InvalidTemplate(f"metrics is {metrics!r}. Give a dict, such as {example}.")
+    for name, pattern in metrics.items():
+        try:
+            problem = (
+                None
+                if is_deferred(pattern) or re.compile(pattern).groups
+                else "it has no group to capture the value"
+            )
+        except (re.error, TypeError) as error:
+            problem = str(error)
+        if problem:
+            raise InvalidTemplate(f"The pattern of metric {name!r} is {pattern!r}: {problem}. Try {example}.")
+    return [{"Name": name, "Regex": pattern} for name, pattern in metrics.items()]

@@ -1,0 +1,1 @@
+"""What a model must pass, and how it is served."""

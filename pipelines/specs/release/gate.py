@@ -1,0 +1,125 @@
+"""What a model must show before it is released."""
+
+import base64
+import json
+import math
+import re
+from dataclasses import asdict, dataclass
+from numbers import Real
+from typing import Any, Literal
+
+from pipelines.errors import InvalidTemplate, did_you_mean
+from pipelines.specs.jobs.training_job import TrainingJob
+from pipelines.specs.values import check_type, check_whole
+
+APPROVAL_STATE = "Wait for Approval"
+
+_LARGEST_BODY = 65_536
+_A_YEAR = 365 * 86_400
+
+
+@dataclass(frozen=True)
+class Gate:
+    """A demand on the last value of one of the job's metrics. A missing or non-finite value misses it.
+
+    With `beat_live`, the value must also be strictly higher, or lower, than that of the model now serving.
+    """
+
+    metric: str
+    minimum: float | None = None
+    maximum: float | None = None
+    beat_live: Literal["higher", "lower"] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.metric, str) or not self.metric:
+            raise InvalidTemplate(
+                f'Gate: metric is {self.metric!r}. Name one of the job\'s, such as "accuracy".'
+            )
+        gate = f"Gate({self.metric!r})"
+        for name, bound in (("minimum", self.minimum), ("maximum", self.maximum)):
+            if bound is None:
+                continue
+            if isinstance(bound, bool) or not isinstance(bound, Real) or not math.isfinite(bound):
+                raise InvalidTemplate(f"{gate}: {name} is {bound!r}. Give a finite number.")
+            object.__setattr__(self, name, float(bound))
+        if self.beat_live not in (None, "higher", "lower"):
+            raise InvalidTemplate(
+                f'{gate}: beat_live is {self.beat_live!r}. Say which is better: "higher" or "lower".'
+            )
+        if self.minimum is None and self.maximum is None and self.beat_live is None:
+            raise InvalidTemplate(f"{gate} demands nothing. Give it a minimum, a maximum or beat_live.")
+        if self.minimum is not None and self.maximum is not None and self.minimum > self.maximum:
+            raise InvalidTemplate(f"{gate}: minimum {self.minimum} is above maximum {self.maximum}.")
+
+    def check(self, job: TrainingJob) -> None:
+        known = [each["Name"] for each in job.request["AlgorithmSpecification"].get("MetricDefinitions", ())]
+        # Amazon's algorithms define their metrics themselves.
+        is_built_in = not known and (not job.script_mode or "xgboost" in str(job.image))
+        if self.metric not in known and not is_built_in:
+            hint = did_you_mean(self.metric, known) or " Add it to the job's metrics."
+            raise InvalidTemplate(
+                f"Gate({self.metric!r}): the job has no such metric. It has: {', '.join(known) or 'none'}.{hint}"
+            )
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class SmokeTest:
+    """A request that a new model must answer. `expect` is a regular expression to be found in the reply.
+
+    `body` is text or bytes. A dict or a list is sent as JSON.
+    """
+
+    body: Any
+    content_type: str
+    expect: str | None = None
+    accept: str | None = None
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.content_type, str) and re.fullmatch(r"[!-~]+/[ -~]+", self.content_type)):
+            raise InvalidTemplate(
+                f'SmokeTest: content_type is {self.content_type!r}. Give one such as "text/csv".'
+            )
+        if not 0 < (size := len(self._bytes())) <= _LARGEST_BODY:
+            raise InvalidTemplate(
+                f"SmokeTest: body has {size:,} bytes. It travels in the machine, so give 1 to {_LARGEST_BODY:,}."
+            )
+        if isinstance(self.expect, re.Pattern):
+            flags = "".join(letter for letter in "aimsx" if self.expect.flags & getattr(re, letter.upper()))
+            object.__setattr__(
+                self, "expect", f"(?{flags}){self.expect.pattern}" if flags else self.expect.pattern
+            )
+        check_type("SmokeTest: accept", self.accept, str, 'a content type, such as "text/csv"')
+        try:
+            re.compile("" if self.expect is None else self.expect).search("")
+        except (re.error, TypeError) as error:
+            raise InvalidTemplate(
+                f"SmokeTest: expect is {self.expect!r}, not a regular expression: {error}."
+            ) from None
+
+    def _bytes(self) -> bytes:
+        if isinstance(self.body, str | bytes):
+            return self.body.encode() if isinstance(self.body, str) else self.body
+        if isinstance(self.body, dict | list):
+            try:
+                return json.dumps(self.body).encode()
+            except TypeError:
+                pass
+        raise InvalidTemplate(
+            f"SmokeTest: body is {self.body!r}. Give text, bytes, or a dict or list of JSON values."
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"body": base64.b64encode(self._bytes()).decode()}
+
+
+@dataclass(frozen=True)
+class Approval:
+    """Holds a release until a person answers. After `timeout` seconds it is rejected."""
+
+    timeout: int = 7 * 86_400
+
+    def __post_init__(self) -> None:
+        check_whole("Approval: timeout", self.timeout, 1, _A_YEAR)

@@ -1,0 +1,148 @@
+"""How a model is served."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from pipelines.errors import InvalidTemplate
+from pipelines.rules.instances import has_own_disk
+from pipelines.specs.aws.placeholders import BUCKET
+from pipelines.specs.aws.shapes import request_problems
+from pipelines.specs.aws.uploads import Code, PathLike
+from pipelines.specs.names import name_problem
+from pipelines.specs.release.gate import SmokeTest
+from pipelines.specs.release.traffic import Canary, DataCapture, Linear, Serverless
+from pipelines.specs.values import check_flag, check_type, check_whole, listed
+
+VARIANT = "AllTraffic"
+"""Autoscaling and retained properties find a variant by its name, so it never changes."""
+
+_LONGEST_DEPLOYMENT = 28_800
+_TIME_TO_START = 3600
+_ALARM_WAIT = 300
+
+
+@dataclass(frozen=True)
+class Serving:
+    """One lasting endpoint, which every run updates.
+
+    Args:
+        instance_type: Required unless `serverless` is given.
+        endpoint_name: By default the pipeline's name.
+        smoke_test: One or several. A new model answers them before and after it takes traffic.
+        entry_point: The script that serves, inside `source_dir` if that is given. By default the job's own.
+        image: By default the framework's serving image, or else the training image.
+        environment: For the model's container.
+        kms_key: Encrypts the instances' volumes and captured data.
+        traffic: `Canary` or `Linear`. By default all traffic moves at once.
+        alarms: Names of CloudWatch alarms. If one goes off during an update, AWS rolls it back.
+        keep: How many models to keep: the live one and those before it.
+        take_over: Update an endpoint of this name although this pipeline did not make it.
+    """
+
+    instance_type: str | None = None
+    instance_count: int = 1
+    endpoint_name: str | None = None
+    smoke_test: SmokeTest | Sequence[SmokeTest] | None = None
+    _: KW_ONLY
+    entry_point: PathLike | None = None
+    source_dir: PathLike | None = None
+    image: str | None = None
+    environment: Mapping[str, str] | None = None
+    serverless: Serverless | None = None
+    data_capture: DataCapture | None = None
+    kms_key: str | None = None
+    traffic: Canary | Linear | None = None
+    alarms: str | Sequence[str] = ()
+    keep: int = 3
+    take_over: bool = False
+    code: Code | None = field(default=None, init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.endpoint_name is not None and (problem := name_problem("endpoint_name", self.endpoint_name)):
+            raise InvalidTemplate(problem)
+        check_type("serverless", self.serverless, Serverless, "a Serverless, such as Serverless(2048, 5)")
+        check_type("data_capture", self.data_capture, DataCapture, "a DataCapture, such as DataCapture(10)")
+        check_type("traffic", self.traffic, (Canary, Linear), "a Canary or a Linear")
+        check_type("environment", self.environment, Mapping, "a dict of strings")
+        check_flag("take_over", self.take_over)
+        check_whole("keep", self.keep, 2, 100)
+        if self.entry_point is not None:
+            object.__setattr__(self, "code", Code(self.entry_point, self.source_dir))
+        elif self.source_dir is not None:
+            raise InvalidTemplate(
+                "Serving has a source_dir but no entry_point. Name the script in it that serves."
+            )
+        if problem := self._conflict():
+            raise InvalidTemplate(f"Serving: {problem}")
+
+        config = {"EndpointConfigName": "x", "ProductionVariants": [self.variant()], **self.config(BUCKET)}
+        update = {"EndpointName": "x", "EndpointConfigName": "x", **self.update()}
+        problems = request_problems("sagemaker", "CreateEndpointConfig", config)
+        if problems := problems + request_problems("sagemaker", "UpdateEndpoint", update):
+            raise InvalidTemplate("SageMaker would refuse this Serving:\n  " + "\n  ".join(problems))
+        self.smoke_tests()
+
+    def _conflict(self) -> str | None:
+        if self.serverless:
+            options = ("instance_type", "data_capture", "traffic", "alarms")
+            given = [name for name in options if getattr(self, name)] + ["instance_count"] * (
+                self.instance_count != 1
+            )
+            return f"a serverless endpoint cannot have {given[0]}. Drop one of the two." if given else None
+        if self.instance_type is None:
+            return 'give an instance_type such as "ml.m5.large", or serverless=Serverless().'
+        if self.kms_key and has_own_disk(self.instance_type):
+            return f"{self.instance_type} has local storage, for which AWS refuses a kms_key."
+        if self.traffic and self.instance_count == 1:
+            return "traffic moves by whole instances, so a Canary or Linear needs an instance_count of 2 or more."
+        if self.traffic and self.traffic.total_wait >= _LONGEST_DEPLOYMENT:
+            return f"{self.traffic} waits {self.traffic.total_wait:,} s, and an update may last 8 hours."
+        return None
+
+    def smoke_tests(self) -> list[SmokeTest]:
+        return listed(
+            "smoke_test", self.smoke_test, SmokeTest, 'a SmokeTest, such as SmokeTest("1,2", "text/csv")'
+        )
+
+    def variant(self) -> dict[str, Any]:
+        """The production variant, but for its model."""
+        if self.serverless:
+            return {"VariantName": VARIANT, "ServerlessConfig": self.serverless.to_dict()}
+        return {
+            "VariantName": VARIANT,
+            "InstanceType": self.instance_type,
+            "InitialInstanceCount": self.instance_count,
+        }
+
+    def config(self, capture_uri: str) -> dict[str, Any]:
+        """The further fields of CreateEndpointConfig."""
+        key = {"KmsKeyId": self.kms_key} if self.kms_key else {}
+        if self.data_capture is None:
+            return key
+        capture = {
+            "EnableCapture": True,
+            "InitialSamplingPercentage": self.data_capture.percent,
+            "DestinationS3Uri": self.data_capture.s3_uri or capture_uri,
+            "CaptureOptions": [{"CaptureMode": "Input"}, {"CaptureMode": "Output"}],
+        }
+        return {**key, "DataCaptureConfig": capture | key}
+
+    def update(self) -> dict[str, Any]:
+        """The further fields of UpdateEndpoint."""
+        alarms = [{"AlarmName": name} for name in listed("alarms", self.alarms, str, "an alarm's name")]
+        if not (self.traffic or alarms):
+            return {}
+        # With no wait, the old fleet would be gone before an alarm could go off.
+        routing = (
+            self.traffic.to_dict()
+            if self.traffic
+            else {"Type": "ALL_AT_ONCE", "WaitIntervalInSeconds": _ALARM_WAIT}
+        )
+        waits = self.traffic.total_wait if self.traffic else _ALARM_WAIT
+        policy = {
+            "TrafficRoutingConfiguration": routing,
+            "MaximumExecutionTimeoutInSeconds": min(waits + _TIME_TO_START, _LONGEST_DEPLOYMENT),
+        }
+        rollback = {"AutoRollbackConfiguration": {"Alarms": alarms}} if alarms else {}
+        return {"DeploymentConfig": {"BlueGreenUpdatePolicy": policy, **rollback}}
