@@ -125,6 +125,16 @@ class LateLogs(Fault):
 
 
 @dataclass(eq=False)
+class LateMetrics(Fault):
+    """The first `descriptions` replies of DescribeTrainingJob after the job's end lack `FinalMetricDataList`.
+
+    With None, the list never appears.
+    """
+
+    descriptions: int | None = 1
+
+
+@dataclass(eq=False)
 class GpuUtilization(Fault):
     """For a day, CloudWatch reports `percent` for each host: the sum over its GPUs, as on AWS."""
 

@@ -1,5 +1,6 @@
 """What injected faults do to one training job."""
 
+import math
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
@@ -24,6 +25,9 @@ class Mishaps:
         ends = take(faults.JobEnds, lambda fault: fault.applies_to(job))
         self.ending = ends.ending() if ends else None
         self.log_delay = late.seconds if (late := take(faults.LateLogs)) else 0
+        late_metrics = take(faults.LateMetrics)
+        count = late_metrics.descriptions if late_metrics else 0
+        self._descriptions_without_metrics = math.inf if count is None else count
         self._prints, self._silence = take(faults.Prints), take(faults.Silence)
         self._interruption = take(
             faults.SpotInterruption, lambda _: bool(job.get("EnableManagedSpotTraining"))
@@ -47,6 +51,15 @@ class Mishaps:
         if self._interruption:
             enter("Interrupted")
             idle(self._interruption.seconds)
+
+    def describe(self, job: dict[str, Any]) -> dict[str, Any]:
+        """DescribeTrainingJob's reply, from the job's stored description."""
+        ended = "TrainingEndTime" in job
+        if ended and self._descriptions_without_metrics > 0:
+            self._descriptions_without_metrics -= 1
+            job = {key: value for key, value in job.items() if key != "FinalMetricDataList"}
+        # A Debugger rule is a job of its own, and may reach its verdict after this one has ended.
+        return job | self.rule_statuses(ended=ended)
 
     def rule_statuses(self, *, ended: bool) -> dict[str, Any]:
         """The two lists of a job's description, as they stand now."""

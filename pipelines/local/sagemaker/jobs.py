@@ -8,6 +8,7 @@ from pipelines.local.sagemaker.job_faults import Mishaps
 from pipelines.local.sagemaker.job_run import JobRun
 from pipelines.local.sagemaker.records import Kind, Records, Site
 from pipelines.specs.jobs.channels import s3_source
+from pipelines.specs.jobs.images import is_amazon_algorithm
 
 _JOB = Kind(
     "TrainingJob",
@@ -50,12 +51,11 @@ class Jobs:
     def describe(self, request: Request) -> dict[str, Any]:
         job = self.records.describe(request)
         mishaps = self._mishaps.get(job["TrainingJobName"])
-        # A Debugger rule is a job of its own, and may reach its verdict after this one has ended.
-        return job | mishaps.rule_statuses(ended="TrainingEndTime" in job) if mishaps else job
+        return mishaps.describe(job) if mishaps else job
 
     def stop(self, request: Request) -> dict[str, Any]:
         with self.records.lock:
-            status = self.describe(request)["TrainingJobStatus"]
+            status = self.records.describe(request)["TrainingJobStatus"]
             if status != "InProgress":
                 raise invalid(f"The request was rejected because the training job is in status {status}.")
             self._runs[request["TrainingJobName"].lower()].stop("Stopped")
@@ -72,6 +72,12 @@ class Jobs:
         """The rules that botocore's model cannot express."""
         if missing := [key for key in ("AlgorithmSpecification", "ResourceConfig") if key not in request]:
             raise invalid(f"{missing[0]} must be given.")
+        algorithm = request["AlgorithmSpecification"]
+        if algorithm.get("MetricDefinitions") and is_amazon_algorithm(algorithm.get("TrainingImage")):
+            raise invalid(
+                "You can't override the metric definitions for Amazon SageMaker algorithms. "
+                "Please retry the request without specifying metric definitions."
+            )
         limits = request.get("StoppingCondition", {})
         longest, max_wait = limits.get("MaxRuntimeInSeconds", 0), limits.get("MaxWaitTimeInSeconds")
         if longest > _LONGEST_RUN:

@@ -18,6 +18,51 @@ ONE_IMAGE_FOR_ALL = ("sklearn", "xgboost")
 KIND_PATTERNS = {"gpu": r"^ml\.[pg][0-9]", "neuron": r"^ml\.(trn|inf)"}
 EXAMPLE_INSTANCES = {"cpu": "ml.m5.large", "gpu": "ml.g5.xlarge"}
 
+_ALGORITHMS = (
+    *("blazingtext", "factorization-machines", "forecasting-deepar", "image-classification", "ipinsights"),
+    *("kmeans", "knn", "lda", "linear-learner", "ntm", "object-detection", "object2vec", "pca"),
+    *("randomcutforest", "semantic-segmentation", "seq2seq", "xgboost"),
+)
+_REPOSITORIES = {
+    "sklearn": r"sagemaker-scikit-learn",
+    "xgboost": r"sagemaker-xgboost",
+    "huggingface": r"huggingface-(pytorch|tensorflow)-(trcomp-)?(training|inference)(-neuronx?)?",
+    "pytorch": r"sagemaker-pytorch|pytorch-(training|inference)(-\w+)?",
+    "tensorflow": r"sagemaker-tensorflow(-\w+)?|tensorflow-(training|inference)(-\w+)?",
+    "mxnet": r"sagemaker-mxnet(-\w+)?|mxnet-(training|inference)(-\w+)?",
+}
+_ECR_URI = re.compile(r"(?P<account>.+?)\.dkr\.ecr[.-][^/]+/(?P<repository>[^:@]+)")
+_LOCAL_NAME = re.compile(r"local/(?P<framework>[a-z]+)-(training|inference):")
+
+
+def framework_of(image: str | None) -> str | None:
+    """The framework or built-in algorithm in one of AWS's images. None for any other image.
+
+    `image` may be a `FrameworkImage`, an ECR URI, or the name that the local cloud gives a `FrameworkImage`.
+    """
+    if isinstance(image, FrameworkImage):
+        return image.framework
+    if local := _LOCAL_NAME.match(image or ""):
+        return local["framework"]
+    if not (uri := _ECR_URI.match(image or "")):
+        return None
+    repository = uri["repository"]
+    if repository in _ALGORITHMS:
+        # Users call their own repositories "xgboost" or "kmeans" too, so the account decides.
+        return repository if uri["account"] in _accounts(repository) else None
+    return next((name for name, pattern in _REPOSITORIES.items() if re.fullmatch(pattern, repository)), None)
+
+
+def is_amazon_algorithm(image: str | None) -> bool:
+    """Whether SageMaker counts an image as a built-in algorithm. XGBoost is one even in script mode."""
+    return framework_of(image) in _ALGORITHMS
+
+
+def _accounts(algorithm: str) -> set[str]:
+    table = sdk_table(algorithm)
+    versions = table.get("training", table)["versions"].values()
+    return {account for version in versions for account in version["registries"].values()}
+
 
 def instance_kind(instance_type: str) -> str:
     """`cpu`, `gpu` or `neuron`: what an image must have been built for."""

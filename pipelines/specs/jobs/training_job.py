@@ -14,7 +14,7 @@ from pipelines.specs.aws.shapes import request_problems
 from pipelines.specs.aws.uploads import Code, PathLike
 from pipelines.specs.jobs import hyperparameters as hp
 from pipelines.specs.jobs.channels import s3_source
-from pipelines.specs.jobs.images import EXAMPLE_INSTANCES, FrameworkImage, instance_kind
+from pipelines.specs.jobs.images import EXAMPLE_INSTANCES, FrameworkImage, instance_kind, is_amazon_algorithm
 from pipelines.specs.values import check_flag
 
 ONE_DAY = 86_400
@@ -142,6 +142,17 @@ class TrainingJob:
     def hyperparameters(self) -> dict[str, str]:
         """Encoded, as in the request."""
         return dict(self.request.get("HyperParameters", {}))
+
+    @property
+    def metrics(self) -> dict[str, str]:
+        """The regular expression of each metric that the job defines, by name."""
+        definitions = self.request["AlgorithmSpecification"].get("MetricDefinitions", ())
+        return {each["Name"]: each["Regex"] for each in definitions}
+
+    @property
+    def takes_metric_definitions(self) -> bool:
+        """False for Amazon's own algorithms: CreateTrainingJob refuses `MetricDefinitions` for those."""
+        return not is_amazon_algorithm(self.image)
 
     @property
     def script_mode(self) -> bool:
