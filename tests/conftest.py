@@ -1,5 +1,7 @@
 """Keeps every test away from AWS, and checks all that a test builds, evaluates and calls."""
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -21,6 +23,10 @@ os.environ.update(
     OMP_NUM_THREADS="1",
     SAGEMAKER_SUPPRESS_V2_WARNING="1",
 )
+
+# moto, botocore and parse trees leave many lasting objects, which the collector would scan again and again.
+gc.set_threshold(200_000)
+atexit.register(gc.freeze)
 
 from pipelines.local import LocalCloud  # noqa: E402
 from pipelines.plan import Plan  # noqa: E402

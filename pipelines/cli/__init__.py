@@ -1,5 +1,7 @@
 """The `pipelines` command. To add to it, write `commands/<name>.py` and give it a line in `COMMANDS`."""
 
+import atexit
+import gc
 import importlib
 from typing import Any
 
@@ -31,6 +33,16 @@ COMMANDS = {
 
 class _LazyGroup(click.Group):
     """Imports only the command that is called, so that help and quick commands start at once."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as the program. Its imports leave many lasting objects, which the collector need not scan."""
+        thresholds = gc.get_threshold()
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
+        try:
+            return super().__call__(*args, **kwargs)
+        finally:
+            gc.set_threshold(*thresholds)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)

@@ -15,8 +15,8 @@ import_interpreter()
 
 from pipelines.local.engine.buckets import Buckets  # noqa: E402
 from pipelines.local.engine.interpretation import Interpretation  # noqa: E402
+from pipelines.local.engine.parser import syntax_problems  # noqa: E402
 from pipelines.local.engine.patches import interpreting  # noqa: E402
-from pipelines.local.engine.patches.language import syntax_problems  # noqa: E402
 from pipelines.local.engine.uploads import Uploads  # noqa: E402
 
 __all__ = [

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pipelines.local.clock import Clock
-from pipelines.local.engine.patches.language import program_of
+from pipelines.local.engine.parser import program_of
 from pipelines.local.engine.patches.patcher import moto
 from pipelines.local.engine.tasks import iso_time
 

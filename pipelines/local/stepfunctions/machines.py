@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -88,6 +89,12 @@ class Machines:
         write_json(self._archive.machine_file(arn), {"description": description, "tags": distinct})
 
 
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+        raise ValueError(f"{repeated[0]!r} occurs twice in one object")
+    return dict(pairs)
+
+
 def _checked(request: Request) -> dict[str, Any]:
     if request.get("publish"):
         raise unsupported("versions of a machine")
@@ -95,7 +102,7 @@ def _checked(request: Request) -> dict[str, Any]:
         raise ApiError("InvalidArn", f"Invalid Role Arn: '{request['roleArn']}'")
     if (text := request.get("definition")) is not None:
         try:
-            definition = json.loads(text)
+            definition = json.loads(text, object_pairs_hook=_without_repeats)
         except ValueError as error:
             raise ApiError("InvalidDefinition", f"INVALID_JSON_DESCRIPTION: {error}") from None
         if problems := engine.syntax_problems(text) or definition_problems(definition):

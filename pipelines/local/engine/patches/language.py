@@ -2,42 +2,12 @@
 
 import copy
 import json
-import re
-import threading
-from functools import lru_cache
 from typing import Any
 
 from pipelines.local.engine import expressions
 from pipelines.local.engine.patches.patcher import COMMON, STATE, Patcher, moto
 
 MAX_EVENTS = 25_000
-
-_PARSING = threading.Lock()  # ANTLR's caches are shared between parsers.
-_Preprocessor = moto("asl.parse.preprocessor:Preprocessor")
-
-
-@lru_cache(maxsize=32)
-def _tree_of(definition: str) -> Any:
-    """moto parses anew for each execution. Its grammar has no exponent with a leading zero, as in 1e-07."""
-    definition = re.sub(
-        r'("(?:[^"\\]|\\.)*")|(\d[eE][-+]?)0+(?=\d)', lambda found: found[1] or found[2], definition
-    )
-    return moto("asl.parse.asl_parser:AmazonStateLanguageParser").parse(definition)[1]
-
-
-def program_of(definition: str) -> Any:
-    """A program keeps state, so each execution needs its own."""
-    with _PARSING:
-        return _Preprocessor().visit(_tree_of(definition))
-
-
-def syntax_problems(definition: str) -> list[str]:
-    try:
-        with _PARSING:
-            _tree_of(definition)
-    except Exception as error:
-        return list(getattr(error, "errors", [str(error)]))
-    return []
 
 
 def strings(patch: Patcher) -> None:
@@ -48,7 +18,7 @@ def strings(patch: Patcher) -> None:
         return json.loads(text, strict=False) if text.startswith('"') or text == "null" else text
 
     patch.set_everywhere("from_string_literal", text_of)
-    patch.set(_Preprocessor, "_inner_string_of", staticmethod(text_of))
+    patch.set(moto("asl.parse.preprocessor:Preprocessor"), "_inner_string_of", staticmethod(text_of))
 
 
 def _failure(env: Any, error: str, cause: str, event_type: str = "EvaluationFailed") -> Exception:

@@ -1,0 +1,98 @@
+"""Turns a definition into moto's program. moto's ANTLR parser is slow, so tokens and states are cached."""
+
+import json
+import re
+import threading
+from functools import lru_cache
+from typing import Any
+
+from antlr4 import CommonTokenStream, InputStream, Token
+from antlr4.ListTokenSource import ListTokenSource
+from antlr4.Token import CommonToken
+
+from pipelines.local.engine.patches.patcher import COMMON, moto
+
+_Lexer = moto("asl.antlr.runtime.ASLLexer:ASLLexer")
+_Parser = moto("asl.antlr.runtime.ASLParser:ASLParser")
+_MotoPreprocessor = moto("asl.parse.preprocessor:Preprocessor")
+_QueryLanguage = moto(f"{COMMON}.query_language:QueryLanguage")
+_errors = moto("asl.parse.asl_parser")
+
+_JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[-+.\w]+|\S')
+_PARSING = threading.Lock()  # ANTLR's caches are shared between parsers.
+
+
+def program_of(definition: str) -> Any:
+    """A program keeps state, so each execution needs its own."""
+    with _PARSING:
+        return _Preprocessor(json.loads(definition)).program()
+
+
+def syntax_problems(definition: str) -> list[str]:
+    try:
+        program_of(definition)
+    except Exception as error:
+        return list(getattr(error, "errors", [str(error)]))
+    return []
+
+
+class _Preprocessor(_MotoPreprocessor):  # type: ignore[valid-type, misc]
+    """Parses each top-level state by itself, since a changed definition has mostly unchanged states."""
+
+    def __init__(self, machine: dict[str, Any]) -> None:
+        self._machine = machine
+        # moto keeps this list on its class, where a refused definition would leave entries for the next.
+        self._query_language_per_scope: list[Any] = []
+
+    def program(self) -> Any:
+        outline = self._machine | {"States": {"": {"Type": "Succeed"}}}
+        return self.visit(_tree(json.dumps(outline), "state_machine"))
+
+    def visitStates_decl(self, ctx: Any) -> Any:
+        if len(self._query_language_per_scope) > 1:
+            return super().visitStates_decl(ctx)
+        states = moto("asl.component.program.states:States")()
+        for name, state in self._machine["States"].items():
+            try:
+                states.states[name] = self.visit(
+                    _tree(f"{json.dumps(name)}:{json.dumps(state)}", "state_decl")
+                )
+            except Exception as error:
+                problems = getattr(error, "errors", [str(error)])
+                raise _errors.ASLParserException([f"{name}: {each}" for each in problems]) from error
+        return states
+
+    def _open_query_language_scope(self, parse_tree: Any) -> None:
+        """On AWS a nested state inherits the machine's language. In moto it inherits its Map's or Parallel's."""
+        scopes = self._query_language_per_scope
+        enclosing = scopes[1:]
+        del scopes[1:]
+        super()._open_query_language_scope(parse_tree)
+        scopes[1:1] = enclosing
+
+
+@lru_cache(maxsize=512)
+def _tree(text: str, rule: str) -> Any:
+    parser = _Parser(CommonTokenStream(ListTokenSource([_token(each) for each in _JSON_TOKEN.findall(text)])))
+    parser.removeErrorListeners()
+    parser.addErrorListener(listener := _errors.SyntaxErrorListener())
+    tree = getattr(parser, rule)()
+    if listener.errors:
+        raise _errors.ASLParserException([each.partition(", ")[2] for each in listener.errors])
+    return tree
+
+
+def _token(text: str) -> Token:
+    if text[0] != '"':
+        text = re.sub(r"(?<=e[-+])0+(?=\d)", "", text)  # The grammar has no exponent such as that of 1e-07.
+    token = CommonToken(
+        type=_token_type('"{% %}"' if text.startswith('"{%') and text[3:].endswith('%}"') else text)
+    )
+    token.text, token.line = text, 1
+    return token
+
+
+@lru_cache(maxsize=4096)
+def _token_type(text: str) -> int:
+    kind: int = _Lexer(InputStream(text)).nextToken().type
+    return kind
