@@ -32,7 +32,7 @@ def write(file: IO[bytes], records: Iterable[bytes], *, max_part: int = MAX_PART
     """Frame each record into a binary file, and return how many there were."""
     count = 0
     for record in records:
-        if not isinstance(record, bytes | bytearray | memoryview):
+        if not isinstance(record, (bytes, bytearray, memoryview)):
             raise TypeError(
                 f"Record {count} is of type {type(record).__name__}. Give a list of bytes objects."
             )

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 
 def main() -> None:
-    # A transform adds ".out" to each name, also to that of a marker such as _SUCCESS.
+    # A batch transform adds ".out" to each file's name.
     files = sorted(Path(os.environ["SM_CHANNEL_TRAIN"]).glob("*.csv.out"))
     rows = np.concatenate([np.loadtxt(path, delimiter=",", ndmin=2) for path in files])
     train, held_out = np.split(rows, [len(rows) * 4 // 5])

@@ -7,7 +7,7 @@ from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.shapes import request_problems
 from pipelines.specs.jobs.adapters import as_job
 from pipelines.specs.jobs.channels import s3_source
-from pipelines.specs.jobs.estimator import refuse_stop_action
+from pipelines.specs.jobs.estimator import is_estimator, refuse_stop_action
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.names import PREPROCESSOR_PREFIX, Naming
 from pipelines.specs.release.container import Container, on_training_hardware
@@ -28,12 +28,17 @@ _LINE_BY_LINE = (
 )
 
 
+def _is_line_by_line(content_type: str) -> bool:
+    return content_type.partition(";")[0].strip() in _LINE_BY_LINE
+
+
 class InferencePipeline(TrainingPipeline):
     """Fits `preprocessor` on the inputs, trains `estimator` on what it makes of them, and serves both in a row.
 
     Args:
         compression_type: Of the raw data: "Gzip", or None. By default each channel's own.
-        content_type: Of the raw data and of the preprocessor's replies. By default each channel's own, or CSV.
+        content_type: Of the raw data. By default each channel's own, or CSV.
+        accept: Of the preprocessor's output, in training and in serving. By default the raw data's type.
         options: Those of `WorkflowTemplate`. Rules, gates and a run's overrides apply to `estimator`.
     """
 
@@ -48,23 +53,29 @@ class InferencePipeline(TrainingPipeline):
         *,
         compression_type: str | None = None,
         content_type: str | None = None,
+        accept: str | None = None,
         **options: Unpack[Options],
     ) -> None:
-        self.preprocessor, self.compression_type, self.content_type = (
-            preprocessor,
-            compression_type,
-            content_type,
+        self.preprocessor, self.compression_type = preprocessor, compression_type
+        self.content_type, self.accept = content_type, accept
+        is_original_call = (
+            role and s3_bucket and is_estimator(preprocessor) and options.keys() <= {"pipeline_name"}
         )
+        if accept is None and is_original_call and content_type and not _is_line_by_line(content_type):
+            # The Data Science SDK's template sent no Accept, so its scripts read the toolkit's default.
+            self.accept = "application/json"
         super().__init__(estimator, role, inputs, s3_bucket, client, **options)
 
     def job(self) -> TrainingJob:
         """Its channels name the raw data until the run has transformed that, into plain files under a prefix."""
         job = super().job()
+        if self._accept(self._channels[0] if self._channels else {}) == "text/csv":
+            job.traits = replace(job.traits, serial_position="last")
         ours = {channel["ChannelName"] for channel in self._channels}
         for channel in job.request.get("InputDataConfig", ()):
             if channel["ChannelName"] in ours and s3_source(channel):
                 channel.pop("CompressionType", None)
-                channel["ContentType"] = self._content_type(channel)
+                channel["ContentType"] = self.accept or self._content_type(channel)
                 s3_source(channel)["S3DataType"] = "S3Prefix"
         return job
 
@@ -88,9 +99,11 @@ class InferencePipeline(TrainingPipeline):
         request["Tags"] = list({tag["Key"]: tag for tag in job.request["Tags"] + request["Tags"]}.values())
         if key := job.request["OutputDataConfig"].get("KmsKeyId"):
             request["OutputDataConfig"].setdefault("KmsKeyId", key)
-        fitting = refuse_stop_action(TrainingJob(request, traits=given.traits))
+        accept = self._accept(self._channels[0])
+        traits = replace(given.traits, serial_position="first" if accept.startswith("text/") else None)
+        fitting = refuse_stop_action(TrainingJob(request, traits=traits))
 
-        environment = {"SAGEMAKER_DEFAULT_INVOCATIONS_ACCEPT": self._content_type(self._channels[0])}
+        environment = {"SAGEMAKER_DEFAULT_INVOCATIONS_ACCEPT": accept}
         hardware = on_training_hardware(fitting).instance_type
         served_on = self._serving(job).instance_type if self.deploy else hardware
         containers = {
@@ -111,9 +124,15 @@ class InferencePipeline(TrainingPipeline):
     def _content_type(self, channel: dict[str, Any]) -> str:
         return self.content_type or channel.get("ContentType") or "text/csv"
 
+    def _accept(self, channel: dict[str, Any]) -> str:
+        """Without parameters such as a charset, which the toolkits' default `output_fn` refuses."""
+        return self.accept or self._content_type(channel).partition(";")[0].strip()
+
     def _transform(self, fitting: TrainingJob, channel: dict[str, Any]) -> dict[str, Any]:
         content_type, resources = self._content_type(channel), fitting.request["ResourceConfig"]
-        by_line = content_type.partition(";")[0].strip() in _LINE_BY_LINE
+        accept = self._accept(channel)
+        # Replies in any other format cannot be joined into one file, so each file is then one request.
+        by_line = _is_line_by_line(content_type) and _is_line_by_line(accept)
         source = {key: s3_source(channel)[key] for key in ("S3DataType", "S3Uri")}
         output = {
             key: value
@@ -128,7 +147,7 @@ class InferencePipeline(TrainingPipeline):
                 "SplitType": "Line" if by_line else "None",
             },
             "TransformOutput": output
-            | {"Accept": content_type, "AssembleWith": "Line" if by_line else "None"},
+            | {"Accept": accept, "AssembleWith": "Line" if _is_line_by_line(accept) else "None"},
             "TransformResources": {
                 "InstanceType": resources["InstanceType"],
                 "InstanceCount": resources.get("InstanceCount", 1),

@@ -105,10 +105,11 @@ class Calls:
         assert job["TrainingJobStatus"] == "Completed", job.get("FailureReason")
         return self.unpack(job["ModelArtifacts"]["S3ModelArtifacts"])
 
-    def container(self, script, files=None, **environment):
+    def container(self, script, files=None, framework=None, **environment):
         code = self.pack({"serve.py": script} | (files or {}))
         variables = {"SAGEMAKER_PROGRAM": "serve.py", "SAGEMAKER_SUBMIT_DIRECTORY": code}
-        return {"Image": "image", "Environment": variables | environment}
+        image = f"local/{framework}-inference:1-cpu" if framework else "image"
+        return {"Image": image, "Environment": variables | environment}
 
     def model(self, *containers, **request):
         name = unique("model")

@@ -139,7 +139,10 @@ def test_the_toolkits_helpers_for_serving(aws):
         def output_fn(prediction, accept):
             return worker.Response(encoders.encode(prediction, content_types.CSV), mimetype=content_types.CSV)
     """
-    assert aws.ask(aws.deploy(aws.container(script)), "1,2\n3,4") == ("text/csv", b"2.0,3.0\n4.0,5.0\n")
+    assert aws.ask(aws.deploy(aws.container(script)), "1,2\n3,4") == (
+        "text/csv; charset=utf-8",
+        b"2.0,3.0\n4.0,5.0\n",
+    )
 
 
 def test_requirements_are_not_installed_and_what_is_missing_is_named(aws):

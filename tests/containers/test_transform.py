@@ -46,9 +46,11 @@ def ended(aws, name):
     return eventually(description), aws.read_all(f"s3://{BUCKET}/{name}/")
 
 
-def test_each_file_gets_an_output_named_after_it(aws):
+def test_each_file_that_holds_data_gets_an_output_named_after_it(aws):
     tags = [{"Key": "a", "Value": "b"}]
-    name = start(aws, {"a.csv": "1\n2\n", "deep/b.csv": "3"}, wanted={"Accept": "text/x"}, Tags=tags)
+    name = start(
+        aws, {"a.csv": "1\n2\n", "deep/b.csv": "3", "_SUCCESS": ""}, wanted={"Accept": "text/x"}, Tags=tags
+    )
     job, output = ended(aws, name)
 
     assert job["TransformJobStatus"] == "Completed"

@@ -1,4 +1,4 @@
-"""Processes in place of containers. `supervisor.py` and `model_server.py` run by path, as programs."""
+"""Runs local processes in place of containers. `supervisor.py`, `model_server/` and `shims/` run inside them."""
 
 import contextlib
 import fcntl
@@ -13,8 +13,6 @@ from pathlib import Path
 
 from pipelines.local.aws.log_files import EventSplitter
 from pipelines.local.container.opt_ml import SUPERVISOR
-
-MODEL_SERVER = Path(__file__).with_name("model_server.py")
 
 _PIPE_BYTES = 1 << 20
 _TRICKLE_BYTES = 1 << 14

@@ -9,6 +9,9 @@ from pathlib import Path
 
 from pipelines.local.isolation import LOOPBACK
 
+MODEL_SERVER = "pipelines_model_server"
+"""The name under which a container imports `model_server/`. Importing `pipelines` would slow its start."""
+
 _SHIMS = Path(__file__).with_name("shims")
 
 
@@ -26,11 +29,12 @@ def variables(base: Path, code: Path | None, given: Mapping[str, str]) -> dict[s
 
 
 def _helpers(base: Path) -> Path:
-    """A folder with a stand-in for each of AWS's toolkits that is not installed."""
+    """A folder with the model server, and a shim for each of AWS's toolkits that is not installed."""
     (folder := base / "helpers").mkdir()
-    for name in ("sagemaker_containers", "sagemaker_training"):
-        if find_spec(name) is None:
-            (folder / name).symlink_to(_SHIMS / name)
+    (folder / MODEL_SERVER).symlink_to(Path(__file__).with_name("model_server"))
+    for shim in _SHIMS.glob("sagemaker_*"):
+        if find_spec(shim.name) is None:
+            (folder / shim.name).symlink_to(shim)
     return folder
 
 

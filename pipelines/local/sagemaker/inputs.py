@@ -35,9 +35,8 @@ def provide(host: Host, site: Site) -> list[Pipe]:
             is_code = name == CODE and is_driven(host.job)
             lay_out(_share(host, channel, _examples(site.objects, source), 0), folder, link=not is_code)
     if "CheckpointConfig" in host.job and host.checkpoint_dir:
-        site.objects.fetch_prefix(
-            f"{host.job['CheckpointConfig']['S3Uri'].rstrip('/')}/", host.checkpoint_dir
-        )
+        # A plain key prefix: without a final "/", `attempt-1` also matches `attempt-10`.
+        site.objects.fetch_prefix(host.job["CheckpointConfig"]["S3Uri"], host.checkpoint_dir)
     return pipes
 
 

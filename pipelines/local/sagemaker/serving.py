@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from pipelines.local.aws.s3 import StorageError
-from pipelines.local.container import MODEL_SERVER, Container, opt_ml, runtime
+from pipelines.local.container import Container, opt_ml, runtime
 from pipelines.local.container.model_server import KEY_HEADER, KEY_VARIABLE
 from pipelines.local.isolation import LOOPBACK
 from pipelines.local.sagemaker.images import Programs
 from pipelines.local.sagemaker.models import containers_of, data_source_of
 from pipelines.local.sagemaker.records import Site
+from pipelines.specs.jobs.images import SERVED_BY_FLASK, framework_of
 
 Reply = tuple[int, str, bytes]
 """The status, the content type and the body."""
@@ -136,17 +137,22 @@ class _Server:
 
     def _launch_script(self, model_dir: Path, environment: dict[str, str], *, isolated: bool) -> None:
         code_dir = self._fetch_code(environment.get("SAGEMAKER_SUBMIT_DIRECTORY", ""), isolated=isolated)
-        named = environment.get("SAGEMAKER_PROGRAM")
-        if not (script := code_dir / (named or "inference.py")).is_file():
+        framework = framework_of(self._spec.get("Image"))
+        has_script = "SAGEMAKER_PROGRAM" in environment or (code_dir / "inference.py").is_file()
+        if not has_script and framework != "pytorch":  # PyTorch's image has a default for every hook.
             raise StartupFailed(
-                f"The model's code has no {named}."
-                if named
-                else "The local cloud serves scripts, not images, and this model has no script: only "
+                "The local cloud serves scripts, not images, and this model has no script: only "
                 f"{self._spec.get('Image')}. Give Serving an entry_point, or name the image's program with "
                 "cloud.add_image(image, serve=...)."
             )
+        if isolated and framework in SERVED_BY_FLASK and environment.get("PIP_NO_BUILD_ISOLATION") != "0":
+            raise StartupFailed(
+                f"The {framework} image runs `pip install .` on the script, which downloads setuptools, and the "
+                "model has network isolation. Set PIP_NO_BUILD_ISOLATION=0 in the container's Environment."
+            )
+        code_dir.mkdir(parents=True, exist_ok=True)
         self._missing = runtime.missing_requirements(code_dir / "requirements.txt")
-        command = [sys.executable, str(MODEL_SERVER), str(script), str(model_dir), str(self._folder / "port")]
+        command = [sys.executable, "-m", runtime.MODEL_SERVER, framework or "", str(self._folder / "port")]
         variables = runtime.variables(self._folder, code_dir, environment | {KEY_VARIABLE: self._key})
         self._run(command, code_dir, variables, wants_opt_ml=opt_ml.is_mentioned(code_dir))
 

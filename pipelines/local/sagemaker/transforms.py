@@ -131,6 +131,8 @@ class _Run(threading.Thread):
             if self._stopping.is_set():
                 break
             try:
+                if _is_empty(file):  # A marker such as _SUCCESS holds no record, and gets no output.
+                    continue
                 with self._site.objects.writing(f"{prefix}/{file.name}.out") as path, path.open("wb") as out:
                     self._transform(file, out)
             except (_Refused, ValueError, OSError, EOFError, HTTPException, zlib.error) as error:
@@ -154,3 +156,8 @@ class _Run(threading.Thread):
                 output.write(reply)
                 if wanted.get("AssembleWith") == "Line" and not reply.endswith(b"\n"):
                     output.write(b"\n")
+
+
+def _is_empty(file: Stored) -> bool:
+    with file.open() as data:
+        return not data.read(1)

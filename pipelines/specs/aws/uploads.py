@@ -134,6 +134,17 @@ class Code(Upload):
         self._dependencies = [existing_path("A dependency", each) for each in dependencies]
         return self
 
+    def with_file(self, path: Path) -> "Code":
+        """The same code, with one more file at the top of its archive."""
+        extended = str.__new__(Code, self)
+        vars(extended).update(vars(self), _dependencies=[*self._dependencies, path])
+        return extended
+
+    @property
+    def is_package(self) -> bool:
+        """Whether it has a `setup.py`. The toolkits then install it, and import only what that lists."""
+        return (self._source / "setup.py").is_file()
+
     def files(self) -> Iterator[tuple[str, Path]]:
         yield from files_under(self._source, self._skip)
         for dependency in self._dependencies:

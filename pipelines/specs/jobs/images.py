@@ -14,6 +14,8 @@ from pipelines.specs.jobs.sagemaker_sdk import import_sagemaker
 FRAMEWORKS = ("pytorch", "sklearn", "tensorflow", "xgboost")
 ONE_IMAGE_FOR_ALL = ("sklearn", "xgboost")
 """These train and serve from the same image, on CPU and GPU instances alike."""
+SERVED_BY_FLASK = ("sklearn", "xgboost")
+"""These serve through the `sagemaker-containers` package, which runs `pip install .` on the script's folder."""
 
 KIND_PATTERNS = {"gpu": r"^ml\.[pg][0-9]", "neuron": r"^ml\.(trn|inf)"}
 EXAMPLE_INSTANCES = {"cpu": "ml.m5.large", "gpu": "ml.g5.xlarge"}

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from pipelines.errors import InvalidTemplate
 from pipelines.rules.settings import Settings, unquote
@@ -38,6 +38,8 @@ class Traits:
     """False where the serving image has handlers of its own, and the SDK gives it no script."""
     serves_code_from_artifact: bool = False
     """The serving image looks for the script in the artifact's `code/`, and does not download it."""
+    serial_position: Literal["first", "last"] | None = None
+    """Its model's place in an endpoint that runs two containers in a row."""
     holds_job_name: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """Hyperparameters that hold the job's own name, each with the text before and after it."""
     checkpoints_per_job: bool = False

@@ -1,25 +1,31 @@
-"""A job and a `Serving`, worked out into the data that the stages of a release read."""
+"""Turns a job and a `Serving` into the model and endpoint settings that a release uses."""
 
+import warnings
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.placeholders import REGION, derive
 from pipelines.specs.aws.shapes import request_problems
-from pipelines.specs.jobs.images import instance_kind
+from pipelines.specs.aws.uploads import Code, uploads_in
+from pipelines.specs.jobs.images import SERVED_BY_FLASK, framework_of, instance_kind
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.release.serving import Serving
 
 CODE_IN_ARTIFACT = "/opt/ml/model/code"
 _A_CPU = "ml.m5.large"
+_ENTRY_POINT = Path(__file__).with_name("pipelines_entry_point.py")
+# pip reads "0" as "do not isolate". An isolated build would download setuptools.
+_OFFLINE_PIP = {"PIP_NO_BUILD_ISOLATION": "0", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
 
 
 @dataclass(frozen=True)
 class Container:
-    """What serves one job's artifact."""
+    """The container that serves one job's artifact."""
 
     definition: dict[str, Any]
-    """As in CreateModel, but for the model's data."""
+    """CreateModel's `ContainerDefinition`, without the location of the model's data."""
     code_to_add: str | None
     """The archive that must first go into the artifact's `code/`, for an image that looks only there."""
     is_archive: bool
@@ -36,15 +42,21 @@ class Container:
             )
         program = serving.code.program if serving.code else job.serving_program
         code = serving.code or job.code_uri
-        cannot_download = job.traits.serves_code_from_artifact or job.request.get("EnableNetworkIsolation")
-        in_artifact = bool(program and code and cannot_download)
-        environment = {
-            "SAGEMAKER_PROGRAM": program,
-            "SAGEMAKER_SUBMIT_DIRECTORY": CODE_IN_ARTIFACT if in_artifact or not code else code,
-            "SAGEMAKER_CONTAINER_LOG_LEVEL": "20",
-            "SAGEMAKER_REGION": REGION,
-        }
-        environment = (environment if program else {}) | dict(serving.environment or {})
+        environment: dict[str, str] = {}
+        in_artifact = False
+        if program:
+            framework = framework_of(image)
+            code, environment = _entry_point(program, code, framework, job.traits.serial_position)
+            isolated = job.request.get("EnableNetworkIsolation")
+            in_artifact = bool(code and (isolated or job.traits.serves_code_from_artifact))
+            environment |= {
+                "SAGEMAKER_SUBMIT_DIRECTORY": CODE_IN_ARTIFACT if in_artifact or not code else code,
+                "SAGEMAKER_CONTAINER_LOG_LEVEL": "20",
+                "SAGEMAKER_REGION": REGION,
+            }
+            if framework in SERVED_BY_FLASK and (isolated or job.request.get("VpcConfig")):
+                environment |= _OFFLINE_PIP
+        environment |= serving.environment or {}
         definition = {"Image": image} | ({"Environment": environment} if environment else {})
         if problems := request_problems(
             "sagemaker", "CreateModel", {"ModelName": "x", "PrimaryContainer": definition}
@@ -55,6 +67,32 @@ class Container:
 
     def to_dict(self) -> dict[str, Any]:
         return {"definition": self.definition, "code_to_add": self.code_to_add, "is_archive": self.is_archive}
+
+
+def _entry_point(
+    program: str, code: str | None, framework: str | None, position: str | None
+) -> tuple[str | None, dict[str, str]]:
+    """The code to serve from, and the variables that name its program.
+
+    The script itself is the program wherever the toolkit can serve it. Otherwise `_ENTRY_POINT` is.
+    """
+    if framework not in (SERVED_BY_FLASK if position == "first" else ("sklearn",)):
+        position = None
+    if not position and "/" not in program:
+        return code, {"SAGEMAKER_PROGRAM": program}
+    local = next((each for each in uploads_in(code) if isinstance(each, Code)), None)
+    if local and not local.is_package:
+        variables = {"SAGEMAKER_PROGRAM": _ENTRY_POINT.name, "PIPELINES_PROGRAM": program}
+        variables |= {"PIPELINES_SERIAL_POSITION": position} if position else {}
+        return local.with_file(_ENTRY_POINT), variables
+    if position == "first":
+        warnings.warn(
+            f"The {framework} image labels a CSV reply 'text/csv; charset=utf-8', which the next container's "
+            f"default input_fn refuses. That cannot be corrected for {program}, because its code is in S3 or "
+            'has a setup.py. Give accept="application/json", or give the estimator an input_fn.',
+            stacklevel=2,
+        )
+    return code, {"SAGEMAKER_PROGRAM": derive(lambda path: path.replace("/", "."), program)}
 
 
 def on_training_hardware(job: TrainingJob) -> Serving:
@@ -68,12 +106,12 @@ def on_training_hardware(job: TrainingJob) -> Serving:
 
 
 def cpu_instance(job: TrainingJob) -> str:
-    """For small side jobs. The account is known to have a quota for the job's own type."""
+    """The instance type for a small helper job: the job's own if it is a CPU, since that has a quota."""
     return job.instance_type if job.instance_type and instance_kind(job.instance_type) == "cpu" else _A_CPU
 
 
 def model_fields(job: TrainingJob) -> dict[str, Any]:
-    """What a model keeps of its job."""
+    """The fields of CreateModel that are copied from the job: its role and its network."""
     kept = {key: job.request[key] for key in ("VpcConfig", "EnableNetworkIsolation") if job.request.get(key)}
     return {"ExecutionRoleArn": job.request["RoleArn"], **kept}
 

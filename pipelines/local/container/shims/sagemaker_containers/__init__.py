@@ -1,4 +1,4 @@
-"""Stands in for the parts of AWS's older toolkit that scripts import. It no longer installs."""
+"""A shim for what scripts import from `sagemaker-containers`, which does not install on a recent Python."""
 
 import json
 import os

@@ -1,1 +1,1 @@
-"""Stands in for the part of AWS's training toolkit that scripts import: `environment`."""
+"""A shim for what scripts import from `sagemaker-training`: `environment`."""

@@ -1,4 +1,4 @@
-"""`content_types`, `encoders` and `worker` work. AWS's examples also import three names that they never use."""
+"""Has `content_types`, `encoders`, `errors` and `worker`, and three names that AWS's examples import unused."""
 
 
 class _Absent:

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from .content_types import CSV, JSON, NPY
+from .errors import UnsupportedFormatError
 
 
 def array_to_csv(array: Any) -> str:
-    rows, text = np.atleast_1d(array), io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows.reshape(len(rows), -1))
+    rows, text = np.array(array), io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows[:, None] if rows.ndim == 1 else rows)
     return text.getvalue()
 
 
@@ -27,7 +28,7 @@ def array_to_npy(array: Any) -> bytes:
 
 
 def csv_to_numpy(text: str, dtype: Any = None) -> Any:
-    cells = np.array(list(csv.reader(io.StringIO(text)))).squeeze()
+    cells = np.array(list(csv.reader(io.StringIO(text), strict=True))).squeeze()
     try:
         return cells.astype(dtype)
     except ValueError:
@@ -54,5 +55,5 @@ def decode(body: Any, content_type: str) -> Any:
 
 def _choose(known: Mapping[str, Callable[[Any], Any]], content_type: str) -> Callable[[Any], Any]:
     if content_type not in known:
-        raise ValueError(f"Content type {content_type} is not supported by this framework.")
+        raise UnsupportedFormatError(content_type)
     return known[content_type]

@@ -1,0 +1,4 @@
+"""Serves a script's hooks as the toolkit in its framework's image does. It imports nothing from `pipelines`."""
+
+KEY_VARIABLE, KEY_HEADER = "PIPELINES_SERVER_KEY", "X-Server-Key"
+"""The server answers only requests whose header has the key that it was started with."""

@@ -1,0 +1,1 @@
+"""A shim for what scripts import from `sagemaker-inference`, the toolkit in the PyTorch and Hugging Face images."""
