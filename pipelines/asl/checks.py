@@ -1,18 +1,23 @@
-"""Finds mistakes in a definition that `asl-validator` lets through and AWS does not."""
+"""Finds what AWS would refuse in a definition: broken links, bad expressions, unknown actions and fields."""
 
 import re
+import textwrap
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
 
+from pipelines.asl.jsonata import expression_problems, sources_in
 from pipelines.errors import did_you_mean
 from pipelines.specs.aws.shapes import service_model
 
 _INTEGRATION = re.compile(r"arn:[^:]+:states:::(?P<sdk>aws-sdk:)?(?P<service>[\w-]+):(?P<action>\w+)(\..+)?")
-_BOTOCORE_NAMES = {
+# Those that our own states call. Listing all of botocore's services takes as long as building a template.
+_USUAL_SERVICES = {
+    **{name: name for name in ("dynamodb", "lambda", "s3", "sagemaker", "sns")},
     "cloudwatchlogs": "logs",
     "eventbridge": "events",
-    "sagemakerruntime": "sagemaker-runtime",
     "sfn": "stepfunctions",
+    "cloudwatchevents": "events",
 }
 _OPTIMIZED = {
     "lambda": {"invoke"},
@@ -32,7 +37,16 @@ _OPTIMIZED = {
 
 def botocore_name(service: str) -> str:
     """The name that botocore has for a service in a Task's `Resource`."""
-    return _BOTOCORE_NAMES.get(service, service)
+    return _USUAL_SERVICES.get(service) or _all_services().get(service, service)
+
+
+@cache
+def _all_services() -> dict[str, str]:
+    from botocore.loaders import create_loader
+    from botocore.utils import CLIENT_NAME_TO_HYPHENIZED_SERVICE_ID_OVERRIDES as IDS
+
+    names = create_loader().list_available_services("service-2")
+    return {IDS.get(name, name).replace("-", ""): name for name in names}
 
 
 def pascal_case(name: str) -> str:
@@ -41,7 +55,28 @@ def pascal_case(name: str) -> str:
 
 
 def definition_problems(definition: Mapping[str, Any]) -> list[str]:
-    return list(_machine_problems(definition))
+    return [f"{state}: {problem}" for state, problem in problems_by_state(definition)]
+
+
+def problems_by_state(machine: Mapping[str, Any], language: str | None = None) -> Iterator[tuple[str, str]]:
+    """Each problem with the name of its state. `language` is the default of the machine around a branch."""
+    states, language = machine["States"], language or machine.get("QueryLanguage", "JSONPath")
+    if machine["StartAt"] not in states:
+        yield "StartAt", f"names {machine['StartAt']!r}, which is not a state"
+    reached = {machine["StartAt"], *(target for state in states.values() for target in next_states(state))}
+    for name, state in states.items():
+        if name not in reached:
+            yield name, "no state leads to it"
+        yield from ((name, problem) for problem in _state_problems(state, states))
+        if state.get("QueryLanguage", language) == "JSONata":
+            yield from ((name, problem) for problem in _expression_problems(state))
+        for branch in _branches(state):
+            yield from problems_by_state(branch, language)
+
+
+def next_states(state: Mapping[str, Any]) -> list[str]:
+    exits = [state, *state.get("Choices", ()), *state.get("Catch", ())]
+    return list(filter(None, [*(each.get("Next") for each in exits), state.get("Default")]))
 
 
 def state_names(machine: Mapping[str, Any]) -> Iterator[str]:
@@ -59,20 +94,20 @@ def _branches(state: Mapping[str, Any]) -> list[Any]:
     ]
 
 
-def _machine_problems(machine: Mapping[str, Any]) -> Iterator[str]:
-    states = machine["States"]
-    if machine["StartAt"] not in states:
-        yield f"StartAt names {machine['StartAt']!r}, which is not a state"
-    for name, state in states.items():
-        yield from (f"{name}: {problem}" for problem in _state_problems(state, states))
-        for branch in _branches(state):
-            yield from _machine_problems(branch)
+def _expression_problems(state: Mapping[str, Any]) -> Iterator[str]:
+    gives_result = state["Type"] in ("Task", "Parallel", "Map")
+    for field, value in state.items():
+        if field in ("Branches", "Comment", "ItemProcessor", "Iterator"):
+            continue
+        has_result = gives_result and field in ("Assign", "Output")
+        for source in sources_in(value):
+            for problem in expression_problems(source, in_catcher=field == "Catch", has_result=has_result):
+                yield f"in the expression {textwrap.shorten(source, 120)!r}, {problem}"
 
 
 def _state_problems(state: Mapping[str, Any], states: Mapping[str, Any]) -> Iterator[str]:
-    exits = [state, *state.get("Choices", ()), *state.get("Catch", ())]
-    for target in [each.get("Next") for each in exits] + [state.get("Default")]:
-        if target is not None and target not in states:
+    for target in next_states(state):
+        if target not in states:
             yield f"goes on to {target!r}, which is not a state"
     for field in ("Retry", "Catch"):
         handlers = state.get(field, [])
@@ -113,12 +148,18 @@ def _field_problems(shape: Any, value: object, path: str) -> Iterator[str]:
             yield from _field_problems(shape.member, item, path)
     elif shape.type_name == "structure" and isinstance(value, dict) and not shape.is_document_type:
         members = {pascal_case(name): member for name, member in shape.members.items()}
+        # The SDK integrations write a run of capitals as a word: DBName is DbName.
+        members |= {_as_words(name): member for name, member in members.items()}
         given = {name.removesuffix(".$"): item for name, item in value.items()}
         for name in map(pascal_case, shape.required_members):
-            if name not in given:
+            if name not in given and _as_words(name) not in given:
                 yield f"{path} lacks the required field {name!r}"
         for name, item in given.items():
             if name in members:
                 yield from _field_problems(members[name], item, f"{path}.{name}")
             else:
                 yield f"{path} has no field {name!r}.{did_you_mean(name, members)}"
+
+
+def _as_words(name: str) -> str:
+    return re.sub(r"(?<=[A-Z])[A-Z]+(?![a-z])", lambda run: run[0].lower(), name)
