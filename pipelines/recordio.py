@@ -1,8 +1,11 @@
 """RecordIO, the framing of records in SageMaker's Pipe mode.
 
 A frame is a magic number, a word that holds a flag and a length, the payload, and zeros up to a multiple of
-four bytes. There is no checksum. This file needs only the standard library, so it can travel with a script.
+four bytes. There is no checksum. This file needs only the standard library of Python 3.8, so a script can
+take it along as a dependency.
 """
+
+from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Iterator

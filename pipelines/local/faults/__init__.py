@@ -8,7 +8,7 @@ from pipelines.local.faults.calls import (
     ServerError,
     Throttle,
 )
-from pipelines.local.faults.endpoints import AlarmFires, EndpointFails
+from pipelines.local.faults.endpoints import AlarmFires, EndpointFails, EndpointQuota
 from pipelines.local.faults.fault import Fault
 from pipelines.local.faults.jobs import (
     DebuggerFinding,
@@ -35,6 +35,7 @@ __all__ = [
     "Denied",
     "EmptyLogPages",
     "EndpointFails",
+    "EndpointQuota",
     "Fault",
     "GpuUtilization",
     "InternalError",

@@ -59,13 +59,17 @@ class QuotaExceeded(Fault):
     limit: int = 1
 
     def error(self, instance_type: str, count: int) -> ApiError:
-        return ApiError(
-            "ResourceLimitExceeded",
-            f"The account-level service limit '{instance_type} for training job usage' is {self.limit} "
-            f"Instances, with current utilization of {self.limit} Instances and a request delta of {count} "
-            "Instances. Please use AWS Service Quotas to request an increase for this quota.",
-        )
+        return limit_exceeded(f"{instance_type} for training job usage", self.limit, self.limit, count)
 
 
 class EmptyLogPages(Fault):
     """GetLogEvents gives an empty page and a new token, although the stream has more."""
+
+
+def limit_exceeded(quota: str, limit: int, in_use: int, wanted: int) -> ApiError:
+    return ApiError(
+        "ResourceLimitExceeded",
+        f"The account-level service limit '{quota}' is {limit} Instances, with current utilization of {in_use} "
+        f"Instances and a request delta of {wanted} Instances. Please use AWS Service Quotas to request an "
+        "increase for this quota.",
+    )

@@ -48,6 +48,11 @@ class Faults:
         with self._lock:
             return next((f for f in self._faults if isinstance(f, kind) and applies(f) and f.strikes()), None)
 
+    def find(self, kind: type[F]) -> F | None:
+        """The first fault of a kind, without triggering it."""
+        with self._lock:
+            return next((fault for fault in self._faults if isinstance(fault, kind)), None)
+
     def take_all(self, kind: type[F]) -> list[F]:
         with self._lock:
             return [fault for fault in self._faults if isinstance(fault, kind) and fault.strikes()]

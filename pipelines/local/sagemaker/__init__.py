@@ -83,6 +83,7 @@ class SageMaker:
         if operation not in self._operations:
             raise unsupported(f"SageMaker's {operation}")
         validate("sagemaker", operation, request)
+        self.endpoints.finish_deletions()
         return self._operations[operation](request)
 
     def close(self) -> None:

@@ -1,7 +1,8 @@
 """The API of endpoints. An update is blue/green: the old model serves until the new one answers pings."""
 
 import threading
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from http.client import HTTPException
 from typing import Any
 
@@ -10,7 +11,7 @@ from werkzeug.wrappers import Response
 
 from pipelines.local.api import ACCOUNT, ApiError, Request, invalid, unsupported
 from pipelines.local.clock import Work
-from pipelines.local.faults.endpoints import AlarmFires, EndpointFails
+from pipelines.local.faults.endpoints import AlarmFires, EndpointFails, EndpointQuota
 from pipelines.local.sagemaker.instance import Instance, StartupFailed
 from pipelines.local.sagemaker.models import Models
 from pipelines.local.sagemaker.records import Kind, Records, Site
@@ -22,7 +23,7 @@ _ENDPOINT = Kind(
     missing='Could not find endpoint "{arn}".',
     exists='Cannot create already existing endpoint "{arn}".',
 )
-_BUSY = ("Creating", "Updating")
+_BUSY = ("Creating", "Updating", "Deleting")
 _MAX_BODY = 6_291_456
 
 
@@ -34,15 +35,27 @@ class Endpoints:
         self._changes: list[threading.Thread] = []
         self._waking = threading.Lock()
         self._closing = threading.Event()
+        self._gone_at: dict[str, float] = {}
+        self._pending: dict[str, dict[str, Any]] = {}
+        # Kept apart from the configs, because an endpoint's config may be deleted before the endpoint is.
+        self._instance_types: dict[str, str | None] = {}
         for endpoint in self.records.all():
-            if endpoint["EndpointStatus"] in _BUSY:
+            if endpoint["EndpointStatus"] == "Deleting":
+                self.records.delete(endpoint)
+            elif endpoint["EndpointStatus"] in _BUSY:
                 self._give_up(endpoint["EndpointName"], "The local cloud was killed during the change.")
+            with suppress(ApiError):
+                config = models.configs.get(endpoint["EndpointConfigName"])
+                self._instance_types[endpoint["EndpointName"]] = config["ProductionVariants"][0].get(
+                    "InstanceType"
+                )
 
     def create(self, request: Request) -> dict[str, Any]:
         name = request["EndpointName"]
         with self.records.lock:
             self.records.check_free(name)
             instance = self._instance(name, request["EndpointConfigName"])
+            self._check_quota(instance.variant)
             reply = self.records.create(
                 request, EndpointStatus="Creating", LastModifiedTime=self._site.clock.now()
             )
@@ -63,6 +76,7 @@ class Endpoints:
             self._models.configs.get(endpoint["EndpointConfigName"])  # AWS needs the old config too.
             instance = self._instance(name, config)
             self._carry_over(endpoint, request, instance.variant)
+            self._check_quota(instance.variant)
             self.records.update(
                 name, EndpointStatus="Updating", PendingDeploymentSummary={"EndpointConfigName": config}
             )
@@ -87,11 +101,26 @@ class Endpoints:
 
     def delete(self, request: Request) -> dict[str, Any]:
         with self.records.lock:
-            instance = self._serving.pop(self._settled(request)["EndpointName"], None)
-            self.records.delete(request)
+            if self.records.describe(request)["EndpointStatus"] == "Deleting":
+                return {}
+            name = self._settled(request)["EndpointName"]
+            instance = self._serving.pop(name, None)
+            if quota := self._site.faults.find(EndpointQuota):
+                self.records.update(name, EndpointStatus="Deleting")
+                self._gone_at[name] = self._site.clock.now() + quota.deleting_seconds
+            else:
+                self.records.delete(request)
         if instance:
             instance.stop()
         return {}
+
+    def finish_deletions(self) -> None:
+        """Remove the endpoints that have been `Deleting` for long enough."""
+        with self.records.lock:
+            for name, moment in list(self._gone_at.items()):
+                if moment <= self._site.clock.now():
+                    self.records.delete({"EndpointName": name})
+                    del self._gone_at[name]
 
     def invoke(self, name: str, request: HttpRequest) -> Response:
         body = request.get_data()
@@ -160,6 +189,26 @@ class Endpoints:
             raise invalid(f'Cannot update in-progress endpoint "{endpoint["EndpointArn"]}".')
         return endpoint
 
+    def _check_quota(self, variant: dict[str, Any]) -> None:
+        if not (instance_type := variant.get("InstanceType")):  # Serverless
+            return
+        in_use = sum(count for kind, count in self._instances_in_use() if kind == instance_type)
+        wanted = variant.get("InitialInstanceCount", 1)
+        if quota := self._site.faults.take(EndpointQuota, lambda fault: in_use + wanted > fault.instances):
+            raise quota.error(instance_type, in_use, wanted)
+
+    def _instances_in_use(self) -> Iterator[tuple[str | None, int]]:
+        """The type and the count of each fleet. An endpoint that is being updated has two."""
+        for endpoint in self.records.all():
+            name = endpoint["EndpointName"]
+            for variant in endpoint.get("ProductionVariants", ()):
+                yield self._instance_types.get(name), variant.get("CurrentInstanceCount", 0)
+            if endpoint["EndpointStatus"] in ("Creating", "Updating"):
+                yield (
+                    self._pending[name].get("InstanceType"),
+                    self._pending[name].get("InitialInstanceCount", 0),
+                )
+
     def _carry_over(self, endpoint: dict[str, Any], request: Request, variant: dict[str, Any]) -> None:
         """Refuse an update that AWS would, and give the new variant what is retained of the old."""
         (old,) = endpoint["ProductionVariants"]
@@ -189,6 +238,7 @@ class Endpoints:
         elif alarm := faults.take(AlarmFires, lambda fault: {"AlarmName": fault.alarm_name} in alarms):
             doom = "One or more configured alarm for automatic rollback deployment is in ALARM state: "
             doom += f"[{alarm.alarm_name}]."
+        self._pending[name] = instance.variant
         work = self._site.clock.begin(is_job=False)
         change = threading.Thread(target=self._change, args=(name, config, instance, work, doom), daemon=True)
         self._changes = [*filter(threading.Thread.is_alive, self._changes), change]
@@ -209,6 +259,7 @@ class Endpoints:
             )
             with self.records.lock:
                 old, self._serving[name] = self._serving.get(name), instance
+                self._instance_types[name] = instance.variant.get("InstanceType")
                 self.records.update(
                     name,
                     EndpointStatus="InService",

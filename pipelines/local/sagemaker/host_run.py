@@ -10,6 +10,7 @@ from pipelines.local.sagemaker import drivers, inputs, toolkit
 from pipelines.local.sagemaker.contract import OPT_ML, CannotRunLocally, Host, Launch, host_names
 from pipelines.local.sagemaker.records import Site
 from pipelines.specs.jobs.hyperparameters import PROGRAM
+from pipelines.specs.jobs.images import is_amazon_algorithm
 
 _MAX_REASON = 1024
 
@@ -100,6 +101,11 @@ class HostRun:
         if PROGRAM in host.hyperparameters():
             return lambda: toolkit.launch(host, objects)
         image = algorithm.get("TrainingImage") or algorithm.get("AlgorithmName")
+        for name, value in host.job.get("HyperParameters", {}).items() if is_amazon_algorithm(image) else ():
+            if value.startswith('"') and not name.startswith("sagemaker_"):
+                raise ValueError(
+                    f"Hyperparameter {name}: the built-in algorithm takes no quotes, as in {value}."
+                )
         if not (programs := self._site.images.get(image)) or not programs.train:
             raise CannotRunLocally(
                 f"It runs scripts, not images, and this job has no script: only {image}. If you have the "

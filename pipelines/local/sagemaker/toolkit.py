@@ -8,6 +8,7 @@ from pipelines.local.aws.s3 import Objects
 from pipelines.local.sagemaker.contract import OPT_ML, CannotRunLocally, Host, Launch, hardware, host_names
 from pipelines.specs.jobs.channels import s3_source
 from pipelines.specs.jobs.hyperparameters import JOB_NAME, PROGRAM, SUBMIT_DIRECTORY
+from pipelines.specs.jobs.images import framework_of
 
 _LOG_LEVEL = "sagemaker_container_log_level"
 _RESERVED = {PROGRAM, SUBMIT_DIRECTORY, JOB_NAME, _LOG_LEVEL, "_tuning_objective_metric"} | {
@@ -30,9 +31,12 @@ def launch(host: Host, objects: Objects) -> Launch:
     objects.unpack(_code_uri(host), code)
     facts = _training_env(host)
     name, arguments = str(facts["user_entry_point"]), _arguments(facts["hyperparameters"])
-    if not (program := code / name).resolve().is_relative_to(code.resolve()) or not program.is_file():
+    program = code / name
+    if framework_of(host.job["AlgorithmSpecification"].get("TrainingImage")) == "xgboost":
+        command = [sys.executable, "-m", name.removesuffix(".py")]  # This image runs only modules.
+    elif not program.resolve().is_relative_to(code.resolve()) or not program.is_file():
         raise ValueError(f"The job's code has no {name}.")
-    if not name.endswith(".py"):
+    elif not name.endswith(".py"):
         program.chmod(0o755)
         command = ["/bin/sh", "-c", '"./$0" "$@"', name]  # The shell also runs a file with no #! line.
     elif (code / "setup.py").exists():

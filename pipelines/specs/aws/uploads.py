@@ -137,7 +137,7 @@ class Code(Upload):
     def with_file(self, path: Path) -> "Code":
         """The same code, with one more file at the top of its archive."""
         extended = str.__new__(Code, self)
-        vars(extended).update(vars(self), _dependencies=[*self._dependencies, path])
+        vars(extended).update(vars(self), _dependencies=list(dict.fromkeys([*self._dependencies, path])))
         return extended
 
     @property

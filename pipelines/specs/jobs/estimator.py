@@ -6,10 +6,12 @@ from types import SimpleNamespace
 from typing import Any
 
 from pipelines.errors import InvalidTemplate
+from pipelines.rules.settings import unquote
 from pipelines.specs.aws.placeholders import BUCKET, join
 from pipelines.specs.aws.uploads import Code
+from pipelines.specs.jobs import entry_point
 from pipelines.specs.jobs.channels import add_channels, channels_from
-from pipelines.specs.jobs.images import EXAMPLE_INSTANCES, ONE_IMAGE_FOR_ALL
+from pipelines.specs.jobs.images import EXAMPLE_INSTANCES, ONE_IMAGE_FOR_ALL, is_amazon_algorithm
 from pipelines.specs.jobs.offline import OUTPUT_MARK, offline_session, unmark
 from pipelines.specs.jobs.sagemaker_sdk import is_instance
 from pipelines.specs.jobs.training_job import TrainingJob, Traits
@@ -25,7 +27,6 @@ def is_estimator(value: object) -> bool:
 
 def job_from_estimator(estimator: Any, inputs: object = None, output_path: str = _ANY_BUCKET) -> TrainingJob:
     """The job that `fit(inputs)` would start, less the Debugger defaults that nobody asked for."""
-    _check_supported(estimator)
     channels = channels_from(inputs)
     twin, code = _offline_copy(estimator)
     try:
@@ -37,11 +38,15 @@ def job_from_estimator(estimator: Any, inputs: object = None, output_path: str =
             f"The {type(estimator).__name__} estimator cannot start a job: {error}"
         ) from error
     _drop_unasked_debugger(request, estimator)
+    if not twin.entry_point and is_amazon_algorithm(request["AlgorithmSpecification"].get("TrainingImage")):
+        # A framework's estimator writes JSON for a script. The built-in algorithm would see the quotes.
+        for name, value in request.get("HyperParameters", {}).items():
+            request["HyperParameters"][name] = unquote(value)
     if estimator.output_path is None or estimator._is_output_path_set_from_default_bucket_and_prefix:
         del request["OutputDataConfig"]["S3OutputPath"]
     request["RoleArn"] = estimator.role
     marks = {OUTPUT_MARK: output_path} | ({_CODE_MARK: code} if code else {})
-    traits = _traits(twin, request, marks)
+    traits = _traits(twin, request, marks, code)
     request = unmark(request, marks)
     add_channels(request, channels, managed=request.pop("InputDataConfig", []))
     if is_instance(inputs, "TrainingInput") and "InputMode" in channels[0]:
@@ -84,6 +89,7 @@ def _offline_copy(estimator: Any) -> tuple[Any, Code | None]:
         id(getattr(estimator, "tensorboard_app", None)): None,
     }
     twin = copy.deepcopy(estimator, shared)
+    _check_supported(twin)
     twin.code_uri = None if twin.entry_point else twin.code_uri  # An earlier fit() leaves its own here.
 
     source_dir = twin.source_dir = twin.source_dir and str(twin.source_dir)
@@ -93,7 +99,10 @@ def _offline_copy(estimator: Any) -> tuple[Any, Code | None]:
         twin._stage_user_code_in_s3 = lambda: UploadedCode(source_dir, twin.entry_point)
         return twin, None
     code = Code(twin.entry_point, source_dir or None, twin.dependencies or ())
-    twin._stage_user_code_in_s3 = lambda: UploadedCode(_CODE_MARK, code.program)
+    code, program, variables = entry_point.for_training(code, getattr(twin, "_framework_name", None))
+    if variables:
+        twin.environment = {**(twin.environment or {}), **variables}
+    twin._stage_user_code_in_s3 = lambda: UploadedCode(_CODE_MARK, program)
     return twin, code
 
 
@@ -131,7 +140,7 @@ def _drop_unasked_debugger(request: dict[str, Any], estimator: Any) -> None:
         request.pop("ProfilerConfig", None)
 
 
-def _traits(twin: Any, request: dict[str, Any], marks: Mapping[str, str]) -> Traits:
+def _traits(twin: Any, request: dict[str, Any], marks: Mapping[str, str], code: Code | None) -> Traits:
     framework = getattr(twin, "_framework_name", None)
     serves_script = bool(twin.uploaded_code) and framework not in ("huggingface", "tensorflow")
     has_image = "TrainingImage" in request["AlgorithmSpecification"]
@@ -139,6 +148,7 @@ def _traits(twin: Any, request: dict[str, Any], marks: Mapping[str, str]) -> Tra
         images=_training_images(twin, framework),
         serving_image=(lambda instance: _serving_image(twin, framework, instance)) if has_image else None,
         code_uri=unmark(twin.uploaded_code.s3_prefix, marks) if twin.uploaded_code else None,
+        program=code.program if code and code.program != twin.uploaded_code.script_name else None,
         serves_script=serves_script,
         serves_code_from_artifact=serves_script
         and (framework in ("mxnet", "pytorch") or bool(twin.enable_network_isolation())),

@@ -44,9 +44,9 @@ def framework_of(image: str | None) -> str | None:
     """
     if isinstance(image, FrameworkImage):
         return image.framework
-    if local := _LOCAL_NAME.match(image or ""):
+    if local := _LOCAL_NAME.match(str(image)):
         return local["framework"]
-    if not (uri := _ECR_URI.match(image or "")):
+    if not (uri := _ECR_URI.match(str(image))):
         return None
     repository = uri["repository"]
     if repository in _ALGORITHMS:

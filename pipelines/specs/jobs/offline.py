@@ -2,10 +2,12 @@
 
 import copy
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
 
 from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.placeholders import MANAGED_ROLE, derive
+from pipelines.specs.jobs.sagemaker_sdk import import_sagemaker, is_instance
 
 # The SDK only handles plain strings, so marks pass through it in place of placeholders.
 _BUCKET_MARK = "pipelines-output-5d41402a"
@@ -29,12 +31,33 @@ class _NoAws:
 
 
 def offline_session(original: Any) -> Any:
-    session = copy.copy(original)
+    """A copy of one of the SDK's sessions that cannot call AWS."""
+    session = copy.copy(original) if is_instance(original, "Session") else _in_place_of_mock(original)
     no_aws = _NoAws(session.boto_region_name)
     session.boto_session = session.sagemaker_client = session.s3_client = session.s3_resource = no_aws
     session.default_bucket, session.default_bucket_prefix = lambda: _BUCKET_MARK, None
     session.expand_role = lambda role: MANAGED_ROLE
     return session
+
+
+def _in_place_of_mock(mock: Any) -> Any:
+    """Unit tests often give an estimator a mock as its session. Only its region is used."""
+    import boto3
+
+    named = getattr(mock, "boto_region_name", None)
+    boto_session = boto3.Session(region_name=named if isinstance(named, str) else None)
+    if not boto_session.region_name:
+        raise InvalidTemplate(
+            f"sagemaker_session is {mock!r}, which is not a sagemaker Session and names no region. "
+            'Give a Session, or set its boto_region_name, as in "us-east-1".'
+        )
+
+    def no_aws(*_: object, **__: object) -> _NoAws:
+        return _NoAws(boto_session.region_name)
+
+    offline = SimpleNamespace(region_name=boto_session.region_name, client=no_aws, resource=no_aws)
+    sdk = import_sagemaker("sagemaker.session", "sagemaker.core.helper.session_helper")
+    return sdk.Session(offline, sagemaker_config={"SchemaVersion": "1.0"})
 
 
 def unmark(tree: Any, marks: Mapping[str, str]) -> Any:

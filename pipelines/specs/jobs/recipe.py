@@ -115,10 +115,11 @@ class Recipe:
         channels = job.request.get("InputDataConfig", ())
         sources = {each["ChannelName"]: s3_source(each).get("S3Uri") for each in channels}
         given = self.inputs if isinstance(self.inputs, Mapping) else dict.fromkeys(sources, self.inputs)
+        program = job.traits.program or json.loads(job.hyperparameters[hp.PROGRAM])
         described: dict[str, Any] = _plain(self)
         return described | {
             "script": self.script if self._in_s3 else job.code_uri,
-            "entry_point": None if self.single_file else json.loads(job.hyperparameters[hp.PROGRAM]),
+            "entry_point": None if self.single_file else program,
             "source_dir": None,
             "inputs": {name: uri or _plain(given[name]) for name, uri in sources.items()},
         }

@@ -12,9 +12,16 @@ from pipelines.rules.settings import Settings, unquote
 from pipelines.specs.aws.placeholders import REGION, derive, is_deferred, join, role_arn
 from pipelines.specs.aws.shapes import request_problems
 from pipelines.specs.aws.uploads import Code, PathLike
+from pipelines.specs.jobs import entry_point
 from pipelines.specs.jobs import hyperparameters as hp
 from pipelines.specs.jobs.channels import s3_source
-from pipelines.specs.jobs.images import EXAMPLE_INSTANCES, FrameworkImage, instance_kind, is_amazon_algorithm
+from pipelines.specs.jobs.images import (
+    EXAMPLE_INSTANCES,
+    FrameworkImage,
+    framework_of,
+    instance_kind,
+    is_amazon_algorithm,
+)
 from pipelines.specs.values import check_flag
 
 ONE_DAY = 86_400
@@ -107,6 +114,9 @@ class TrainingJob:
         """
         code = Code(script, source_dir, dependencies)
         training_image, traits = _images(framework, version, image, str(instance_type))
+        code, program, variables = entry_point.for_training(code, framework_of(training_image))
+        if program != code.program:
+            traits = replace(traits, program=code.program)
         if instance_count == 0:  # The API's model lets this through, for jobs with instance groups.
             raise InvalidTemplate("instance_count is 0. Give 1 or more.")
         check_flag("spot", spot)
@@ -115,7 +125,7 @@ class TrainingJob:
             "RoleArn": role,
             "HyperParameters": hp.encode_all(hyperparameters, script_mode=True)
             | {
-                hp.PROGRAM: json.dumps(code.program),
+                hp.PROGRAM: json.dumps(program),
                 hp.SUBMIT_DIRECTORY: join('"', code, '"'),
                 hp.JOB_NAME: '""',
                 "sagemaker_region": join('"', REGION, '"'),
@@ -130,8 +140,8 @@ class TrainingJob:
         }
         if metrics:
             request["AlgorithmSpecification"]["MetricDefinitions"] = _metric_definitions(metrics)
-        if environment:
-            request["Environment"] = environment
+        if environment or variables:
+            request["Environment"] = {**(environment or {}), **variables} if variables else environment
         if spot:
             request["EnableManagedSpotTraining"] = True
         if checkpoint_uri is not None:

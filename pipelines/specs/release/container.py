@@ -2,20 +2,19 @@
 
 import warnings
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.placeholders import REGION, derive
 from pipelines.specs.aws.shapes import request_problems
 from pipelines.specs.aws.uploads import Code, uploads_in
+from pipelines.specs.jobs import entry_point
 from pipelines.specs.jobs.images import SERVED_BY_FLASK, framework_of, instance_kind
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.release.serving import Serving
 
 CODE_IN_ARTIFACT = "/opt/ml/model/code"
 _A_CPU = "ml.m5.large"
-_ENTRY_POINT = Path(__file__).with_name("pipelines_entry_point.py")
 # pip reads "0" as "do not isolate". An isolated build would download setuptools.
 _OFFLINE_PIP = {"PIP_NO_BUILD_ISOLATION": "0", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
 
@@ -74,7 +73,7 @@ def _entry_point(
 ) -> tuple[str | None, dict[str, str]]:
     """The code to serve from, and the variables that name its program.
 
-    The script itself is the program wherever the toolkit can serve it. Otherwise `_ENTRY_POINT` is.
+    The script itself is the program wherever the toolkit can serve it. Otherwise our entry point is.
     """
     if framework not in (SERVED_BY_FLASK if position == "first" else ("sklearn",)):
         position = None
@@ -82,9 +81,10 @@ def _entry_point(
         return code, {"SAGEMAKER_PROGRAM": program}
     local = next((each for each in uploads_in(code) if isinstance(each, Code)), None)
     if local and not local.is_package:
-        variables = {"SAGEMAKER_PROGRAM": _ENTRY_POINT.name, "PIPELINES_PROGRAM": program}
+        wrapped = entry_point.wrap(local, program)
+        variables = {"SAGEMAKER_PROGRAM": wrapped.program, **wrapped.environment}
         variables |= {"PIPELINES_SERIAL_POSITION": position} if position else {}
-        return local.with_file(_ENTRY_POINT), variables
+        return wrapped.code, variables
     if position == "first":
         warnings.warn(
             f"The {framework} image labels a CSV reply 'text/csv; charset=utf-8', which the next container's "

@@ -1,19 +1,23 @@
-"""Runs in a serving image, whose Python may be old: imports the user's script and re-exports its hooks.
+"""Runs in an image, whose Python may be old: runs the user's script, or imports it and re-exports its hooks.
 
-A model names this file as its `SAGEMAKER_PROGRAM` where the toolkit could not serve the script directly.
+A job or a model names this file as its program where the toolkit could not use the script directly.
 `PIPELINES_PROGRAM` is the script's path, and `PIPELINES_SERIAL_POSITION` its place among several containers.
 """
 
 import importlib
 import os
+import runpy
 import sys
 from pathlib import Path
 from typing import Any
 
 # The toolkit imports its program by module name, which cannot hold a "/". With the script's own folder on the
-# path, it finds the same modules as in training.
+# path, the script finds the same modules as under `python folder/script.py`.
 _path = Path(__file__).parent / os.environ["PIPELINES_PROGRAM"]
 sys.path.insert(0, str(_path.parent))
+if __name__ == "__main__":
+    runpy.run_path(str(_path), run_name="__main__")
+    sys.exit()
 _script = importlib.import_module(_path.stem)
 
 

@@ -1,0 +1,28 @@
+"""Puts `pipelines_entry_point.py` in front of a script that an image's toolkit cannot run directly."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from pipelines.specs.aws.uploads import Code
+
+_FILE = Path(__file__).with_name("pipelines_entry_point.py")
+
+
+class EntryPoint(NamedTuple):
+    code: Code
+    program: str
+    """The file that the toolkit is told to run."""
+    environment: dict[str, str]
+
+
+def wrap(code: Code, script: str) -> EntryPoint:
+    return EntryPoint(code.with_file(_FILE), _FILE.name, {"PIPELINES_PROGRAM": script})
+
+
+def for_training(code: Code, framework: str | None) -> EntryPoint:
+    """The XGBoost image trains with `python -m <program>`, which cannot name a script in a subfolder."""
+    if framework != "xgboost" or "/" not in code.program:
+        return EntryPoint(code, code.program, {})
+    if code.is_package:
+        return EntryPoint(code, code.program.replace("/", "."), {})
+    return wrap(code, code.program)
