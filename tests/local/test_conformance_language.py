@@ -10,7 +10,7 @@ from logging.handlers import BufferingHandler
 
 import pytest
 
-from pipelines.local.engine.patches import language
+from pipelines.local.engine.patches import limits
 from tests.local.machines import (
     ROLE,
     create,
@@ -202,7 +202,7 @@ def test_a_machines_time_limit_is_on_the_clouds_clock():
 
 
 def test_a_history_that_reaches_the_limit_ends_the_execution(monkeypatch):
-    monkeypatch.setattr(language, "MAX_EVENTS", 100)
+    monkeypatch.setattr(limits, "MAX_EVENTS", 100)
     again = {
         "Type": "Choice",
         "Choices": [{"Variable": "$.a", "IsPresent": True, "Next": "End"}],

@@ -23,6 +23,11 @@ function expression(source) {
     parsed.registerFunction("parse", JSON.parse);
     parsed.registerFunction("hash", (text, algorithm) =>
       crypto.createHash(algorithm.replace("-", "")).update(text).digest("hex"));
+    parsed.registerFunction("range", (first, last, step) => {
+      const numbers = [];
+      for (let n = first; step > 0 ? n <= last : n >= last; n += step) numbers.push(n);
+      return numbers.length > 1 ? numbers : numbers[0];
+    });
     compiled.set(source, parsed);
   }
   return compiled.get(source);

@@ -1,15 +1,21 @@
 """JSONata as Step Functions offers it, on `jsonata-python`."""
 
+import decimal
 import hashlib
 import json
 import threading
+import time
 import uuid
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
 from jsonata import Jsonata
+from jsonata.functions import Functions
 from jsonata.utils import Utils
+
+MAX_DEPTH = 100
+"""How deeply AWS lets an evaluation nest. A plain recursive call takes three levels."""
 
 
 class EvaluationError(Exception):
@@ -22,6 +28,13 @@ def _hash(text: str, algorithm: str) -> str:
     return hashlib.new(algorithm.replace("-", "").lower(), text.encode()).hexdigest()
 
 
+def _range(first: float, last: float, step: float) -> Any:
+    """A JSONata sequence, so one number is a scalar and none is undefined."""
+    numbers = Utils.create_sequence()
+    numbers.extend(range(int(first), int(last) + (1 if step > 0 else -1), int(step)))
+    return numbers
+
+
 def _refuse_eval(*_: object) -> None:
     raise ValueError("$eval is not available in Step Functions. Use $parse")
 
@@ -31,22 +44,55 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "hash": _hash,
     "parse": lambda text: _inward(json.loads(text)),
     "partition": lambda items, size: [items[at : at + int(size)] for at in range(0, len(items), int(size))],
-    "range": lambda first, last, step: list(
-        range(int(first), int(last) + (1 if step > 0 else -1), int(step))
-    ),
+    "range": _range,
     "uuid": lambda: str(uuid.uuid4()),
 }
 
 # The library keeps the expression that it is evaluating in shared state.
 _ONE_AT_A_TIME = threading.Lock()
+# `$round` and `$formatNumber` use `decimal`, whose default of 28 digits cannot hold every double.
+_DECIMALS = decimal.Context(prec=1000)
 
 
-def evaluate(source: str, variables: Mapping[str, Any]) -> Any:
-    with _ONE_AT_A_TIME:
+class _DepthGauge:
+    def __init__(self) -> None:
+        self._depth = self.deepest = 0
+
+    def enter(self, *_: object) -> None:
+        self._depth += 1
+        self.deepest = max(self.deepest, self._depth)
+        if self._depth > MAX_DEPTH:
+            raise RecursionError(f"Stack overflow: an evaluation may nest {MAX_DEPTH} levels")
+
+    def leave(self, *_: object) -> None:
+        self._depth -= 1
+
+
+def evaluate(source: str, variables: Mapping[str, Any], now: float | None = None) -> Any:
+    """`now` is the time for `$now` and `$millis`, in seconds since the epoch."""
+    return _evaluate(source, variables, now or time.time(), _DepthGauge())
+
+
+def depth_of(source: str, variables: Mapping[str, Any]) -> int:
+    """How many levels the evaluation nests. Like `evaluate`, it raises past `MAX_DEPTH`."""
+    _evaluate(source, variables, time.time(), gauge := _DepthGauge())
+    return gauge.deepest
+
+
+def _evaluate(source: str, variables: Mapping[str, Any], now: float, gauge: _DepthGauge) -> Any:
+    millis = round(now * 1000)
+    bindings = {
+        "__evaluate_entry": gauge.enter,
+        "__evaluate_exit": gauge.leave,
+        "millis": Jsonata.JLambda(lambda: millis),
+        "now": Jsonata.JLambda(
+            lambda picture=None, zone=None: Functions.datetime_from_millis(millis, picture, zone)
+        ),
+    } | {name: _inward(value) for name, value in variables.items() if f"${name}" in source}
+    with _ONE_AT_A_TIME, decimal.localcontext(_DECIMALS):
         try:
             expression = Jsonata.CURRENT.jsonata = _parsed(source)
-            used = {name: _inward(value) for name, value in variables.items() if f"${name}" in source}
-            value = expression.evaluate(None, used)
+            value = expression.evaluate(None, bindings)
         except Exception as error:
             raise EvaluationError(f"The JSONata expression '{source}' threw an error: {error}") from error
     if value is None:

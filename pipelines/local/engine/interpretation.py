@@ -36,7 +36,7 @@ class Interpretation(threading.Thread):
         super().__init__(name=execution["name"], daemon=True)
         self.machine_arn: str = machine["stateMachineArn"]
         self._clock, self._on_end = clock, on_end
-        self._program = program_of(machine["definition"])
+        self._program = program_of(json.loads(machine["definition"]))
         self._env = _environment(machine, execution)
         self._env.next_state_name = self._program.start_at.start_at_name
         self._woken = threading.Event()

@@ -22,15 +22,17 @@ _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[-+.\w]+|\S')
 _PARSING = threading.Lock()  # ANTLR's caches are shared between parsers.
 
 
-def program_of(definition: str) -> Any:
+def program_of(machine: Any) -> Any:
     """A program keeps state, so each execution needs its own."""
     with _PARSING:
-        return _Preprocessor(json.loads(definition)).program()
+        return _Preprocessor(machine).program()
 
 
-def syntax_problems(definition: str) -> list[str]:
+def syntax_problems(machine: Any) -> list[str]:
+    if not isinstance(machine, dict) or not isinstance(machine.get("States"), dict):
+        return ["A definition must be an object with StartAt and States"]
     try:
-        program_of(definition)
+        program_of(machine)
     except Exception as error:
         return list(getattr(error, "errors", [str(error)]))
     return []

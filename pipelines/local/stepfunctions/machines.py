@@ -1,18 +1,15 @@
 """The calls that create and change state machines."""
 
-import json
 import re
 import shutil
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from pipelines.asl.checks import definition_problems
-from pipelines.local import engine
 from pipelines.local.api import ApiError, Request, unsupported
 from pipelines.local.clock import Clock
 from pipelines.local.folder import write_json
 from pipelines.local.stepfunctions.archive import Archive
+from pipelines.local.stepfunctions.validation import check_definition
 
 _NAME = re.compile(r"""[^\s\x00-\x1f\x7f-\x9f<>{}\[\]?*"#%\\^|~`$&,;:/]{1,80}""")
 _ROLE = re.compile(r"arn:[^:]+:iam::\d{12}:role/.+")
@@ -89,22 +86,11 @@ class Machines:
         write_json(self._archive.machine_file(arn), {"description": description, "tags": distinct})
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
-        raise ValueError(f"{repeated[0]!r} occurs twice in one object")
-    return dict(pairs)
-
-
 def _checked(request: Request) -> dict[str, Any]:
     if request.get("publish"):
         raise unsupported("versions of a machine")
     if "roleArn" in request and not _ROLE.fullmatch(request["roleArn"]):
         raise ApiError("InvalidArn", f"Invalid Role Arn: '{request['roleArn']}'")
-    if (text := request.get("definition")) is not None:
-        try:
-            definition = json.loads(text, object_pairs_hook=_without_repeats)
-        except ValueError as error:
-            raise ApiError("InvalidDefinition", f"INVALID_JSON_DESCRIPTION: {error}") from None
-        if problems := engine.syntax_problems(text) or definition_problems(definition):
-            raise ApiError("InvalidDefinition", f"SCHEMA_VALIDATION_FAILED: {'; '.join(problems)}")
+    if "definition" in request:
+        check_definition(request["definition"])
     return {key: request[key] for key in _SETTINGS if key in request}

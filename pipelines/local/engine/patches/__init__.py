@@ -10,24 +10,28 @@ from contextlib import contextmanager
 from typing import Any
 
 from pipelines.local.clock import Clock
-from pipelines.local.engine.patches import language, outside
+from pipelines.local.engine.patches import branches, language, limits, outside
 from pipelines.local.engine.patches.patcher import Patcher, moto
 
 
 @contextmanager
 def interpreting(clock: Clock, session: Any) -> Iterator[None]:
-    """Meanwhile machines keep this clock's time, and call services through this boto3 session."""
+    """Inside the block, machines use this clock and call services through this boto3 session."""
     with Patcher() as patch:
         _quiet_and_lean(patch)
         language.strings(patch)
-        language.jsonata(patch)
+        language.jsonata(patch, clock)
         language.variables(patch)
         language.choices(patch)
         outside.integrations(patch, clock, session)
         outside.nested_machines(patch)
         outside.timing(patch, clock)
         language.errors(patch)
-        language.limits(patch)
+        language.outputs(patch)
+        language.wait_values(patch)
+        branches.concurrent_waits(patch, clock)
+        limits.history_size(patch)
+        limits.variable_sizes(patch)
         yield
 
 

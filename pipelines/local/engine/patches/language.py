@@ -1,13 +1,12 @@
-"""The language: how a definition is read, JSONata, and what AWS refuses."""
+"""The language: strings, JSONata, variables, choices and errors."""
 
 import copy
 import json
 from typing import Any
 
+from pipelines.local.clock import Clock
 from pipelines.local.engine import expressions
 from pipelines.local.engine.patches.patcher import COMMON, STATE, Patcher, moto
-
-MAX_EVENTS = 25_000
 
 
 def strings(patch: Patcher) -> None:
@@ -21,7 +20,7 @@ def strings(patch: Patcher) -> None:
     patch.set(moto("asl.parse.preprocessor:Preprocessor"), "_inner_string_of", staticmethod(text_of))
 
 
-def _failure(env: Any, error: str, cause: str, event_type: str = "EvaluationFailed") -> Exception:
+def failure(env: Any, error: str, cause: str, event_type: str = "EvaluationFailed") -> Exception:
     failures = moto(f"{COMMON}.error_name.failure_event")
     name = moto(f"{COMMON}.error_name.error_name:ErrorName")(error)
     details = {f"{event_type[0].lower()}{event_type[1:]}EventDetails": {"error": error, "cause": cause}}
@@ -31,7 +30,7 @@ def _failure(env: Any, error: str, cause: str, event_type: str = "EvaluationFail
     return exception
 
 
-def jsonata(patch: Patcher) -> None:
+def jsonata(patch: Patcher, clock: Clock) -> None:
     """moto's JSONata is a stub, which would paste values into the expression's text."""
 
     def evaluate(self: Any, env: Any) -> None:
@@ -44,11 +43,13 @@ def jsonata(patch: Patcher) -> None:
         try:
             env.stack.append(
                 expressions.evaluate(
-                    self.expression, {**store._outer_scope, **store._inner_scope, "states": states}
+                    self.expression,
+                    {**store._outer_scope, **store._inner_scope, "states": states},
+                    clock.now(),
                 )
             )
         except expressions.EvaluationError as error:
-            raise _failure(env, "States.QueryEvaluationError", str(error)) from None
+            raise failure(env, "States.QueryEvaluationError", str(error)) from None
 
     strings = moto(f"{COMMON}.string.string_expression")
     patch.set(strings.StringJSONata, "_eval_body", evaluate)
@@ -83,7 +84,7 @@ def choices(patch: Patcher) -> None:
     def _eval_body(original: Any, self: Any, env: Any) -> None:
         if isinstance(env.stack[-1], no_such_variable) and self.operator_type.name != "IsPresent":
             cause = f"The choice state's condition path references an invalid value: {env.stack[-1].path}"
-            raise _failure(env, "States.Runtime", cause, "ExecutionFailed")
+            raise failure(env, "States.Runtime", cause, "ExecutionFailed")
         original(self, env)
 
     @patch.wrap(choice)
@@ -94,7 +95,7 @@ def choices(patch: Patcher) -> None:
                 env.stack.append(_Matched(rule.next_stmt.name))
                 return
         if self.default_state is None:
-            raise _failure(
+            raise failure(
                 env, "States.NoChoiceMatched", f"No rule of {self.name} matched.", "ExecutionFailed"
             )
         env.stack.append(self.default_state.state_name)
@@ -130,12 +131,52 @@ def errors(patch: Patcher) -> None:
             original(self, env)
 
 
-def limits(patch: Patcher) -> None:
-    """moto does not limit a history."""
+def outputs(patch: Patcher) -> None:
+    """moto evaluates Output after Retry and Catch, which then miss its errors."""
+    state = moto(f"{STATE}.exec.execute_state:ExecutionState")
+    catch_outcome = moto(f"{COMMON}.catch.catch_outcome:CatchOutcome")
 
-    @patch.wrap(moto(f"{STATE}.state:CommonStateField"))
-    def _eval_state_input(original: Any, self: Any, env: Any) -> None:
-        if len(env.event_manager._history_event_list) >= MAX_EVENTS:
-            cause = f"The execution reached the maximum number of history events ({MAX_EVENTS})."
-            raise _failure(env, "States.Runtime", cause, "ExecutionFailed")
-        original(self, env)
+    @patch.wrap(state)
+    def _evaluate_with_timeout(original: Any, self: Any, env: Any) -> None:
+        height = len(env.stack)
+        try:
+            original(self, env)
+            if self.output and env.is_running():
+                self.output.jsonata_template_value.eval(env)
+        except Exception:
+            del env.stack[height:]
+            vars(env.variable_store).pop("pending", None)  # A state that fails assigns nothing.
+            raise
+
+    @patch.wrap(state)
+    def _eval_state_output(original: Any, self: Any, env: Any) -> None:
+        if self.output and not isinstance(env.stack[-1], catch_outcome):
+            env.states.reset(env.stack.pop())
+        else:
+            original(self, env)
+
+
+def wait_values(patch: Patcher) -> None:
+    """When a Wait's expression gives a bad value, moto reports `States.Runtime` or does not wait."""
+    waits = f"{STATE}.wait.wait_function"
+    timestamp = moto(f"{waits}.timestamp:Timestamp")
+    expression = moto(f"{COMMON}.string.string_expression:StringJSONata")
+
+    def seconds(self: Any, env: Any) -> int:
+        self.string_jsonata.eval(env)
+        value = env.stack.pop()
+        if type(value) not in (int, float) or value < 0:
+            cause = f"Seconds is {json.dumps(value)}, and must be a number that is not negative."
+            raise failure(env, "States.QueryEvaluationError", cause)
+        return int(value)
+
+    patch.set(moto(f"{waits}.seconds:SecondsJSONata"), "_get_wait_seconds", seconds)
+    is_valid = timestamp._is_valid_timestamp_pattern
+    patch.set(timestamp, "_is_valid_timestamp_pattern", staticmethod(lambda value: is_valid(str(value))))
+
+    @patch.wrap(timestamp)
+    def _create_failure_event(original: Any, self: Any, env: Any, value: Any) -> Any:
+        if not isinstance(self.string, expression):
+            return original(self, env, value)
+        cause = f"Timestamp is {json.dumps(value)}, and must be a time such as 2026-01-31T12:00:00Z."
+        raise failure(env, "States.QueryEvaluationError", cause)

@@ -28,13 +28,12 @@ class Patcher(ExitStack):
             if module_name.startswith("moto.stepfunctions.parser") and hasattr(module, name):
                 self.set(module, name, value)
 
-    def wrap(self, owner: Any) -> Callable[[Callable[..., Any]], None]:
-        """Replace the method of the decorated function's name. It gets the original as its first argument."""
+    def wrap(self, owner: Any, name: str | None = None) -> Callable[[Callable[..., Any]], None]:
+        """Replace a method, by default the decorated function's namesake. It gets the original first."""
 
         def decorate(replacement: Callable[..., Any]) -> None:
-            original = getattr(owner, replacement.__name__)
-            self.set(
-                owner, replacement.__name__, lambda *args, **kwargs: replacement(original, *args, **kwargs)
-            )
+            method = name or replacement.__name__
+            original = getattr(owner, method)
+            self.set(owner, method, lambda *args, **kwargs: replacement(original, *args, **kwargs))
 
         return decorate
