@@ -87,11 +87,11 @@ class Place:
         if self.aws:
             yield self.reading()
             return
-        from pipelines.local.cloud import Visit
+        from pipelines.local.cloud import BriefCloud
 
         if not makes_folder:
             self.check_folder()
-        with Visit(self.root, region=self.region) as cloud:
+        with BriefCloud(self.root, region=self.region) as cloud:
             yield Account(cloud.target("", None, None).client, lambda name: cloud.target(name, None, None))
 
     def reading(self) -> Account:

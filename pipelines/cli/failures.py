@@ -4,8 +4,10 @@ import errno
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import click
 
@@ -25,7 +27,7 @@ class Refused(click.ClickException):
 def explained() -> Iterator[None]:
     """An error that is not foreseen here is a bug, and keeps its traceback."""
     try:
-        with _signals_interrupt():
+        with _signals_interrupt(), _plain_warnings():
             yield
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
@@ -68,6 +70,24 @@ def explanation(error: Exception) -> str | None:
         case OSError(filename=str()):
             return f"{error.filename}: {error.strerror}."
     return None
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    """Show this library's own warnings without a file name and a line of source."""
+    show = warnings.showwarning
+
+    def show_plainly(message: Warning | str, category: type[Warning], *where: Any, **others: Any) -> None:
+        if category.__module__ == "pipelines.errors":
+            click.echo(f"Warning: {message}", err=True)
+        else:
+            show(message, category, *where, **others)
+
+    warnings.showwarning = show_plainly
+    try:
+        yield
+    finally:
+        warnings.showwarning = show
 
 
 def _one_line(error: Exception) -> str:

@@ -13,7 +13,7 @@ from pipelines.errors import TargetError
 from pipelines.local import folder, locking
 from pipelines.local.clock import Clock
 from pipelines.local.faults.fault import Fault, Faults
-from pipelines.local.isolation import aws_redirected, configured_region, settings_for, shared_clients
+from pipelines.local.isolation import Redirection, configured_region
 from pipelines.specs.aws.uploads import existing_path
 from pipelines.targets.target import Cloud, Target
 
@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 class LocalCloud(Cloud):
     """Takes the place of AWS inside a `with` block, for templates and for any boto3 client made there.
 
-    If another process has the folder open, this waits for it. If that is `pipelines up`, this joins it.
+    `start()` and `stop()` do the same without a block. If another process has the folder open, this waits
+    for it to end, unless it is `pipelines up`, which this joins.
 
     Args:
         root: The folder for machines, runs, logs, artifacts and endpoint settings.
@@ -35,7 +36,7 @@ class LocalCloud(Cloud):
     """
 
     _lasting = False
-    _visits = False
+    _joins_any_host = False
     _port = 0
 
     def __init__(
@@ -51,13 +52,13 @@ class LocalCloud(Cloud):
         self.url: str | None = None
         """Where the cloud listens, while it is open."""
         self.host: locking.Address | None = None
-        """Set while the cloud that serves this one's calls is another process's."""
-        self._has_own_ways = clock is not None
+        """The address of the other process that serves the folder, if this cloud has joined one."""
+        self._has_clock_or_faults = clock is not None
         self._faults = Faults()
         self._stack = ExitStack()
         self._running: Services | None = None
         self._new_target: Callable[[str, str | None], Target] | None = None
-        self._key = ""
+        self._redirection: Redirection | None = None
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -73,10 +74,18 @@ class LocalCloud(Cloud):
         finally:
             self.url = self.host = None
 
+    def start(self) -> Self:
+        """Open the cloud until `stop()`, as across the cells of a notebook. A second call does nothing."""
+        return self if self.url else self.__enter__()
+
+    def stop(self) -> None:
+        """Close the cloud, as leaving a `with` block does. `start()` opens it again."""
+        self.__exit__()
+
     def inject(self, *faults: Fault) -> None:
         """Make AWS misbehave from now on, as in `cloud.inject(Throttle("CreateTrainingJob"))`."""
-        self._has_own_ways = True
-        self._refuse_as_guest()
+        self._has_clock_or_faults = True
+        self._require_hosting()
         for fault in faults:
             self._faults.add(fault)
 
@@ -122,7 +131,7 @@ class LocalCloud(Cloud):
         self._services.images.add(image, train, serve, existing_path("folder", folder), port)
 
     def target(self, name: str, s3_bucket: str | None, client: Any) -> Target:
-        assert self._new_target, "Only an open cloud is asked."
+        assert self._new_target, "Cloud.open_one() gives only an open cloud."
         if client is not None and client.meta.endpoint_url != self.url:
             raise TargetError(
                 f"The client of {name} points at {client.meta.endpoint_url}, outside this LocalCloud. "
@@ -136,19 +145,19 @@ class LocalCloud(Cloud):
 
         try:
             folder.make(self.root)
-            self.host = stack.enter_context(locking.entered(self.root, visits=self._visits))
+            self.host = stack.enter_context(locking.entered(self.root, joins_any_host=self._joins_any_host))
             folder.mark(self.root, self.region)
         except OSError as error:
             raise TargetError(
                 f"The local cloud cannot use {self.root}: {error.strerror}. Give it another root."
             ) from None
+        client: Callable[[str], Any]
         deploy: Callable[[str, dict[str, Any]], object]
         if self.host:
-            if self._has_own_ways:
-                self._refuse_as_guest()
-            self.url, self._key = self.host.url, self.host.key
-            stack.enter_context(aws_redirected(self.url, self._key, self.region))
-            client, deploy = shared_clients(), partial(call_host, self.host)
+            if self._has_clock_or_faults:
+                self._require_hosting()
+            client = self._redirect(stack, self.host.url, self.host.key).client
+            deploy = partial(call_host, self.host)
         else:
             client = self._serve(stack)
             deploy = self._services.deployments.call
@@ -169,23 +178,29 @@ class LocalCloud(Cloud):
         stack.callback(shutil.rmtree, work, ignore_errors=True)
         shutil.rmtree(work, ignore_errors=True)
 
-        key = self._key = f"LOCAL{secrets.token_hex(16).upper()}"
+        key = f"LOCAL{secrets.token_hex(16).upper()}"
         # The port must be known before the services exist, because their clients are made for it.
-        door = gateway.Front(key, self._faults)
-        url = self.url = stack.enter_context(gateway.listening(door, engine.RequestHandler, self._port))
-        stack.enter_context(aws_redirected(url, key, self.region))
-        client = shared_clients()
+        front = gateway.Gateway(key, self._faults)
+        url = stack.enter_context(gateway.listening(front, engine.RequestHandler, self._port))
+        redirection = self._redirect(stack, url, key)
+        stack.callback(setattr, redirection, "is_closed", True)
+        client = redirection.client
         running = self._running = stack.enter_context(
             services.running(self.root, self.region, self.clock, self._faults, client)
         )
-        door.open(running.ours, running.moto)
+        front.open(running.ours, running.moto)
         running.step_functions.executions.announce_inherited()
         stack.enter_context(
             locking.published(self.root, locking.Address(url, key, os.getpid(), self._lasting))
         )
         return client
 
-    def _refuse_as_guest(self) -> None:
+    def _redirect(self, stack: ExitStack, url: str, key: str) -> Redirection:
+        self.url, self._redirection = url, Redirection(url, key, self.region)
+        stack.enter_context(self._redirection.applied())
+        return self._redirection
+
+    def _require_hosting(self) -> None:
         if self.host:
             raise TargetError(
                 f"{self.root} is served by process {self.host.pid}, whose clock, faults, notifications and file "
@@ -194,16 +209,16 @@ class LocalCloud(Cloud):
 
     @property
     def _services(self) -> "Services":
-        self._refuse_as_guest()
+        self._require_hosting()
         if self._running is None:
-            raise TargetError("This LocalCloud is not open. Use it in a `with` block.")
+            raise TargetError("This LocalCloud is not open. Use it in a `with` block, or call start().")
         return self._running
 
 
-class Visit(LocalCloud):
-    """For a few short calls, which any process that has the folder open will answer."""
+class BriefCloud(LocalCloud):
+    """For a few short calls. It joins any process that has the folder open, and does not wait for its end."""
 
-    _visits = True
+    _joins_any_host = True
 
 
 class LastingCloud(LocalCloud):
@@ -217,5 +232,5 @@ class LastingCloud(LocalCloud):
 
     def settings(self) -> dict[str, str]:
         """The environment variables that lead boto3 and the AWS CLI here."""
-        assert self.url, "Only an open cloud is asked."
-        return settings_for(self.url, self._key, self.region)
+        assert self._redirection, "The cloud is open."
+        return self._redirection.settings

@@ -1,4 +1,4 @@
-"""The cloud's one HTTP door. It checks the key, and hands each call to our service or to moto's."""
+"""The cloud's HTTP gateway. It checks the key, and hands each call to our service or to moto's."""
 
 import errno
 import hmac
@@ -17,7 +17,7 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 from werkzeug.wrappers import Request, Response
 
 from pipelines.errors import TargetError
-from pipelines.local.api import ApiError, Route, Service, json_reply, signed_for, target_of
+from pipelines.local.api import ApiError, Route, Service, json_reply, signed_for, target_of, unsupported
 from pipelines.local.faults.calls import CallFault
 from pipelines.local.faults.fault import Faults
 from pipelines.local.isolation import LOOPBACK
@@ -25,14 +25,14 @@ from pipelines.local.isolation import LOOPBACK
 _CREDENTIAL = re.compile(r"Credential=([^/\s]+)/")
 
 
-class Front:
-    """A WSGI application."""
+class Gateway:
+    """The WSGI application."""
 
     def __init__(self, key: str, faults: Faults) -> None:
         self.key, self.faults = key, faults
 
     def open(self, services: Sequence[Service], moto: Callable[[Request], Response]) -> None:
-        """Nobody has the key before this."""
+        """Attach the services. No request can authenticate until then."""
         self.services, self.moto = services, moto
 
     def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
@@ -44,7 +44,7 @@ class Front:
         except TargetError as error:
             response = _error_response(request, ApiError("LocalCloudError", str(error)))
         except Exception as error:
-            response = _error_response(request, ApiError("LocalCloudError", _account_of(error)))
+            response = _error_response(request, ApiError("LocalCloudError", _explanation(error)))
         if "x-amzn-RequestId" not in response.headers:
             response.headers["x-amzn-RequestId"] = str(uuid.uuid4())
         return response(environ, start_response)
@@ -67,10 +67,16 @@ class Front:
 
     def _route(self, request: Request) -> Route:
         routes = (service.route(request) for service in self.services)
-        return next(filter(None, routes), (target_of(request)[1], lambda: self.moto(request)))
+        return next(filter(None, routes), (target_of(request)[1], lambda: self._ask_moto(request)))
+
+    def _ask_moto(self, request: Request) -> Response:
+        # moto would answer with success, although it knows none of our jobs and endpoints.
+        if "/sagemaker" in request.headers.get("Authorization", "").partition("/aws4_request")[0]:
+            raise unsupported(f"SageMaker's {request.method} {request.path}")
+        return self.moto(request)
 
 
-def _account_of(error: Exception) -> str:
+def _explanation(error: Exception) -> str:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return "The local cloud's disk is full. `pipelines clean` frees space."
     return traceback.format_exc()  # A bug of ours. The caller is the only one who can show it.

@@ -1,8 +1,9 @@
-"""Points every AWS client that is made meanwhile at one address, and keeps it from any other."""
+"""Points every AWS client that is made inside a LocalCloud at that cloud, and refuses any other host."""
 
 import os
+import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -18,6 +19,7 @@ from pipelines.errors import TargetError
 
 LOOPBACK = "127.0.0.1"
 
+_AWS_HOST = re.compile(r"\.(amazonaws\.(com|com\.cn|eu)|api\.aws)$")
 _loader = cache(create_loader)
 
 
@@ -36,18 +38,6 @@ def new_session() -> Any:
     session = botocore.session.get_session()
     session.register_component("data_loader", _loader())
     return boto3.Session(botocore_session=session)
-
-
-def shared_clients() -> Callable[[str], Any]:
-    """A function that gives one client for each service, to any thread."""
-    session, lock = new_session(), threading.Lock()
-
-    @cache
-    def client(service: str) -> Any:
-        with lock:  # A session is not safe between threads, though its clients are.
-            return session.client(service, config=Config(retries={"mode": "standard"}))
-
-    return client
 
 
 def settings_for(url: str, key: str, region: str) -> dict[str, str]:
@@ -69,43 +59,73 @@ def settings_for(url: str, key: str, region: str) -> dict[str, str]:
     }
 
 
-@contextmanager
-def aws_redirected(url: str, key: str, region: str) -> Iterator[None]:
-    """Child processes inherit the settings, so a job's own boto3 calls stay local too."""
-    settings = settings_for(url, key, region)
-    saved = {
-        name: os.environ.pop(name) for name in list(os.environ) if name.startswith("AWS_") or name in settings
-    }
-    default_session = boto3.DEFAULT_SESSION
-    os.environ.update(settings)
-    try:
-        with _clients_guarded():
-            boto3.DEFAULT_SESSION = new_session()
+class Redirection:
+    """Leads boto3 to one local cloud."""
+
+    def __init__(self, url: str, key: str, region: str) -> None:
+        self.url, self._key, self._region = url, key, region
+        self.is_closed = False
+        """Set once nothing listens at `url` any more."""
+        self._clients: dict[str, Any] = {}
+        self._lock = threading.Lock()  # A session is not safe between threads, though its clients are.
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return settings_for(self.url, self._key, self._region)
+
+    def client(self, service: str) -> Any:
+        """One shared client for each service. It never reaches AWS, even if it is made after the block."""
+        with self._lock:
+            if service not in self._clients:
+                client = self._clients[service] = self._session.client(
+                    service, endpoint_url=self.url, config=Config(retries={"mode": "standard"})
+                )
+                self._guard(client)
+            return self._clients[service]
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Child processes inherit the settings, so a job's own boto3 calls stay local too."""
+        settings = self.settings
+        saved = {
+            name: os.environ.pop(name)
+            for name in list(os.environ)
+            if name.startswith("AWS_") or name in settings
+        }
+        default_session, create_client = boto3.DEFAULT_SESSION, botocore.session.Session.create_client
+
+        def create_local_client(*args: Any, **kwargs: Any) -> Any:
+            # The SageMaker SDK names AWS's own address for STS.
+            if _AWS_HOST.search(urlsplit(kwargs.get("endpoint_url") or "").hostname or ""):
+                kwargs["endpoint_url"] = self.url
+            self._guard(client := create_client(*args, **kwargs))
+            return client
+
+        os.environ.update(settings)
+        botocore.session.Session.create_client = create_local_client
+        try:
+            boto3.DEFAULT_SESSION, self._session = new_session(), new_session()
+            self._session.get_credentials()  # The session keeps them, and the environment will not.
+            self._session._session.set_config_variable("region", self._region)
             yield
-    finally:
-        boto3.DEFAULT_SESSION = default_session
-        for name in settings:
-            os.environ.pop(name, None)
-        os.environ.update(saved)
+        finally:
+            boto3.DEFAULT_SESSION, botocore.session.Session.create_client = default_session, create_client
+            for name in settings:
+                os.environ.pop(name, None)
+            os.environ.update(saved)
 
+    def _guard(self, client: Any) -> None:
+        client.meta.events.register_first("before-send", self._check_request, unique_id="local-cloud")
 
-@contextmanager
-def _clients_guarded() -> Iterator[None]:
-    """A client may be given an address and keys of its own, or come from an older session that has them."""
-    create_client = botocore.session.Session.create_client
-
-    def create_guarded_client(*args: Any, **kwargs: Any) -> Any:
-        client = create_client(*args, **kwargs)
-        client.meta.events.register_first("before-send", _refuse_other_hosts)
-        return client
-
-    botocore.session.Session.create_client = create_guarded_client
-    try:
-        yield
-    finally:
-        botocore.session.Session.create_client = create_client
-
-
-def _refuse_other_hosts(request: Any, **_: object) -> None:
-    if (host := urlsplit(request.url).hostname) not in (LOOPBACK, "localhost"):
-        raise TargetError(f"A client made inside LocalCloud may not call {host}. Make it outside the block.")
+    def _check_request(self, request: Any, **_: object) -> None:
+        if (host := urlsplit(request.url).hostname) not in (LOOPBACK, "localhost"):
+            raise TargetError(
+                f"A client made inside LocalCloud may not call {host}. Leave out its endpoint_url to use the "
+                "local cloud."
+            )
+        if self.is_closed and request.url.startswith(f"{self.url}/"):
+            raise TargetError(
+                "The LocalCloud of this run or client is closed. To keep one open across notebook cells, use "
+                "`cloud = LocalCloud().start()` and later `cloud.stop()`. In a new one, "
+                "pipeline.workflow.list_executions() finds the earlier runs."
+            )

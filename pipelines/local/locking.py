@@ -1,4 +1,4 @@
-"""One process at a time hosts a folder. Others wait for their turn, or call the host as its guests.
+"""One process at a time, the host, locks a folder and serves it. Others wait, or connect to it as guests.
 
 All of it rests on `flock`, which the system releases however a process ends.
 """
@@ -58,16 +58,16 @@ def host_of(root: Path) -> Address | None:
 
 @contextmanager
 def held(root: Path) -> Iterator[bool]:
-    """Whether this process has the folder to itself meanwhile. It does not wait."""
+    """Try to lock the folder, without waiting. Yields whether that succeeded."""
     with (root / "lock").open("a") as file:
         yield _lock(file)
 
 
 @contextmanager
-def entered(root: Path, *, visits: bool = False) -> Iterator[Address | None]:
-    """The address of the host whose guest this process is meanwhile, or None if it is the host itself.
+def entered(root: Path, *, joins_any_host: bool = False) -> Iterator[Address | None]:
+    """Lock the folder, or connect to the process that holds it. Yields its address, or None if we got the lock.
 
-    Any host takes a guest who only `visits`. Others wait for it to end, unless it is a lasting one.
+    Without `joins_any_host`, only `pipelines up` is joined, and any other holder is waited for.
     """
     patient_until: float | None = time.monotonic() + _QUIET_SECONDS
     while True:
@@ -76,7 +76,7 @@ def entered(root: Path, *, visits: bool = False) -> Iterator[Address | None]:
                 yield None
                 return
             is_announced = _lock(stack.enter_context((root / "guests").open("a")), shared=True)
-            if is_announced and (host := host_of(root)) and (host.lasting or visits):
+            if is_announced and (host := host_of(root)) and (host.lasting or joins_any_host):
                 yield host
                 return
         if patient_until and time.monotonic() > patient_until:

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from pipelines.cli import COMMANDS
-from tests.cli.commands import REPO
+from tests.cli.commands import REPO, Project
 
 
 def test_help_lists_every_command_and_loads_none():
@@ -150,3 +150,17 @@ def test_init_overwrites_nothing(project):
     assert (reply.exit_code, "already has" in reply.stderr) == (2, True)
     assert (project.folder / "train.py").read_text() == before
     assert not (project.folder / "app.py").exists()
+
+
+def test_a_runs_input_may_name_local_data(tmp_path):
+    project = Project(tmp_path, '{"inputs": {"train": "old"}, "deploy": False}')
+    for name in ("old", "new"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / f"{name}.csv").write_text("1")
+    (tmp_path / "train.py").write_text("import os; print('sees', os.listdir(os.environ['SM_CHANNEL_TRAIN']))")
+
+    assert project("run", "pipeline.py", "--input", '{"inputs": {"train": "new"}}').exit_code == 0
+    assert "sees ['new.csv']" in project("logs", "last").stdout
+    misspelt = project("run", "pipeline.py", "--input", '{"inputs": {"train": "neww"}}')
+    assert misspelt.exit_code == 2
+    assert 'Did you mean "new"' in misspelt.stderr

@@ -105,3 +105,52 @@ def test_a_run_that_fills_the_disk_spoils_no_finished_one(tmp_path):
     assert project.json("show", "whole") == finished
     assert project.json("show", "cut")["error"] == "Aborted"
     assert project("invoke", "toy", "1").stdout == f"ok {finished['attempts'][0]['job_name']}"
+
+
+def test_the_sagemaker_sdk_gets_a_local_default_bucket(cloud, tmp_path):
+    import sagemaker
+
+    (tmp_path / "rows.csv").write_text("1,2")
+    uri = sagemaker.Session().upload_data(str(tmp_path / "rows.csv"))
+    bucket, _, key = uri.removeprefix("s3://").partition("/")
+    assert bucket == "sagemaker-us-east-1-123456789012"
+    assert boto3.client("s3").get_object(Bucket=bucket, Key=key)["Body"].read() == b"1,2"
+
+
+def test_no_sagemaker_call_is_left_for_moto_to_answer(cloud):
+    runtime, features = boto3.client("sagemaker-runtime"), boto3.client("sagemaker-featurestore-runtime")
+    metric = {"MetricName": "a", "Timestamp": 1, "Value": 1}
+    for call in [
+        lambda: runtime.invoke_endpoint_async(EndpointName="absent", InputLocation="s3://a/b"),
+        lambda: runtime.invoke_endpoint_with_response_stream(EndpointName="absent", Body="1"),
+        lambda: features.get_record(FeatureGroupName="a", RecordIdentifierValueAsString="1"),
+        lambda: boto3.client("sagemaker-metrics").batch_put_metrics(
+            TrialComponentName="a", MetricData=[metric]
+        ),
+    ]:
+        with pytest.raises(ClientError, match="The local cloud does not support SageMaker's"):
+            call()
+
+
+def test_a_cloud_stays_open_from_start_to_stop_and_then_says_that_it_is_closed(tmp_path):
+    pipeline, before = TrainingPipeline(toy_job(), pipeline_name="toy", deploy=False), dict(os.environ)
+    cloud = LocalCloud(tmp_path).start()
+    try:
+        assert cloud.start() is cloud
+        pipeline.create()
+        (execution := pipeline.execute()).wait(timeout=120)
+        own, target = boto3.client("s3"), pipeline.target()
+    finally:
+        cloud.stop()
+    cloud.stop()
+    assert dict(os.environ) == before
+    late = target.client("sagemaker")
+    assert late.meta.endpoint_url == own.meta.endpoint_url
+    for call in (execution.logs, own.list_buckets, late.list_models):
+        with pytest.raises(TargetError, match=r"is closed.*start\(\)"):
+            call()
+    try:
+        cloud.start()
+        assert "epoch 40" in pipeline.workflow.list_executions()[0].logs()
+    finally:
+        cloud.stop()

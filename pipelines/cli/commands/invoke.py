@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from pipelines.cli.backend import Place, place_options
+from pipelines.cli.csv_checks import csv_problem
 from pipelines.cli.failures import RUN_FAILED, Refused
 from pipelines.cli.input_files import decoded
 from pipelines.cli.terminal import Terminal
@@ -40,6 +41,10 @@ def invoke(
     if problem := name_problem("ENDPOINT", endpoint):
         raise Refused(problem)
     data, content_type = _request(body, content_type)
+    if content_type.startswith("text/csv") and (problem := csv_problem(data.decode(errors="replace"))):
+        Terminal(stderr=True).say(
+            f"Warning: {problem} Unless the script has its own input_fn, the model gets NaN there.", "finding"
+        )
     with place.visiting() as account:
         runtime = account.client("sagemaker-runtime")
         try:

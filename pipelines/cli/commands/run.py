@@ -9,6 +9,8 @@ from pipelines.cli.backend import Place, json_option, place_options, stage_optio
 from pipelines.cli.input_files import TypedFloat, json_object, key_values
 from pipelines.cli.loading import FILE, TemplateFile
 from pipelines.cli.watching import run_to_the_end
+from pipelines.specs.jobs.channels import DEFAULT_CHANNEL, data_uri
+from pipelines.targets.target import Target
 
 
 @click.command()
@@ -42,6 +44,8 @@ def run(
         template = file.load()
         if create or not place.aws:
             template.create()
+        if "inputs" in run_input:
+            run_input["inputs"] = _uploaded(template.target(), run_input["inputs"])
         run_to_the_end(template, run_input, place, outlasts=outlasts, as_json=as_json)
 
 
@@ -54,3 +58,18 @@ def _run_input(given: str | None, params: Sequence[str]) -> dict[str, Any]:
     merged = {name: value.text if isinstance(value, TypedFloat) else value for name, value in own.items()}
     merged |= key_values("-p", params)
     return run_input | ({"hyperparameters": merged} if merged else {})
+
+
+def _uploaded(target: Target, inputs: Any) -> Any:
+    """`inputs` with S3 URIs in place of local paths. What else is wrong is left for the machine to refuse."""
+    if _is_path(inputs):
+        inputs = {DEFAULT_CHANNEL: inputs}
+    if not isinstance(inputs, dict):
+        return inputs
+    uploads = {channel: data_uri(channel, source) for channel, source in inputs.items() if _is_path(source)}
+    target.upload_all(uploads)
+    return inputs | target.resolve(uploads)
+
+
+def _is_path(source: object) -> bool:
+    return isinstance(source, str) and "://" not in source.removeprefix("file://")
