@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from pipelines.errors import InvalidInput as InvalidInput
     from pipelines.errors import InvalidTemplate as InvalidTemplate
     from pipelines.errors import PipelineError as PipelineError
+    from pipelines.errors import StaleMachine as StaleMachine
     from pipelines.errors import TargetError as TargetError
     from pipelines.runs.recipes import Recipes as Recipes
     from pipelines.runs.result import RunFailed as RunFailed
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from pipelines.templates.training import TrainingPipeline as TrainingPipeline
 
 _EXPORTS = {
-    "errors": ["InvalidInput", "InvalidTemplate", "PipelineError", "TargetError"],
+    "errors": ["InvalidInput", "InvalidTemplate", "PipelineError", "StaleMachine", "TargetError"],
     "runs.recipes": ["Recipes"],
     "runs.result": ["RunFailed", "RunResult"],
     "specs.jobs.file_system": ["FileSystem"],

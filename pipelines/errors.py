@@ -24,6 +24,10 @@ class MachineStays(UserWarning):
     """`delete()` has left the state machine to the stack that owns it."""
 
 
+class StaleMachine(UserWarning):
+    """`execute()` has started a machine that was deployed before its template changed."""
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence to append to an error, or nothing if no known word is close."""
     close = get_close_matches(word, list(known), n=1)

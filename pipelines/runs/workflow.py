@@ -13,6 +13,7 @@ from pipelines.plan import Plan
 from pipelines.runs.execution import Execution, Html
 from pipelines.targets.machines import deploy_machine, describe_machine, own_machine
 from pipelines.targets.removal import delete_machine
+from pipelines.targets.staleness import warn_if_stale
 from pipelines.targets.target import Target
 
 _workflow = load_workflow()
@@ -86,6 +87,7 @@ class Workflow(_workflow.Workflow):  # type: ignore[name-defined]
         return Execution(self, self._target, execution_arn, start_date)
 
     def execute(self, name: str | None = None, inputs: Mapping[str, Any] | None = None) -> Execution:
+        warn_if_stale(self._target, self._plan)
         errors = self.client.exceptions
         try:
             started = super().execute(name=name, inputs={} if inputs is None else inputs)

@@ -5,6 +5,7 @@ from typing import Any
 
 from pipelines.errors import TargetError
 from pipelines.plan import Plan
+from pipelines.targets.staleness import Fingerprint
 from pipelines.targets.target import Target
 
 _OWNER_TAG = {"key": "pipelines:owner", "value": "create"}
@@ -13,9 +14,10 @@ _OWNER_TAG = {"key": "pipelines:owner", "value": "create"}
 def deploy_machine(target: Target, plan: Plan) -> str:
     """Upload code and data, then create or update the machine. All that can be refused is refused first."""
     target.prepare(plan)
+    definition = Fingerprint.of(plan).added_to(target.resolve(plan.definition))
     wanted = {
         "roleArn": target.machine_role(plan),
-        "definition": json.dumps(target.resolve(plan.definition), indent=2),
+        "definition": json.dumps(definition, separators=(",", ":")),
     }
     current = own_machine(target, "overwrite")
     target.upload_all(plan.definition)

@@ -141,7 +141,9 @@ class Cloud(ABC):
     @contextmanager
     def _in_place_of_aws(self) -> Iterator[None]:
         if Cloud._open is not None:
-            raise TargetError("A LocalCloud is already open in this process. Leave its `with` block first.")
+            raise TargetError(
+                "A LocalCloud is already open in this process. Leave its `with` block, or call its stop()."
+            )
         Cloud._open = self
         try:
             yield
