@@ -4,6 +4,7 @@ import atexit
 import gc
 import json
 import os
+import re
 import sys
 
 import pytest
@@ -31,6 +32,7 @@ atexit.register(gc.freeze)
 from pipelines.local import LocalCloud  # noqa: E402
 from pipelines.plan import Plan  # noqa: E402
 from tests.support.asl_validator import AslValidator, with_sample_values  # noqa: E402
+from tests.support.iam_table import problems_in_plan  # noqa: E402
 from tests.support.policy import Calls  # noqa: E402
 
 
@@ -42,7 +44,7 @@ def asl_validator():
 
 
 @pytest.fixture(autouse=True)
-def _definitions_are_valid(asl_validator, monkeypatch):
+def _plans_are_valid(asl_validator, monkeypatch):
     built, make_plan = [], Plan.of
 
     def recording(*args, **kwargs):
@@ -52,10 +54,12 @@ def _definitions_are_valid(asl_validator, monkeypatch):
     monkeypatch.setattr(Plan, "of", recording)
     yield
     assert [p for plan in built for p in asl_validator.problems_in(with_sample_values(plan.definition))] == []
+    assert [problem for plan in built for problem in problems_in_plan(plan)] == []
 
 
 @pytest.fixture(autouse=True)
-def _jsonata_agrees_with_the_reference(asl_validator, monkeypatch):
+def evaluations(asl_validator, monkeypatch):
+    """What the test's machines have evaluated, as JSON with `source` and `variables`. npm's jsonata must agree."""
     evaluations, start = [], LocalCloud._start
 
     def start_and_record(*args):
@@ -65,7 +69,7 @@ def _jsonata_agrees_with_the_reference(asl_validator, monkeypatch):
             monkeypatch.setattr(engine, "evaluate", _recording(engine.evaluate, evaluations))
 
     monkeypatch.setattr(LocalCloud, "_start", start_and_record)
-    yield
+    yield evaluations
     assert asl_validator.disagreements([json.loads(each) for each in dict.fromkeys(evaluations)])[:3] == []
 
 
@@ -77,16 +81,16 @@ def calls(monkeypatch):
 
 
 def _recording(evaluate, evaluations):
-    def recording(source, variables):
+    def recording(source, variables, *now):
         used = {name: value for name, value in variables.items() if f"${name}" in source}
         record = {"source": source, "variables": used}
         try:
-            record["value"] = evaluate(source, variables)
+            record["value"] = evaluate(source, variables, *now)
         except Exception as error:
             record["error"] = str(error)
             raise
         finally:
-            if "$uuid" not in source:
+            if not re.search(r"\$(uuid|now|millis|random)\(", source):
                 evaluations.append(json.dumps(record))
         return record["value"]
 

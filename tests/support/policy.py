@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 from botocore.client import BaseClient
 
 from pipelines.local.api import ACCOUNT
+from pipelines.local.aws.functions import Functions
 from pipelines.local.target import LocalTarget
 from pipelines.targets.target import Cloud
 from tests.support.runs import eventually
 
 MACHINE = "machine"
+_INVOKE = Functions.invoke.__code__
 _IAM_NAMES = {"efs": "elasticfilesystem", "sagemaker-runtime": "sagemaker", "stepfunctions": "states"}
 _SAGEMAKER_NAMES = {
     "TrainingJobName": "training-job/{}",
@@ -54,15 +56,21 @@ def matches(pattern, text):
 
 
 def caller():
-    """Who is making the call that this thread is in the middle of. None for the test and for the cloud itself."""
-    frame = sys._getframe()
+    """Who is making the call that this thread is in the middle of. None for the test and for the cloud itself.
+
+    It raises for a machine or a function that it cannot identify, so that a rename cannot silence the check.
+    """
+    frame, modules = sys._getframe(), set()
     while frame := frame.f_back:
         if frame.f_code.co_name == "_eval_execution":
             context = (environment := frame.f_locals["env"]).states.context_object.context_object_data
             return Caller(context["StateMachine"]["Name"], MACHINE, context["State"]["Name"], environment)
-        if frame.f_code.co_qualname == "Functions.invoke":
+        if frame.f_code is _INVOKE:
             pipeline, _, function = frame.f_locals["name_or_arn"].rpartition(":")[2].rpartition("-")
             return Caller(pipeline, function)
+        modules.add(frame.f_globals.get("__name__", ""))
+    if unknown := [name for name in modules if name.startswith(("moto.stepfunctions", Functions.__module__))]:
+        raise LookupError(f"{unknown[0]} makes a call for a role that caller() cannot identify.")
     return None
 
 
@@ -89,7 +97,7 @@ def _for_sagemaker(action, request, here):
     arns = [here + form.format(request[key]) for key, form in _SAGEMAKER_NAMES.items() if key in request]
     arns += [request[key] for key in ("ResourceArn", "ModelPackageArn") if key in request]
     if action == "sagemaker:CreateModelPackage":
-        arns.append(f"{here}model-package/{request['ModelPackageGroupName']}/1")
+        arns = [f"{here}model-package/{request['ModelPackageGroupName']}/1"]
     arns = arns or [f"{here}model/{request['ModelName']}"]
     return [
         *((action, arn) for arn in arns),
