@@ -2,11 +2,10 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import aws_cdk as cdk
-import jsii
 
 from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.shapes import request_problems
@@ -42,19 +41,10 @@ def values_of(tree: Any, *keys: str) -> Iterator[Any]:
             yield from values_of(item, *keys)
 
 
-@jsii.implements(cdk.IStringProducer)
-class Definition:
-    """Produces the text when the stack is synthesized, with the tags that `tags` gives by then."""
-
-    def __init__(self, stack: cdk.Stack, tree: Any, tags: Callable[[], Mapping[str, str]]) -> None:
-        self._stack, self._tree, self._tags = stack, tree, tags
-        self._texts: dict[str, str] = {}
-
-    def produce(self, context: cdk.IResolveContext) -> str:
-        tags = {key: value for key, value in self._tags().items() if not key.startswith("pipelines:")}
-        if (key := repr(tags)) not in self._texts:
-            self._texts[key] = json_text(self._stack, _with_tags(self._tree, tags))
-        return self._texts[key]
+def definition_text(stack: cdk.Stack, tree: Any, tags: Mapping[str, str]) -> str:
+    """The definition as JSON, with the stack's tags on all that its runs create."""
+    inherited = {key: value for key, value in tags.items() if not key.startswith("pipelines:")}
+    return json_text(stack, _with_tags(tree, inherited))
 
 
 def _with_tags(tree: Any, inherited: Mapping[str, str]) -> Any:

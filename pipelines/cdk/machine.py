@@ -8,7 +8,8 @@ from aws_cdk import aws_logs as logs
 from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
-from pipelines.cdk.definition import Definition
+from pipelines.cdk.definition import definition_text
+from pipelines.cdk.definition_file import DefinitionFile
 from pipelines.cdk.nag import explain_role_dependency, explain_wildcards
 from pipelines.cdk.storage import Retention
 
@@ -26,21 +27,22 @@ def new_machine(
     stack = cdk.Stack.of(scope)
     of_stack = stack.tags.tag_values()  # Later it may also hold those that were removed from this pipeline.
 
-    def tags() -> dict[str, str]:
-        resource = machine.node.default_child
-        assert isinstance(resource, sfn.CfnStateMachine)
-        return {**of_stack, **resource.tags.tag_values()}
-
-    text = cdk.Lazy.uncached_string(Definition(stack, definition, tags))
     machine = sfn.StateMachine(
         scope,
         "StateMachine",
         state_machine_name=name,
-        definition_body=sfn.DefinitionBody.from_string(text),
+        definition_body=sfn.DefinitionBody.from_string("{}"),
         role=role,
         logs=_log_options(scope, name, retention) if logging else None,
         tracing_enabled=tracing,
     )
+    resource = machine.node.default_child
+    assert isinstance(resource, sfn.CfnStateMachine)
+    file = DefinitionFile(
+        scope, lambda: definition_text(stack, definition, {**of_stack, **resource.tags.tag_values()})
+    )
+    # It replaces the empty definition above, after every other aspect has had its turn.
+    cdk.Aspects.of(resource).add(file, priority=cdk.AspectPriority.READONLY)
     explain_role_dependency(machine)
     if logging or tracing:
         explain_wildcards(machine.role, ["logs:CreateLogDelivery", "xray:PutTraceSegments"], ["*"])

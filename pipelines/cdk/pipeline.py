@@ -22,7 +22,8 @@ from pipelines.cdk.grants import grant, key_use
 from pipelines.cdk.job_access import job_access
 from pipelines.cdk.machine import new_machine
 from pipelines.cdk.network import Network
-from pipelines.cdk.resolver import Parts, StackSupplier, uses
+from pipelines.cdk.resolver import Parts, StackResolver, uses
+from pipelines.cdk.stack_limits import StackLimits, nests_functions
 from pipelines.cdk.storage import Retention, new_bucket, new_key, new_table
 from pipelines.cdk.triggers import Triggers
 from pipelines.errors import InvalidTemplate
@@ -30,6 +31,7 @@ from pipelines.specs.aws.deployment_defaults import BUCKET_TAG, DeploymentDefaul
 from pipelines.specs.aws.permissions import s3_access
 from pipelines.specs.aws.placeholders import TOPIC, TRAINING_ROLE, is_deferred
 from pipelines.specs.aws.tags import Tags, merge_tags
+from pipelines.targets.staleness import Fingerprint
 from pipelines.templates.base import WorkflowTemplate
 
 
@@ -98,8 +100,12 @@ class Pipeline(Construct):
         super().__init__(scope, id)
         self.pipeline_name = name = template.name
         """The deployed name: `pipeline_name[-stage]`."""
-        twins = [c for c in self.node.root.node.find_all() if isinstance(c, Pipeline) and c is not self]
-        validation.check_name_is_free(self, name, [twin for twin in twins if twin.pipeline_name == name])
+        others = [c for c in self.node.root.node.find_all() if isinstance(c, Pipeline) and c is not self]
+        validation.check_name_is_free(self, name, [other for other in others if other.pipeline_name == name])
+        stack = cdk.Stack.of(self)
+        earlier_in_stack = sum(cdk.Stack.of(other).node.path == stack.node.path for other in others)
+        if not earlier_in_stack:
+            stack.node.add_validation(StackLimits(stack))
 
         self._retention = retention = Retention(log_retention, removal_policy)
         self.encryption_key = new_key(self, retention) if encryption_key is True else encryption_key or None
@@ -114,7 +120,7 @@ class Pipeline(Construct):
                 security_groups=security_groups,
                 retention=retention,
             )
-        self._plan = plan = template.plan(self._surroundings())
+        self._plan = plan = template.plan(self._deployment_defaults())
         validation.check_region(self, plan)
         validation.check_data(self, plan, has_new_vpc=vpc is True)
         for tag in merge_tags(tags, plan.tags):
@@ -127,25 +133,25 @@ class Pipeline(Construct):
         self._training_role = training_role or self._new_training_role()
         self.tables = {table.role: new_table(self, table, retention) for table in plan.tables}
         self._alerts = Alerts(self, self.topic)
-        handlers = self._new_handlers()
+        handlers = self._new_handlers(is_nested=nests_functions(plan, earlier_in_stack))
         self.functions = {key: handler.function for key, handler in handlers.items()}
 
         parts = Parts(self.bucket, self._training_role, self.topic, self.functions)
-        self._supplier = supplier = StackSupplier(self, plan, parts)
-        definition = supplier.resolve(plan.definition)
+        self._resolver = resolver = StackResolver(self, plan, parts)
+        definition = resolver.resolve(plan.definition)
         self.state_machine = new_machine(
             self,
             name,
-            definition,
+            _with_fingerprint(definition, template),
             role=role or self._named_role(),
             retention=retention,
             # A role that gets no statements from us may lack these, and the deployment would fail.
             logging=plan.role is None if logging is None else logging,
             tracing=plan.role is None if tracing is None else tracing,
         )
-        grant(self.state_machine.role, supplier.statements(plan.statements))
+        grant(self.state_machine.role, resolver.statements(plan.statements))
         for function in plan.functions:
-            grant(handlers[function.name].role, supplier.statements(function.statements))
+            grant(handlers[function.name].role, resolver.statements(function.statements))
         self._grant_training_role(definition)
         self._add_event_rules()
         self.alarm = self._alerts.alarm(
@@ -228,7 +234,7 @@ class Pipeline(Construct):
     def metric_time(self, **options: Any) -> cloudwatch.Metric:
         return self.state_machine.metric_time(**options)
 
-    def _surroundings(self) -> DeploymentDefaults:
+    def _deployment_defaults(self) -> DeploymentDefaults:
         network = self.network
         return DeploymentDefaults(
             tags={INHERITED_TAGS: "here"},
@@ -248,18 +254,20 @@ class Pipeline(Construct):
     def _named_role(self) -> iam.IRole | None:
         if (role := self._plan.role) is None:
             return None
-        arn = role if is_deferred(role) or role.startswith("arn:") else self._supplier.named_role(role)
+        arn = role if is_deferred(role) or role.startswith("arn:") else self._resolver.named_role(role)
         return iam.Role.from_role_arn(self, "NamedRole", arn, mutable=False)
 
-    def _new_handlers(self) -> dict[str, Handler]:
+    def _new_handlers(self, *, is_nested: bool) -> dict[str, Handler]:
+        scope = cdk.NestedStack(self, "Functions") if is_nested else self
+        prefix = f"{self.pipeline_name}-nested" if is_nested else self.pipeline_name
         on_events = {rule.function.name for rule in self._plan.event_rules}
         return {
             function.name: Handler(
-                self,
+                scope,
                 function.name,
                 function,
                 retention=self._retention,
-                name=function_name(self.pipeline_name, function),
+                name=function_name(prefix, function),
                 dead_letters=self._alerts.dead_letters if function.name in on_events else None,
             )
             for function in self._plan.functions
@@ -277,13 +285,13 @@ class Pipeline(Construct):
         # What execute() uploads; and the code of earlier deployments, which a live endpoint downloads again.
         more = [
             f"s3://{self.bucket.bucket_name}/{self.pipeline_name}/data/",
-            self._supplier.uploads.folder_uri,
+            self._resolver.uploads.folder_uri,
         ]
         statements += s3_access(["s3:GetObject"], list(filter(None, more)))
-        grant(self._training_role, self._supplier.statements(statements))
+        grant(self._training_role, self._resolver.statements(statements))
 
     def _allow_reading(self, uris: Sequence[str]) -> None:
-        grant(self.training_role, self._supplier.statements(s3_access(["s3:GetObject"], uris)))
+        grant(self.training_role, self._resolver.statements(s3_access(["s3:GetObject"], uris)))
 
     def _trigger_input(self, given: Mapping[str, Any] | None) -> dict[str, Any]:
         run_input = self._triggers.checked_input(given)
@@ -293,7 +301,7 @@ class Pipeline(Construct):
 
     def _add_event_rules(self) -> None:
         for each in self._plan.event_rules:
-            fields = self._supplier.resolve(dict(each.pattern))
+            fields = self._resolver.resolve(dict(each.pattern))
             pattern = events.EventPattern(**{key.replace("-", "_"): value for key, value in fields.items()})
             rule = events.Rule(self, f"{each.name}Rule", event_pattern=pattern)
             self._alerts.deliver(rule, self.functions[each.function.name])
@@ -310,3 +318,10 @@ class Pipeline(Construct):
             cdk.CfnOutput(self, "TrainingRoleArn", value=self.training_role.role_arn)
         if self.topic and self.node.try_find_child("Topic"):
             cdk.CfnOutput(self, "TopicArn", value=self.topic.topic_arn)
+
+
+def _with_fingerprint(definition: dict[str, Any], template: WorkflowTemplate) -> dict[str, Any]:
+    try:
+        return Fingerprint.of(template.plan()).added_to(definition)
+    except InvalidTemplate:  # It needs the construct's VPC, say, so execute() could not compare it either.
+        return definition

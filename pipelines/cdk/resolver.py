@@ -41,12 +41,13 @@ class Parts:
     functions: Mapping[str, lambda_.IFunction] = field(default_factory=dict)
 
 
-class StackSupplier(Resolver):
+class StackResolver(Resolver):
     def __init__(self, scope: Construct, plan: Plan, parts: Parts) -> None:
         self._scope, self._plan, self._parts = scope, plan, parts
         self._stack = cdk.Stack.of(scope)
         self.region, self.partition = self._stack.region, self._stack.partition
         self.uploads = Uploads(scope, plan.name)
+        self._s3_uris = list(values_of(plan.definition, "S3Uri", "S3OutputPath"))
         self._known: dict[Any, tuple[Placeholder, str]] = {}
 
     def account(self) -> str:
@@ -110,7 +111,7 @@ class StackSupplier(Resolver):
     def _with_whole_uris(self, resource: str) -> str:
         """A token may hold a URI's `s3://` too, which only CloudFormation can then take off."""
         before, is_s3, path = resource.partition(":s3:::")
-        for uri in values_of(self._plan.definition, "S3Uri", "S3OutputPath") if is_s3 else ():
+        for uri in self._s3_uris if is_s3 else ():
             if isinstance(uri, Placeholder) or not uri.startswith("${Token["):
                 continue
             if path == f"{uri}*":

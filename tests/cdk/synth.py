@@ -8,6 +8,7 @@ import aws_cdk as cdk
 
 from pipelines import RetrainingPipeline, Serving, TrainingJob, TrainingPipeline
 from pipelines.rules import ExplodingLoss, Scale
+from tests.support.iam_table import grant_problems
 from tests.support.policy import matches
 from tests.support.runs import TOY, toy_job
 
@@ -64,6 +65,22 @@ class Synthesized:
             "AWS::StackId": f"arn:{partition}:cloudformation:{region}:{ACCOUNT}:stack/Test/0000-1111",
             **(parameters or {}),
         }
+        assert not (problems := grant_problems(self._granted())), problems
+
+    def _granted(self):
+        """The statements of every role, with `*` for a resource that this stack alone does not determine."""
+        for kind in ("Policy", "ManagedPolicy"):
+            for path in self.paths_of(f"IAM::{kind}"):
+                for each in self.resource(path)["Properties"]["PolicyDocument"]["Statement"]:
+                    yield each | {
+                        "Resource": [self._known(resource) for resource in listed(each["Resource"])]
+                    }
+
+    def _known(self, resource):
+        try:
+            return "*" if re.search(r"Fn::ImportValue|'Outputs\.", str(resource)) else self.render(resource)
+        except KeyError:  # A parameter that the test has given no value.
+            return "*"
 
     def _metadata(self, stack):
         return json.loads(self.file.with_name(f"{stack.artifact_id}.metadata.json").read_text())
@@ -84,8 +101,17 @@ class Synthesized:
     def name(self, path):
         return self.render({"Ref": self.ids[path]})
 
+    def definition_text(self, pipeline="Digits"):
+        """What CloudFormation would send to Step Functions."""
+        machine = self.properties(f"{pipeline}/StateMachine")
+        if "DefinitionString" in machine:
+            return machine["DefinitionString"]
+        text = self.assets()["s3://{Bucket}/{Key}".format(**machine["DefinitionS3Location"])].read_text()
+        json.loads(text)
+        return re.sub(r"\$\{(\w+)\}", lambda found: machine["DefinitionSubstitutions"][found[1]], text)
+
     def definition(self, pipeline="Digits"):
-        return json.loads(self.properties(f"{pipeline}/StateMachine")["DefinitionString"])
+        return json.loads(self.definition_text(pipeline))
 
     def assets(self):
         """Each object that `cdk deploy` would publish: its S3 URI, and the file that it comes from."""

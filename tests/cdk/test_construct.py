@@ -1,5 +1,6 @@
 import json
 import re
+import re
 
 import aws_cdk as cdk
 import pytest
@@ -42,7 +43,7 @@ def test_the_deployed_definition_is_valid_and_has_the_templates_name(asl_validat
     assert machine["StateMachineName"] == template.name == "digits-dev"
     assert asl_validator.problems_in(made.definition()) == []
     assert made.definition()["States"].keys() == template.to_asl()["States"].keys()
-    assert "${" not in machine["DefinitionString"]
+    assert "${" not in made.definition_text()
     assert all(key in made.definition()["Comment"] for key in ("hyperparameters", "inputs", "spot"))
     assert machine["TracingConfiguration"] == {"Enabled": True}
     assert machine["LoggingConfiguration"]["Level"] == "ALL"
@@ -220,7 +221,7 @@ def test_a_users_text_stays_text(asl_validator):
     found = one(made.definition()["States"]["Prepare"], "Environment")
     assert found | {"D": asl_validator.evaluate(found["D"][2:-2])["value"]} == texts
     machine = made.resource("Digits/StateMachine")["Properties"]
-    assert "DefinitionSubstitutions" not in machine
+    assert all(re.fullmatch(r"Value\d+", name) for name in machine["DefinitionSubstitutions"])
     assert "{{resolve" not in json.dumps(machine)
     assert made.definition()["States"]["Start Attempt"]["Assign"]["finding"] is None
 

@@ -52,7 +52,7 @@ def test_the_roles_have_the_plans_statements_and_no_others_and_fit_iam(kind):
     made, plan = Synthesized(stack), construct._plan
     owners = {MACHINE: plan} | {f"Digits/{each.name}/Role": each for each in plan.functions}
     for role, owner in owners.items():
-        declared = construct._supplier.resolve([each.to_dict() for each in owner.statements])
+        declared = construct._resolver.resolve([each.to_dict() for each in owner.statements])
         wanted, got = pairs(made.render(stack.resolve(declared))), pairs(made.statements(role))
         assert wanted <= got
         # A function writes its own log, and one that events call hands on what it cannot handle.
