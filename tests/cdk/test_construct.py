@@ -1,6 +1,5 @@
 import json
 import re
-import re
 
 import aws_cdk as cdk
 import pytest
