@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test test-all test-aws lint bench lock
+.PHONY: install run test test-all images test-aws lint bench lock
 
 install: .venv/installed
 
@@ -26,8 +26,26 @@ run: install
 test: node_modules/installed install
 	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
 
-test-all: node_modules/installed install
+test-all: node_modules/installed install images
 	$(BIN)/pytest -q -n auto --dist worksteal $(PYTEST_ARGS)
+
+# What the slow tests need of AWS's images: their Pythons, libraries and toolkits.
+IMAGES := pytorch $(if $(shell command -v micromamba),sklearn-1.2-1 tensorflow-2.5.1)
+PYTHON_OF_sklearn-1.2-1 := 3.9
+PYTHON_OF_tensorflow-2.5.1 := 3.7
+
+images: $(IMAGES:%=.venv/images/%/installed)
+
+.venv/images/pytorch/installed: tests/containers/images/pytorch.txt | .venv/installed
+	$(BIN)/pip install --quiet --disable-pip-version-check torch==2.13.0
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(@D) -r $<
+	@touch $@
+
+.venv/images/%/installed: tests/containers/images/%.txt | .venv/installed
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge python=$(PYTHON_OF_$*) pip
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps -r $<
+	@touch $@
 
 # Uses your AWS account, and asks first. See docs/deploy.md.
 test-aws: node_modules/installed install
