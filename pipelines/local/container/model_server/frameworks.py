@@ -79,7 +79,8 @@ class PyTorchImage(InferenceToolkit):
 class HuggingFaceImage(InferenceToolkit):
     """Its defaults for JSON. The default `model_fn`, and those for other formats, are not imitated."""
 
-    error_status = 400
+    def status_of(self, error: BaseException) -> int:
+        return 400
 
     def input_fn(self, body: Any, content_type: str) -> Any:
         if content_type != JSON:

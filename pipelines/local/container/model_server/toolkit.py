@@ -20,8 +20,6 @@ _STEPS = ("input_fn", "predict_fn", "output_fn")
 class Toolkit:
     """What both toolkits do. A subclass's methods that are named like hooks are its framework's defaults."""
 
-    error_status = 500
-
     def __init__(self, program: str, model_dir: str) -> None:
         self._script = self.import_script(program.removesuffix(".py"))
         if self.hook("transform_fn") and any(hasattr(self._script, name) for name in _STEPS):
@@ -55,7 +53,10 @@ class Toolkit:
             return self.reply(self.call("output_fn", prediction, accept), accept)
         except (Exception, SystemExit) as error:
             traceback.print_exc()
-            return self.error_status, "text/plain", f"{type(error).__name__}: {error}".encode()
+            return self.status_of(error), "text/plain", f"{type(error).__name__}: {error}".encode()
+
+    def status_of(self, error: BaseException) -> int:
+        return 500
 
     def is_text(self, content_type: str) -> bool:
         """The whole header must match, so `text/csv; charset=utf-8` reaches `input_fn` as bytes."""
@@ -112,6 +113,11 @@ class InferenceToolkit(Toolkit):
     def invoke(self, body: bytes, headers: dict[str, str]) -> HttpReply:
         self._context.headers = headers
         return super().invoke(body, headers)
+
+    def status_of(self, error: BaseException) -> int:
+        from sagemaker_inference.errors import BaseInferenceToolkitError
+
+        return int(error.status_code) if isinstance(error, BaseInferenceToolkitError) else 500
 
     def reply(self, result: Any, accept: str) -> HttpReply:
         body, content_type = result[:2] if isinstance(result, tuple) else (result, accept)

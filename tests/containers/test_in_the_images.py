@@ -1,0 +1,122 @@
+"""The examples, and all that we ship into an image, on that image's Python, libraries and toolkit."""
+
+import importlib
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import boto3
+import pytest
+
+import pipelines
+from pipelines import TrainingJob, TrainingPipeline
+from pipelines.local.sagemaker import host_run
+from pipelines.specs.jobs.images import FrameworkImage
+from tests.containers import images
+from tests.support.runs import SKLEARN, TOY, ask, job_of, run
+
+pytestmark = pytest.mark.slow
+
+PACKAGE = Path(pipelines.__file__).parent
+EXAMPLES = PACKAGE.parent / "examples"
+SKLEARN_IMAGE = "local/sklearn-training:1.2-1-cpu"
+PIXELS = ",".join(["0"] * 64)
+REQUESTS = {"digits": PIXELS, "inference": "2,basic,6", "pipe_mode": PIXELS}
+
+
+@pytest.fixture
+def real_cloud(cloud, monkeypatch):
+    """A job's script goes to the image's own `train`, and not to the local imitation of the toolkit."""
+    monkeypatch.setattr(host_run, "PROGRAM", None)
+    return cloud
+
+
+def example(name):
+    return importlib.import_module(f"examples.{name}.pipeline").pipeline
+
+
+def test_every_example_that_has_a_script_is_run_here_in_the_image_that_it_names():
+    named = {path.parent.name: example(path.parent.name).job().image for path in EXAMPLES.glob("*/train.py")}
+    assert named == dict.fromkeys(REQUESTS, FrameworkImage("sklearn", "1.2-1", "training", "cpu")) | {
+        "tensorflow_debugger": FrameworkImage("tensorflow", "2.5.1", "training", "cpu")
+    }
+
+
+@pytest.mark.parametrize("name", REQUESTS)
+def test_an_example_trains_and_predicts_in_the_scikit_learn_image(real_cloud, name):
+    images.add_sklearn(real_cloud, SKLEARN_IMAGE)
+    result = run(example(name))
+
+    assert result.deployed, result.cause
+    assert result.attempts[-1]["metrics"]["accuracy"] > 0.9
+    reply = boto3.client("sagemaker-runtime").invoke_endpoint(
+        EndpointName=result.endpoint_name, ContentType="text/csv", Body=REQUESTS[name]
+    )
+    (label,) = json.load(reply["Body"])
+    assert label in range(10)
+
+
+def test_the_tensorflow_example_saves_a_model_that_its_version_loads(tmp_path):
+    """TensorFlow Serving is no Python package, so the model is called through its serving signature."""
+    python, env = images.python("tensorflow-2.5.1"), os.environ | {"SM_MODEL_DIR": str(tmp_path)}
+    arguments = ["--warmup_learning_rate=0.001", "--add_batch_norm=1", "--epochs=1"]
+    subprocess.run([*python, EXAMPLES / "tensorflow_debugger/train.py", *arguments], env=env, check=True)
+
+    call = """
+import tensorflow as tf
+model = tf.saved_model.load("1")
+print(*(each.shape for each in model.signatures["serving_default"](tf.ones((3, 2))).values()))
+"""
+    assert subprocess.check_output([*python, "-c", call], cwd=tmp_path, text=True).strip() == "(3, 2)"
+
+
+def test_an_isolated_script_in_a_subfolder_is_repacked_and_serves_with_no_package_index(real_cloud, tmp_path):
+    from sagemaker.sklearn import SKLearn
+
+    (code := tmp_path / "code" / "src").mkdir(parents=True)
+    (code / "toy.py").write_text(f"import sibling\n{TOY.read_text()}")
+    (code / "sibling.py").touch()
+    estimator = SKLearn(
+        "src/toy.py",
+        "1.2-1",
+        source_dir=str(code.parent),
+        role=pipelines.MANAGED_ROLE,
+        instance_type="ml.m5.large",
+        enable_network_isolation=True,
+    )
+    for image in (SKLEARN_IMAGE, "sagemaker-scikit-learn"):
+        images.add_sklearn(real_cloud, image, online=False)
+    result = run(TrainingPipeline(estimator))
+
+    assert result.deployed, result.cause
+    assert ask(result.endpoint_name) == job_of(result)
+
+
+def test_the_toolkit_cannot_install_a_script_offline_by_itself(real_cloud):
+    images.add_sklearn(real_cloud, SKLEARN_IMAGE, online=False)
+    result = run(TrainingPipeline(TrainingJob.from_script(TOY, **SKLEARN)))
+
+    assert result.error == "DeployFailed"
+    assert "InstallModuleError" in result.cause
+
+
+@pytest.mark.parametrize(
+    "script", [PACKAGE / "recordio.py", *PACKAGE.rglob("*_script.py")], ids=lambda p: p.name
+)
+def test_shipped_code_imports_on_the_images_python(script):
+    subprocess.run(
+        [*images.python("sklearn-1.2-1"), "-B", "-c", f"import {script.stem}"], cwd=script.parent, check=True
+    )
+
+
+def test_recordio_writes_and_reads_on_the_images_python():
+    program = """
+import io, recordio
+recordio.write(file := io.BytesIO(), [b"abc", bytearray(b"d")], max_part=2)
+print(list(recordio.read(io.BytesIO(file.getvalue()))))
+"""
+    printed = subprocess.check_output(
+        [*images.python("sklearn-1.2-1"), "-B", "-c", program], cwd=PACKAGE, text=True
+    )
+    assert printed.strip() == "[b'abc', b'd']"
