@@ -1,4 +1,4 @@
-"""How a person hears that something went wrong: the topic, alarms, and the queue for events that failed."""
+"""Failure alerts: the SNS topic, CloudWatch alarms and the dead-letter queue."""
 
 from functools import cached_property
 

@@ -14,7 +14,7 @@ _OUTPUT_KEY = ["kms:Decrypt", "kms:DescribeKey", "kms:Encrypt", "kms:GenerateDat
 
 
 def job_access(stack: cdk.Stack, definition: Any) -> list[Statement]:
-    """`definition` holds no placeholders. What an expression works out is its stage's to declare."""
+    """`definition` holds no placeholders. A stage declares the access for values that it computes at run time."""
 
     def named(*keys: str) -> list[Any]:
         return [value for value in values_of(definition, *keys) if not str(value).startswith("{%")]

@@ -213,7 +213,7 @@ class Pipeline(Construct):
         return self.state_machine.grant_start_execution(grantee)
 
     def grant_read(self, grantee: iam.IGrantable) -> iam.Grant:
-        """To describe the machine and its runs, as `wait()` does."""
+        """Allow describing the machine and its runs, as `wait()` and the check for a stale machine do."""
         return self.state_machine.grant_read(grantee)
 
     def metric_started(self, **options: Any) -> cloudwatch.Metric:

@@ -90,7 +90,7 @@ class StackResolver(Resolver):
         return self.uploads.address(upload)
 
     def statements(self, statements: Iterable[Statement]) -> list[Statement]:
-        """Resolved, and with the use of the keys that encrypt the bucket and the topic that they reach."""
+        """Resolve the statements, and add KMS access where they reach an encrypted bucket or topic."""
         resolved = []
         for each in statements:
             resources = [self._with_whole_uris(resource) for resource in self.resolve(each.resources)]
@@ -102,14 +102,14 @@ class StackResolver(Resolver):
         return resolved
 
     def _supply(self, placeholder: Placeholder) -> str:
-        """Once each, so that equal values are equal tokens. Uploads that differ may read alike."""
+        """Cached, so that equal placeholders get one token. Uploads go by identity, as two may have one text."""
         key = id(placeholder) if isinstance(placeholder, Upload) else str(placeholder)
         if key not in self._known:
             self._known[key] = placeholder, super()._supply(placeholder)
         return self._known[key][1]
 
     def _with_whole_uris(self, resource: str) -> str:
-        """A token may hold a URI's `s3://` too, which only CloudFormation can then take off."""
+        """Where a token stands for a whole S3 URI, have CloudFormation strip its `s3://` for the ARN."""
         before, is_s3, path = resource.partition(":s3:::")
         for uri in self._s3_uris if is_s3 else ():
             if isinstance(uri, Placeholder) or not uri.startswith("${Token["):

@@ -19,7 +19,7 @@ class Retention:
     removal_policy: cdk.RemovalPolicy
 
     def apply_to(self, construct: Construct) -> None:
-        """To all its resources: a role or a bucket that is kept without its policy is not the same."""
+        """Apply the removal policy to all its resources, so that a kept role or bucket keeps its policy."""
         cdk.RemovalPolicies.of(construct).apply(self.removal_policy)
 
 

@@ -38,7 +38,7 @@ class Triggers:
     retention: Retention
 
     def checked_input(self, given: Mapping[str, Any] | None) -> dict[str, Any]:
-        """Refuses now what would fail every run, or cost without end."""
+        """Refuse a trigger whose runs would all fail, or would each leave a billed endpoint."""
         if self.plan.endpoint_per_run:
             raise InvalidTemplate(
                 f"{self.plan.name} makes a new endpoint on every run, and each is billed until it is deleted, so "

@@ -1,4 +1,4 @@
-"""What cannot be deployed, refused before anything is made."""
+"""Checks of the construct's arguments, which fail at synthesis and not in a deployment."""
 
 from collections.abc import Sequence
 

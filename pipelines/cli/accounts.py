@@ -1,4 +1,4 @@
-"""What a command reaches runs through, be it AWS or a local cloud."""
+"""A command's clients and targets, on AWS or in a local cloud."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -49,7 +49,7 @@ stage_option = click.option(
 
 
 @dataclass(frozen=True)
-class Place:
+class Backend:
     aws: bool
     root: Path
     region: str | None = None
@@ -60,7 +60,7 @@ class Place:
         return 3 if self.aws else 0.1
 
     def command(self, *words: str) -> str:
-        """A command line for the user to copy, which acts in the same place."""
+        """A command line for the user to copy, which uses the same backend."""
         options = {
             "--root": None if self.aws or self.root == _DEFAULT_ROOT else str(self.root),
             "--region": self.region,
@@ -71,7 +71,7 @@ class Place:
 
     @contextmanager
     def running(self) -> Iterator[bool]:
-        """Templates and boto3 act here meanwhile. The value says whether a run would outlast the block."""
+        """Point templates and boto3 at this backend. Yields whether a run would outlast the block."""
         if self.aws:
             self._sign_in()
             yield True
@@ -82,7 +82,7 @@ class Place:
             yield cloud.host is not None
 
     @contextmanager
-    def visiting(self, *, makes_folder: bool = False) -> Iterator[Account]:
+    def connected(self, *, makes_folder: bool = False) -> Iterator[Account]:
         """Like `running`, for a few short calls, which need not wait for another process's run to end."""
         if self.aws:
             yield self.reading()
@@ -139,20 +139,20 @@ class Place:
             raise NoCredentialsError
 
 
-def place_options(command: Command) -> Command:
-    """Adds the options that choose a place. The command gets it as `place`."""
+def backend_options(command: Command) -> Command:
+    """Adds the options that choose a backend. The command gets it as `backend`."""
 
     @click.option("--aws", is_flag=True, help="Act in your AWS account, not on this computer.")
     @click.option("--profile", help="With --aws: the profile whose credentials to use.")
     @click.option("--region", help="By default the one that boto3 would use.")
     @root_option
     @functools.wraps(command)
-    def with_place(aws: bool, profile: str | None, region: str | None, root: Path, **others: Any) -> None:
+    def with_backend(aws: bool, profile: str | None, region: str | None, root: Path, **others: Any) -> None:
         if profile and not aws:
             raise Refused("--profile chooses AWS credentials, which a local command never uses. Add --aws.")
-        command(place=Place(aws, root.expanduser(), region, profile), **others)
+        command(backend=Backend(aws, root.expanduser(), region, profile), **others)
 
-    return with_place
+    return with_backend
 
 
 def assume_a_region() -> None:

@@ -51,7 +51,7 @@ class Terminal:
 
     @contextmanager
     def showing_status(self) -> Iterator[None]:
-        """Meanwhile, what other threads print, such as a notification, does not run into the status line."""
+        """Inside the block, the status line is erased before another thread prints, as for a notification."""
         try:
             with redirect_stderr(cast(TextIO, _Interrupting(self, sys.stderr))):
                 yield

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from pipelines.cli.backend import Place
+from pipelines.cli.backend import Backend
 from pipelines.cli.failures import BAD_CALL, RUN_FAILED
 from pipelines.cli.terminal import Terminal, duration, print_json
 from pipelines.errors import InvalidInput
@@ -21,7 +21,12 @@ _FRAME_SECONDS = 0.1
 
 
 def run_to_the_end(
-    template: "WorkflowTemplate", run_input: dict[str, Any], place: Place, *, outlasts: bool, as_json: bool
+    template: "WorkflowTemplate",
+    run_input: dict[str, Any],
+    backend: Backend,
+    *,
+    outlasts: bool,
+    as_json: bool,
 ) -> NoReturn:
     """Start a run, follow it, and exit to match. `outlasts` says whether it goes on after Ctrl-C."""
     try:
@@ -32,10 +37,10 @@ def run_to_the_end(
     try:
         execution = template.get_workflow().execute(name=name, inputs=run_input)
         terminal.say(f"Run {name}", "heading")
-        result = watch(execution, terminal, place.poll_seconds)
+        result = watch(execution, terminal, backend.poll_seconds)
     except KeyboardInterrupt:
         if outlasts:
-            say_detached(place, name)
+            say_detached(backend, name)
         else:
             Terminal(stderr=True).say("\nStopping the run.")
         raise
@@ -43,21 +48,21 @@ def run_to_the_end(
 
 
 def watch(execution: Any, terminal: Terminal, poll_seconds: float) -> RunResult:
-    follower, narrator = Follower(execution.client, execution.execution_arn), ProgressFormatter()
+    follower, progress = Follower(execution.client, execution.execution_arn), ProgressFormatter()
     began, spinner = time.monotonic(), itertools.cycle("|/-\\")
-    with narrator, terminal.showing_status():
+    with progress, terminal.showing_status():
         while True:
             for event in follower.new_events():
-                for line in narrator.news(event):
+                for line in progress.news(event):
                     if not (line.kind == "loss" and terminal.is_live):
                         terminal.say(line.text, line.kind)
             if follower.has_ended:
                 break
             for _ in range(max(round(poll_seconds / _FRAME_SECONDS), 1)):
                 parts = [
-                    f"{next(spinner)} {narrator.state}",
-                    narrator.attempts and f"attempt {narrator.attempts}",
-                    narrator.loss and f"loss {narrator.loss}",
+                    f"{next(spinner)} {progress.state}",
+                    progress.attempts and f"attempt {progress.attempts}",
+                    progress.loss and f"loss {progress.loss}",
                     duration(time.monotonic() - began),
                 ]
                 terminal.status(", ".join(str(part) for part in parts if part))
@@ -74,10 +79,10 @@ def say_ending(result: RunResult, terminal: Terminal) -> None:
         terminal.say(line)
 
 
-def say_detached(place: Place, name: str) -> None:
+def say_detached(backend: Backend, name: str) -> None:
     Terminal(stderr=True).say(
-        f"\nDetached. The run goes on.\n  Follow it: {place.command('show', name, '--follow')}"
-        f"\n  Stop it:   {place.command('stop', name)}"
+        f"\nDetached. The run goes on.\n  Follow it: {backend.command('show', name, '--follow')}"
+        f"\n  Stop it:   {backend.command('stop', name)}"
     )
 
 

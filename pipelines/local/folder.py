@@ -80,7 +80,7 @@ def make(root: Path) -> None:
 
 
 def mark(root: Path, region: str) -> None:
-    """Make a folder that this process holds a cloud's, or check that it is."""
+    """Write `format.json` in a new folder, or check the one that is there. The caller holds the lock."""
     if (own := region_of(root)) is None:
         write_json(root / "format.json", {"version": FORMAT_VERSION, "region": region})
     elif own != region:

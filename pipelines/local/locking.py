@@ -17,7 +17,7 @@ from pipelines.errors import TargetError
 
 _POLL_SECONDS = 0.05
 _QUIET_SECONDS = 1
-_LONGEST_VISIT = 60
+_GUEST_TIMEOUT_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def entered(root: Path, *, joins_any_host: bool = False) -> Iterator[Address | N
 
     Without `joins_any_host`, only `pipelines up` is joined, and any other holder is waited for.
     """
-    patient_until: float | None = time.monotonic() + _QUIET_SECONDS
+    quiet_until: float | None = time.monotonic() + _QUIET_SECONDS
     while True:
         with ExitStack() as stack:
             if stack.enter_context(held(root)):
@@ -79,8 +79,8 @@ def entered(root: Path, *, joins_any_host: bool = False) -> Iterator[Address | N
             if is_announced and (host := host_of(root)) and (host.lasting or joins_any_host):
                 yield host
                 return
-        if patient_until and time.monotonic() > patient_until:
-            patient_until, host = None, host_of(root)
+        if quiet_until and time.monotonic() > quiet_until:
+            quiet_until, host = None, host_of(root)
             who = f"process {host.pid}" if host else "another process"
             print(
                 f"Waiting for {who}, which is using {root}. `pipelines up` lets several share it.",
@@ -91,7 +91,7 @@ def entered(root: Path, *, joins_any_host: bool = False) -> Iterator[Address | N
 
 @contextmanager
 def published(root: Path, address: Address) -> Iterator[None]:
-    """Take guests meanwhile, and let the last of them finish. Only the owner may read the key."""
+    """Publish our address for guests, and wait for them on exit. Only the file's owner may read the key."""
     path, partial = root / "address.json", root / "address.json.partial"
     partial.unlink(missing_ok=True)
     with open(partial, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
@@ -103,7 +103,7 @@ def published(root: Path, address: Address) -> Iterator[None]:
             yield
         finally:
             path.unlink(missing_ok=True)
-    deadline = time.monotonic() + (0 if address.lasting else _LONGEST_VISIT)
+    deadline = time.monotonic() + (0 if address.lasting else _GUEST_TIMEOUT_SECONDS)
     with suppress(OSError), (root / "guests").open("a") as guests:
         while not _lock(guests) and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)

@@ -84,7 +84,7 @@ class FolderReader:
 
 
 class _AfterEverything(Clock):
-    """The writer's clock may have run ahead, and no line of its logs is to be hidden for that."""
+    """A clock at infinity, which shows every log line even if the writer's clock ran ahead."""
 
     def now(self) -> float:
         return math.inf

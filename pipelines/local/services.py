@@ -51,7 +51,7 @@ def running(
     with ExitStack() as stack:
         buckets = stack.enter_context(engine.fresh_backends(region, partition))
         stack.enter_context(engine.interpreting(clock, new_session()))
-        uploads = engine.Uploads(root, partition, buckets, moto)
+        uploads = engine.PersistentS3(root, partition, buckets, moto)
         objects = Objects(root / "s3", root / "work", buckets)
         logs, functions, file_systems = Logs(root / "logs", clock, faults), Functions(clock), FileSystems()
         events, tables, topics = Events(functions, clock), Tables(root / "tables", moto), Topics(moto)

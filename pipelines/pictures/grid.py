@@ -44,7 +44,7 @@ def _main_path(graph: Graph) -> Chain:
 
 
 def _best_path(graph: Graph, start: str, may_take: Callable[[Edge], bool]) -> Chain:
-    """The path without loops that ends well, with the fewest mishaps, and then does the most."""
+    """The main path: it has no loops and ends in success. Fewer error edges win, then more work."""
     scores: dict[str, tuple[bool, int, int]] = {}
     following: dict[str, str] = {}
     seen, stack = {start}, [start]
@@ -69,19 +69,19 @@ def _best_path(graph: Graph, start: str, may_take: Callable[[Edge], bool]) -> Ch
     return path
 
 
-def _is_mishap(edge: Edge) -> bool:
+def _is_error_edge(edge: Edge) -> bool:
     return edge.fails or bool(edge.errors)
 
 
 def _is_unusual(edge: Edge) -> bool:
-    return _is_mishap(edge) or edge.is_exception
+    return _is_error_edge(edge) or edge.is_exception
 
 
 def _stubs(graph: Graph, main: Chain) -> set[Edge]:
     given_up = {
         (edge.source, edge.target)
         for edge in graph.edges
-        if _is_mishap(edge) or graph.nodes[edge.target].kind == "Fail"
+        if _is_error_edge(edge) or graph.nodes[edge.target].kind == "Fail"
     }
     counts = Counter(target for _, target in given_up)
     endings = {name: _reach(graph, name) for name, count in counts.items() if count >= _COMMON}
@@ -91,7 +91,7 @@ def _stubs(graph: Graph, main: Chain) -> set[Edge]:
         for edge in graph.edges
         if edge.target in endings
         and (edge.fails or edge.source not in endings[edge.target])
-        and (_is_mishap(edge) or (edge.source, edge.target) not in links)
+        and (_is_error_edge(edge) or (edge.source, edge.target) not in links)
     }
 
 

@@ -9,7 +9,7 @@ from itertools import accumulate
 from pipelines.pictures.graph import Edge, Graph, Node
 from pipelines.pictures.grid import Grid
 from pipelines.pictures.markup import shortened, text_width
-from pipelines.pictures.routes import ACROSS, ALONG, Route, Router, Wire, assign_lanes
+from pipelines.pictures.routes import ACROSS, ALONG, Router, Wire, WirePath, assign_lanes
 from pipelines.pictures.trace import Trace
 
 Point = tuple[float, float]
@@ -56,7 +56,7 @@ class Box:
     labels: list[Label]
     width: float
     height: float = HEIGHT
-    inner: list[tuple[Point, "Layout"]] = field(default_factory=list)
+    inner: list[tuple[Point, "Diagram"]] = field(default_factory=list)
     x: float = 0
     y: float = 0
 
@@ -67,7 +67,7 @@ class Box:
         return max([self.width, *(label.right for label in self.labels)]), below
 
 
-class Layout:
+class Diagram:
     """Boxes and lines, within `size` from the origin."""
 
     def __init__(self, graph: Graph, trace: Trace, portrait: bool) -> None:
@@ -96,7 +96,7 @@ class Layout:
         box = Box(node, name, count, self._labels(node, trace), round(width))
         x, y = _PADDING, HEIGHT + _PADDING
         for branch in node.branches:
-            inner = Layout(branch, trace, self._portrait)
+            inner = Diagram(branch, trace, self._portrait)
             box.inner.append(((x, y), inner))
             right, bottom = round(x + inner.size[0] + _PADDING), round(y + inner.size[1] + _PADDING)
             box.width, box.height = max(box.width, right), max(box.height, bottom)
@@ -149,7 +149,7 @@ class Layout:
                 )
         return [0, *accumulate(sizes)]
 
-    def _line(self, edge: Edge, wire: Wire, route: Route) -> list[Point]:
+    def _line(self, edge: Edge, wire: Wire, route: WirePath) -> list[Point]:
         port = self._turned(PORT)
         places = [[self._starts[axis][spot[axis]] + port[axis] for axis in (0, 1)] for spot in route.spots]
         for index, lane in route.lanes.items():

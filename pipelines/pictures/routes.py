@@ -27,7 +27,7 @@ class Wire:
 
 
 @dataclass
-class Route:
+class WirePath:
     spots: list[Spot]
     lanes: dict[int, int] = field(default_factory=dict)
     """For each leg that runs in a channel, by its index."""
@@ -44,7 +44,7 @@ class Router:
         self._captioned: set[str] = set()
         self._blocked = {(a, b + 1) for a, b in map(self._spots.__getitem__, labelled) if not portrait}
         self._used: dict[tuple[Spot, int], list[tuple[Wire, int, bool]]] = defaultdict(list)
-        self.routes: dict[Wire, Route] = {}
+        self.routes: dict[Wire, WirePath] = {}
 
     def add(self, wires: Iterable[Wire]) -> None:
         """Short ones first, as they have the fewest good ways."""
@@ -53,7 +53,7 @@ class Router:
         ):
             ways = (way for way in self._ways(wire) if self._may_take(wire, way))
             spots = min(ways, key=lambda way: self._cost(wire, way))
-            self.routes[wire] = Route(spots)
+            self.routes[wire] = WirePath(spots)
             if wire.label == "caption" and self._portrait:
                 self._captioned.add(wire.source)
             for spot, axis, sign, is_low in self._steps(wire, spots):
@@ -125,14 +125,14 @@ class _Bundle:
     lane: int = 0
 
     def must_precede(self, other: "_Bundle") -> bool:
-        """Or the lines that tie the two to opposite sides would run together."""
+        """Whether this bundle needs the earlier lane, to keep the two bundles' side legs from overlapping."""
         return any(not is_far and (place, True) in other.ties for place, is_far in self.ties)
 
     def meets(self, other: "_Bundle") -> bool:
         return self.low <= other.high and other.low <= self.high
 
 
-def assign_lanes(routes: Mapping[Wire, Route]) -> dict[tuple[int, int], int]:
+def assign_lanes(routes: Mapping[Wire, WirePath]) -> dict[tuple[int, int], int]:
     """Fill in each route's lanes. Gives the number of lanes, by the axis and coordinate of each channel."""
     channels: dict[tuple[int, int], list[_Bundle]] = defaultdict(list)
     for wire, route in routes.items():

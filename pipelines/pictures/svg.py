@@ -5,7 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from pipelines.pictures.graph import Edge, Graph
-from pipelines.pictures.layout import ARROW_ROOM, HEIGHT, LABEL_X, NAME_X, PORT, Box, Label, Layout, Point
+from pipelines.pictures.layout import ARROW_ROOM, HEIGHT, LABEL_X, NAME_X, PORT, Box, Diagram, Label, Point
 from pipelines.pictures.markup import Markup, number, shortened, style, tag
 from pipelines.pictures.trace import Trace
 
@@ -25,7 +25,7 @@ _STATUS_WORDS = {"done": "ran", "running": "running now", "failed": "failed here
 
 
 def draw(graph: Graph, trace: Trace, portrait: bool) -> Markup:
-    layout = Layout(graph, trace, portrait)
+    layout = Diagram(graph, trace, portrait)
     width, height = (math.ceil(each) + 2 * _MARGIN for each in layout.size)
     return tag(
         "svg",
@@ -42,7 +42,7 @@ def draw(graph: Graph, trace: Trace, portrait: bool) -> Markup:
     )
 
 
-def _scene(layout: Layout, trace: Trace, corner: Point) -> Markup:
+def _scene(layout: Diagram, trace: Trace, corner: Point) -> Markup:
     main = set(pairwise(layout.main))
 
     def is_main(edge: Edge) -> bool:
@@ -92,7 +92,7 @@ def _state(box: Box, trace: Trace, is_main: bool) -> Markup:
     )
 
 
-def _branch(layout: Layout, trace: Trace, corner: Point) -> list[Markup]:
+def _branch(layout: Diagram, trace: Trace, corner: Point) -> list[Markup]:
     (x, y), (width, height) = corner, layout.size
     frame = tag("rect", class_="branch", x=x - 8, y=y - 8, width=width + 16, height=height + 16, rx=5)
     return [frame, _scene(layout, trace, corner)]

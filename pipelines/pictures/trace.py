@@ -38,7 +38,7 @@ class Trace:
 
     @classmethod
     def of(cls, graph: Graph, events: Iterable[Event]) -> "Trace":
-        reader = _Reader(graph)
+        reader = _HistoryReader(graph)
         for event in sorted(events, key=lambda event: event["id"]):
             reader.read(event)
         trace = cls(steps=reader.visits)
@@ -85,7 +85,7 @@ class Trace:
         return cut(graph), replace(self, taken=taken)
 
 
-class _Reader:
+class _HistoryReader:
     """Events of parallel branches interleave, so each is tied to its visit by `previousEventId`."""
 
     def __init__(self, graph: Graph) -> None:

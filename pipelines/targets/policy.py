@@ -27,7 +27,7 @@ def policy_document(
     account: str,
     bucket: str | None,
 ) -> dict[str, Any]:
-    """Needs no account to ask. What only a deployment would supply stays as `${Name}`.
+    """Build a policy with no call to AWS. Values that only a deployment knows stay as `${Name}`.
 
     `wildcards` maps names in the resources to the patterns that take their place.
     """

@@ -15,7 +15,7 @@ from pipelines.targets.machines import own_machine
 from pipelines.targets.target import Target
 
 _BUSY = ("Creating", "Updating", "SystemUpdating", "RollingBack")
-_PATIENCE_SECONDS = 1800
+_TIMEOUT_SECONDS = 1800
 
 
 def delete_machine(target: Target, stop: Callable[[str], object]) -> None:
@@ -32,7 +32,7 @@ def delete_machine(target: Target, stop: Callable[[str], object]) -> None:
 
 
 def delete_endpoints(target: Target) -> list[str]:
-    """Also its configs and models, but no artifact. Tags say whose they are, so no stack is needed."""
+    """Delete the endpoints, configs and models that are tagged as this pipeline's. Artifacts stay."""
     sagemaker = target.client("sagemaker")
     endpoints = list(_owned(sagemaker, "Endpoint", target.name))
     for name in endpoints:
@@ -76,7 +76,7 @@ def _owned(sagemaker: Any, kind: str, pipeline: str) -> Iterator[str]:
 
 
 def _delete_endpoint(target: Target, name: str) -> None:
-    sagemaker, deadline = target.client("sagemaker"), time.monotonic() + _PATIENCE_SECONDS
+    sagemaker, deadline = target.client("sagemaker"), time.monotonic() + _TIMEOUT_SECONDS
     with _unless_gone():
         while (status := sagemaker.describe_endpoint(EndpointName=name)["EndpointStatus"]) in _BUSY:
             if time.monotonic() > deadline:

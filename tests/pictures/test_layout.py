@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pipelines import RetrainingPipeline, TrainingPipeline
 from pipelines.pictures import graph_svg
 from pipelines.pictures.graph import Graph
-from pipelines.pictures.layout import Layout
+from pipelines.pictures.layout import Diagram
 from pipelines.pictures.trace import Trace
 from tests.pictures.drawn import catch, edges_in, machine, states_in, step
 from tests.support.runs import toy_job
@@ -55,7 +55,7 @@ def run_together(one, other):
 
 def check_geometry(definition, portrait):
     graph = Graph.of(definition)
-    layout = Layout(graph, Trace(), portrait)
+    layout = Diagram(graph, Trace(), portrait)
     boxes = layout.boxes.values()
     assert set(layout.boxes) == set(definition["States"])
     stubs = {label.edge for box in boxes for label in box.labels if label.role == "stub"}
@@ -123,7 +123,7 @@ def test_catches_with_different_targets_keep_their_own_lines(portrait):
     work = step("Done", "Task", Catch=[catch(name, f"{name}Error") for name in "ABC"])
     graph = Graph.of(machine(Work=work, Done=step(), A=step(), B=step(), C=step()))
 
-    lines = Layout(graph, Trace(), portrait).lines
+    lines = Diagram(graph, Trace(), portrait).lines
 
     legs = [span(*leg) for points in lines.values() for leg in pairwise(points)]
     assert not any(run_together(one, other) for one, other in combinations(legs, 2))

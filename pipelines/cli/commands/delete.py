@@ -4,7 +4,7 @@ import warnings
 
 import click
 
-from pipelines.cli.backend import Place, place_options, stage_option, yes_option
+from pipelines.cli.backend import Backend, backend_options, stage_option, yes_option
 from pipelines.cli.loading import FILE, TemplateFile
 from pipelines.cli.terminal import Terminal, confirm
 from pipelines.errors import MachineStays
@@ -15,18 +15,20 @@ from pipelines.errors import MachineStays
 @click.option("--keep-endpoints", is_flag=True, help="Delete only the state machine.")
 @yes_option
 @stage_option
-@place_options
-def delete(file: TemplateFile, keep_endpoints: bool, yes: bool, place: Place) -> None:
+@backend_options
+def delete(file: TemplateFile, keep_endpoints: bool, yes: bool, backend: Backend) -> None:
     """Delete the endpoints, configs and models of the pipeline in FILE, and its state machine with its runs.
 
     Artifacts stay. A machine of a CDK stack is left to `cdk destroy`, before or after this.
     """
-    if not place.aws:
-        place.check_folder()
-    with place.running():
+    if not backend.aws:
+        backend.check_folder()
+    with backend.running():
         template, terminal = file.load(), Terminal()
         what = "state machine and runs" if keep_endpoints else "endpoints, models, state machine and runs"
-        confirm(f"Delete the {what} of {template.name} {'on AWS' if place.aws else f'in {place.root}'}?", yes)
+        confirm(
+            f"Delete the {what} of {template.name} {'on AWS' if backend.aws else f'in {backend.root}'}?", yes
+        )
         with warnings.catch_warnings(record=True, action="always", category=UserWarning) as remarks:
             endpoints = template.delete(endpoints=not keep_endpoints)
     if not keep_endpoints:

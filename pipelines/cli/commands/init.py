@@ -75,7 +75,7 @@ def _houses() -> str:
 
 
 def _requirement() -> str:
-    """From where this copy came, so that the project gets the same package."""
+    """The requirement that installs this package from the same source as this copy."""
     installed = importlib.metadata.distribution(_PACKAGE)
     match json.loads(installed.read_text("direct_url.json") or "{}"):
         case {"url": url, "vcs_info": {"vcs": vcs, "commit_id": commit}}:

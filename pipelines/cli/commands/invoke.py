@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from pipelines.cli.backend import Place, place_options
+from pipelines.cli.backend import Backend, backend_options
 from pipelines.cli.csv_checks import csv_problem
 from pipelines.cli.failures import RUN_FAILED, Refused
 from pipelines.cli.input_files import decoded
@@ -30,9 +30,9 @@ _MAX_BODY = 6_291_456
 @click.argument("body", required=False)
 @click.option("--content-type", help="By default judged by the file's name, or by the body.")
 @click.option("--accept", help="The content type to ask for.")
-@place_options
+@backend_options
 def invoke(
-    endpoint: str, body: str | None, content_type: str | None, accept: str | None, place: Place
+    endpoint: str, body: str | None, content_type: str | None, accept: str | None, backend: Backend
 ) -> None:
     """Ask ENDPOINT for a prediction, and print its reply.
 
@@ -45,7 +45,7 @@ def invoke(
         Terminal(stderr=True).say(
             f"Warning: {problem} Unless the script has its own input_fn, the model gets NaN there.", "finding"
         )
-    with place.visiting() as account:
+    with backend.connected() as account:
         runtime = account.client("sagemaker-runtime")
         try:
             reply = runtime.invoke_endpoint(

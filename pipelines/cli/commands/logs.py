@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from pipelines.cli.accounts import Account
-from pipelines.cli.backend import Place, place_options
+from pipelines.cli.backend import Backend, backend_options
 from pipelines.cli.failures import Refused
 from pipelines.cli.terminal import Terminal
 from pipelines.functions.lib.job_log import JobLog
@@ -21,10 +21,10 @@ _REDRAW = re.compile(r"[\r\b]+")
 @click.argument("run")
 @click.option("-a", "--attempt", type=click.IntRange(min=1), help="Only this attempt, counted from 1.")
 @click.option("-f", "--follow", is_flag=True, help="Go on until the run has ended.")
-@place_options
-def logs(run: str, attempt: int | None, follow: bool, place: Place) -> None:
+@backend_options
+def logs(run: str, attempt: int | None, follow: bool, backend: Backend) -> None:
     """Print what the training jobs of RUN have printed."""
-    account = place.reading()
+    account = backend.reading()
     arn, printer = account.runs.find(run)["executionArn"], _Printer(account.client("logs"))
     while True:
         # The status is read first, so that the last pass sees all that came before the end.
@@ -34,7 +34,7 @@ def logs(run: str, attempt: int | None, follow: bool, place: Place) -> None:
             printer.catch_up(job)
         if not goes_on:
             break
-        time.sleep(max(place.poll_seconds, 0.5))
+        time.sleep(max(backend.poll_seconds, 0.5))
     if attempt and attempt > len(jobs):
         raise Refused(f"--attempt is {attempt}, but the run has made {len(jobs)}.")
     if printer.stream is None:

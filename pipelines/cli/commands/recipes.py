@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 import click
 
-from pipelines.cli.backend import Place, json_option, place_options, stage_option
+from pipelines.cli.backend import Backend, backend_options, json_option, stage_option
 from pipelines.cli.failures import Refused
 from pipelines.cli.input_files import json_object, key_values
 from pipelines.cli.loading import FILE, TemplateFile
@@ -24,10 +24,10 @@ def recipes() -> None:
 
 
 @contextmanager
-def _recipes_of(file: TemplateFile, place: Place) -> Iterator[Recipes]:
-    with place.visiting(makes_folder=True):
+def _recipes_of(file: TemplateFile, backend: Backend) -> Iterator[Recipes]:
+    with backend.connected(makes_folder=True):
         found = Recipes(template := file.load())
-        if not place.aws:
+        if not backend.aws:
             template.create()
         yield found
 
@@ -51,7 +51,7 @@ def _recipes_of(file: TemplateFile, place: Place) -> Iterator[Recipes]:
 @click.option("--metric", "metrics", multiple=True, metavar="NAME=REGEX", help="Define a metric.")
 @click.option("--serve", "serving", is_flag=True, default=None, help="Release each model to an endpoint.")
 @stage_option
-@place_options
+@backend_options
 def put(
     file: TemplateFile,
     name: str,
@@ -59,7 +59,7 @@ def put(
     params: list[str],
     channels: list[str],
     metrics: list[str],
-    place: Place,
+    backend: Backend,
     **options: object,
 ) -> None:
     """Store the recipe NAME, in place of any of that name.
@@ -79,19 +79,19 @@ def put(
                     f"--fields has {own!r} as {field}, to which {option} cannot add. Give an object."
                 )
             fields[field] = own | key_values(option, texts)
-    with _recipes_of(file, place) as stored:
+    with _recipes_of(file, backend) as stored:
         stored.put(name, **fields)
-    Terminal().say(f"Stored {name}. Train it: {place.command('run', str(file), '--recipe', name)}")
+    Terminal().say(f"Stored {name}. Train it: {backend.command('run', str(file), '--recipe', name)}")
 
 
 @recipes.command()
 @_file
 @click.argument("name")
 @stage_option
-@place_options
-def get(file: TemplateFile, name: str, place: Place) -> None:
+@backend_options
+def get(file: TemplateFile, name: str, backend: Backend) -> None:
     """Print the recipe NAME as JSON, which `put --fields` takes."""
-    with _recipes_of(file, place) as stored:
+    with _recipes_of(file, backend) as stored:
         print_json(stored.get(name))
 
 
@@ -99,10 +99,10 @@ def get(file: TemplateFile, name: str, place: Place) -> None:
 @_file
 @json_option
 @stage_option
-@place_options
-def list_names(file: TemplateFile, as_json: bool, place: Place) -> None:
+@backend_options
+def list_names(file: TemplateFile, as_json: bool, backend: Backend) -> None:
     """List the recipes' names."""
-    with _recipes_of(file, place) as stored:
+    with _recipes_of(file, backend) as stored:
         names = stored.list()
     if as_json:
         print_json(names)
@@ -114,10 +114,10 @@ def list_names(file: TemplateFile, as_json: bool, place: Place) -> None:
 @_file
 @click.argument("name")
 @stage_option
-@place_options
-def delete(file: TemplateFile, name: str, place: Place) -> None:
+@backend_options
+def delete(file: TemplateFile, name: str, backend: Backend) -> None:
     """Delete the recipe NAME. The records of its runs stay, and so does its endpoint."""
-    with _recipes_of(file, place) as stored:
+    with _recipes_of(file, backend) as stored:
         stored.delete(name)
     Terminal().say(f"Deleted {name}.")
 
@@ -131,10 +131,12 @@ def delete(file: TemplateFile, name: str, place: Place) -> None:
 @click.option("--token", help="Go on where an earlier call stopped.")
 @json_option
 @stage_option
-@place_options
-def runs(file: TemplateFile, name: str, limit: int, token: str | None, as_json: bool, place: Place) -> None:
+@backend_options
+def runs(
+    file: TemplateFile, name: str, limit: int, token: str | None, as_json: bool, backend: Backend
+) -> None:
     """List the records of the runs of the recipe NAME, the newest first."""
-    with _recipes_of(file, place) as stored:
+    with _recipes_of(file, backend) as stored:
         page = stored.runs(name, limit=limit, token=token)
     if as_json:
         print_json(asdict(page))

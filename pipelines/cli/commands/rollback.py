@@ -2,7 +2,7 @@
 
 import click
 
-from pipelines.cli.backend import Place, json_option, place_options, stage_option
+from pipelines.cli.backend import Backend, backend_options, json_option, stage_option
 from pipelines.cli.loading import FILE, TemplateFile
 from pipelines.cli.watching import run_to_the_end
 
@@ -12,15 +12,15 @@ from pipelines.cli.watching import run_to_the_end
 @click.option("--recipe", help="For a RecipePipeline: the recipe whose endpoint it is.")
 @json_option
 @stage_option
-@place_options
-def rollback(file: TemplateFile, recipe: str | None, as_json: bool, place: Place) -> None:
+@backend_options
+def rollback(file: TemplateFile, recipe: str | None, as_json: bool, backend: Backend) -> None:
     """Put the endpoint of the pipeline in FILE back on the model before the live one.
 
     Each call goes one model further back. It exits as `run` does.
     """
-    if not place.aws:
-        place.check_folder()
-    with place.running() as outlasts:
+    if not backend.aws:
+        backend.check_folder()
+    with backend.running() as outlasts:
         template = file.load()
         run_input = template.rollback_input() | ({"recipe": recipe} if recipe else {})
-        run_to_the_end(template, run_input, place, outlasts=outlasts, as_json=as_json)
+        run_to_the_end(template, run_input, backend, outlasts=outlasts, as_json=as_json)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from pipelines.cli.backend import Place, json_option, place_options, stage_option
+from pipelines.cli.backend import Backend, backend_options, json_option, stage_option
 from pipelines.cli.input_files import TypedFloat, json_object, key_values
 from pipelines.cli.loading import FILE, TemplateFile
 from pipelines.cli.watching import run_to_the_end
@@ -25,14 +25,14 @@ from pipelines.targets.target import Target
 @click.option("--create", is_flag=True, help="With --aws: create or update the state machine first.")
 @json_option
 @stage_option
-@place_options
+@backend_options
 def run(
     file: TemplateFile,
     params: Sequence[str],
     given: str | None,
     create: bool,
     as_json: bool,
-    place: Place,
+    backend: Backend,
     **keys: str | None,
 ) -> None:
     """Run the pipeline in FILE, and follow it to the end.
@@ -40,13 +40,13 @@ def run(
     Exits with 0 if the run succeeds, 1 if it fails, and 2 if its input is refused.
     """
     run_input = _run_input(given, params) | {key: value for key, value in keys.items() if value is not None}
-    with place.running() as outlasts:
+    with backend.running() as outlasts:
         template = file.load()
-        if create or not place.aws:
+        if create or not backend.aws:
             template.create()
         if "inputs" in run_input:
             run_input["inputs"] = _uploaded(template.target(), run_input["inputs"])
-        run_to_the_end(template, run_input, place, outlasts=outlasts, as_json=as_json)
+        run_to_the_end(template, run_input, backend, outlasts=outlasts, as_json=as_json)
 
 
 def _run_input(given: str | None, params: Sequence[str]) -> dict[str, Any]:

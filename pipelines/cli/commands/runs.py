@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import click
 
-from pipelines.cli.backend import NOTHING_HERE, Place, json_option, place_options
+from pipelines.cli.backend import NOTHING_HERE, Backend, backend_options, json_option
 from pipelines.cli.terminal import Terminal, duration, print_json
 from pipelines.runs.listing import Run, pipeline_of
 
@@ -19,15 +19,15 @@ _STATUSES = ["RUNNING", "SUCCEEDED", "FAILED", "ABORTED", "TIMED_OUT"]
 @click.option("--all", "show_all", is_flag=True, help="Show every run.")
 @click.option("--status", type=click.Choice(_STATUSES, case_sensitive=False), help="Show only these.")
 @json_option
-@place_options
+@backend_options
 def runs(
-    pipeline: str | None, limit: int, show_all: bool, status: str | None, as_json: bool, place: Place
+    pipeline: str | None, limit: int, show_all: bool, status: str | None, as_json: bool, backend: Backend
 ) -> None:
     """List runs, the newest first: those of all pipelines, or of the one named PIPELINE."""
     found = (
         []
-        if place.is_unused
-        else place.reading().runs.recent(None if show_all else limit + 1, pipeline, status)
+        if backend.is_unused
+        else backend.reading().runs.recent(None if show_all else limit + 1, pipeline, status)
     )
     shown = found if show_all else found[:limit]
     if as_json:
@@ -35,7 +35,7 @@ def runs(
     elif shown:
         Terminal().table(["RUN", "PIPELINE", "STATUS", "STARTED", "TOOK"], [_row(run) for run in shown])
     else:
-        Terminal().say(f"No runs here yet. {NOTHING_HERE}" if place.is_unused else "No runs found.")
+        Terminal().say(f"No runs here yet. {NOTHING_HERE}" if backend.is_unused else "No runs found.")
     if len(found) > len(shown):
         Terminal(stderr=True).say("There are older runs. --all shows them.")
 

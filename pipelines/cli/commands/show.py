@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from pipelines.cli.accounts import Account
-from pipelines.cli.backend import Place, json_option, place_options
+from pipelines.cli.backend import Backend, backend_options, json_option
 from pipelines.cli.terminal import Terminal, duration, print_json
 from pipelines.cli.watching import conclude, say_detached, say_ending, watch
 from pipelines.runs import history
@@ -18,23 +18,23 @@ from pipelines.runs.result import RunResult
 @click.argument("run")
 @click.option("-f", "--follow", is_flag=True, help="Show each step until the end, and exit as `run` does.")
 @json_option
-@place_options
-def show(run: str, follow: bool, as_json: bool, place: Place) -> None:
+@backend_options
+def show(run: str, follow: bool, as_json: bool, backend: Backend) -> None:
     """Show the attempts and the result of RUN, or how far it has got."""
-    account, terminal = place.reading(), Terminal(stderr=as_json)
+    account, terminal = backend.reading(), Terminal(stderr=as_json)
     found = account.runs.find(run)
     if follow:
         try:
-            conclude(watch(account.execution(found), terminal, place.poll_seconds), terminal, as_json)
+            conclude(watch(account.execution(found), terminal, backend.poll_seconds), terminal, as_json)
         except KeyboardInterrupt:
-            say_detached(place, found["name"])
+            say_detached(backend, found["name"])
             raise
     result = _result_so_far(account, found)
     if as_json:
         print_json(result.to_dict())
         return
     terminal.say(f"Run {found['name']}", "heading")
-    for name, value in _facts(account, found, place).items():
+    for name, value in _facts(account, found, backend).items():
         terminal.say(f"  {name + ':':<9} {value}")
     for number, attempt in enumerate(result.attempts, start=1):
         terminal.say()
@@ -51,7 +51,7 @@ def _result_so_far(account: Account, run: Run) -> RunResult:
     return RunResult.from_dict(values["release"] | so_far | {"attempts": history.attempts_of(values)})
 
 
-def _facts(account: Account, run: Run, place: Place) -> dict[str, str]:
+def _facts(account: Account, run: Run, backend: Backend) -> dict[str, str]:
     facts = {
         "pipeline": pipeline_of(run),
         "status": run["status"],
@@ -63,7 +63,7 @@ def _facts(account: Account, run: Run, place: Place) -> dict[str, str]:
         facts["state"] = next(filter(None, entered), {"name": "starting"})["name"]
     else:
         facts["took"] = duration((run["stopDate"] - run["startDate"]).total_seconds())
-        facts["took"] += "" if place.aws else ", with the waits that the local cloud skipped"
+        facts["took"] += "" if backend.aws else ", with the waits that the local cloud skipped"
     return facts | {"input": " ".join(run.get("input", "{}").split())}
 
 

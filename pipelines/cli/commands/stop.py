@@ -2,7 +2,7 @@
 
 import click
 
-from pipelines.cli.backend import Place, place_options
+from pipelines.cli.backend import Backend, backend_options
 from pipelines.cli.terminal import Terminal
 
 
@@ -11,13 +11,13 @@ from pipelines.cli.terminal import Terminal
 @click.option(
     "--reason", default="Stopped with `pipelines stop`.", help="The cause that its result will give."
 )
-@place_options
-def stop(run: str, reason: str, place: Place) -> None:
+@backend_options
+def stop(run: str, reason: str, backend: Backend) -> None:
     """Stop RUN and its training job."""
-    found = place.reading().runs.find(run)
+    found = backend.reading().runs.find(run)
     if found["status"] != "RUNNING":
         Terminal().say(f"{found['name']} has already ended: {found['status']}.")
         return
-    with place.visiting() as account:
+    with backend.connected() as account:
         account.execution(found).stop(cause=reason)
     Terminal().say(f"Stopped {found['name']}.")

@@ -17,12 +17,12 @@ from pipelines.local.engine.buckets import Buckets  # noqa: E402
 from pipelines.local.engine.interpretation import Interpretation  # noqa: E402
 from pipelines.local.engine.parser import syntax_problems  # noqa: E402
 from pipelines.local.engine.patches import interpreting  # noqa: E402
-from pipelines.local.engine.uploads import Uploads  # noqa: E402
+from pipelines.local.engine.uploads import PersistentS3  # noqa: E402
 
 __all__ = [
     "Interpretation",
+    "PersistentS3",
     "RequestHandler",
-    "Uploads",
     "application",
     "fresh_backends",
     "interpreting",

@@ -30,7 +30,7 @@ class _FileBytes:
         """The file outlasts the object."""
 
 
-class _Reader(io.RawIOBase):
+class _ObjectReader(io.RawIOBase):
     """Reads an object that moto holds, piece by piece. Its buffer is shared, so each read seeks first."""
 
     def __init__(self, stored: Any) -> None:
@@ -91,5 +91,7 @@ class Buckets:
             raise FileNotFoundError(f"s3://{bucket}/{key} was deleted.")
         buffer = stored._value_buffer
         return (
-            buffer.path.open("rb") if isinstance(buffer, _FileBytes) else io.BufferedReader(_Reader(stored))
+            buffer.path.open("rb")
+            if isinstance(buffer, _FileBytes)
+            else io.BufferedReader(_ObjectReader(stored))
         )

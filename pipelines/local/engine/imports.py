@@ -15,8 +15,8 @@ def _batch_task() -> Any:
 def import_interpreter() -> None:
     if _BATCH in sys.modules:
         return
-    stand_in = sys.modules[_BATCH] = ModuleType(_BATCH)
-    vars(stand_in)["StateTaskServiceBatch"] = _batch_task
+    stub = sys.modules[_BATCH] = ModuleType(_BATCH)
+    vars(stub)["StateTaskServiceBatch"] = _batch_task
     try:
         importlib.import_module("moto.stepfunctions.parser.backend.execution_worker")
     finally:

@@ -17,13 +17,13 @@ _details = moto("asl.eval.evaluation_details")
 _states = moto("asl.eval.program_state")
 
 _ENDINGS = ("ExecutionSucceeded", "ExecutionFailed", "ExecutionAborted", "ExecutionTimedOut")
-_LOOK_SECONDS = 0.05
-# A task is not interrupted in the middle of a call, lest the clean-up miss what the call creates.
+_POLL_SECONDS = 0.05
+# A task is not interrupted in the middle of a call, or the clean-up could miss what the call creates.
 _GRACE_SECONDS = 10
 
 
 class Interpretation(threading.Thread):
-    """Passes on each event of the history but the last. `on_end` then gets the status and its details."""
+    """Runs an execution. `on_event` gets each history event except the last; `on_end` gets the outcome."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class Interpretation(threading.Thread):
         self._woken = threading.Event()
         limit = self._program.timeout_seconds
         self._deadline = execution["startDate"] + (limit.timeout_seconds if limit else math.inf)
-        self._env.event_manager._history_event_list = _History(on_event, self._deadline, self._mind_the_time)
+        self._env.event_manager._history_event_list = _History(on_event, self._deadline, self._check_deadline)
         _leave_out_endings(self._env.event_manager)
         self._started_with = {"input": execution["input"], "roleArn": machine["roleArn"]}
 
@@ -62,7 +62,7 @@ class Interpretation(threading.Thread):
         self._woken.set()
 
     def complete_task(self, token: str, output: str) -> bool:
-        """Gives whether a task of this execution was waiting with the token. So do the next two."""
+        """Like `fail_task` and `heartbeat`, returns whether a task was waiting for this token."""
         return self._answer(token, _callbacks.CallbackOutcomeSuccess(token, output))
 
     def fail_task(self, token: str, error: str | None, cause: str | None) -> bool:
@@ -76,12 +76,12 @@ class Interpretation(threading.Thread):
     def run(self) -> None:
         worker = threading.Thread(target=self._evaluate, daemon=True)
         worker.start()
-        while not self._woken.wait(None if self._deadline == math.inf else _LOOK_SECONDS):
-            self._mind_the_time()
-        for _ in range(round(_GRACE_SECONDS / _LOOK_SECONDS)):
+        while not self._woken.wait(None if self._deadline == math.inf else _POLL_SECONDS):
+            self._check_deadline()
+        for _ in range(round(_GRACE_SECONDS / _POLL_SECONDS)):
             for task in list(self._env.callback_pool_manager._pool.values()):
                 task.interrupt_all()
-            worker.join(_LOOK_SECONDS)
+            worker.join(_POLL_SECONDS)
             if not worker.is_alive():
                 break
         try:
@@ -96,7 +96,7 @@ class Interpretation(threading.Thread):
         finally:
             self._woken.set()
 
-    def _mind_the_time(self) -> None:
+    def _check_deadline(self) -> None:
         if self._clock.now() >= self._deadline and self._env.is_running():
             self._env.set_timed_out()
             self._woken.set()
@@ -127,10 +127,10 @@ class _History:
     """Takes the place of moto's list of events, which all the branches of an execution share."""
 
     def __init__(
-        self, on_event: Callable[[dict[str, Any]], None], deadline: float, mind_the_time: Callable[[], None]
+        self, on_event: Callable[[dict[str, Any]], None], deadline: float, check_deadline: Callable[[], None]
     ) -> None:
         self._on_event, self._count = on_event, 0
-        self.deadline, self.mind_the_time = deadline, mind_the_time
+        self.deadline, self.check_deadline = deadline, check_deadline
 
     def __len__(self) -> int:
         return self._count
@@ -138,7 +138,7 @@ class _History:
     def append(self, event: dict[str, Any]) -> None:
         self._count += 1
         self._on_event(event | {"timestamp": datetime.fromisoformat(event["timestamp"]).timestamp()})
-        self.mind_the_time()
+        self.check_deadline()
 
 
 def _leave_out_endings(events: Any) -> None:

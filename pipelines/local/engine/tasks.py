@@ -31,7 +31,7 @@ def iso_time(moment: datetime) -> str:
 
 
 def _convert(shape: Any, value: Any, *, inward: bool) -> Any:
-    """Between a state's data, where every field starts with a capital, and botocore's."""
+    """Convert between a state's PascalCase fields and botocore's. `inward` means towards botocore."""
     if shape.type_name == "structure" and isinstance(value, dict) and not shape.is_document_type:
         names = {(pascal_case(name) if inward else name): name for name in shape.members}
         converted = {}
@@ -122,7 +122,7 @@ class SageMakerTask(SdkTask):
     def __init__(self, clock: Clock, client: Any) -> None:
         super().__init__(clock)
         self._supported_integration_patterns = {"sync"}
-        self._client, self._failed_looks = client, 0
+        self._client, self._failed_polls = client, 0
 
     def _get_sfn_resource_type(self) -> str:
         return "sagemaker"
@@ -149,7 +149,11 @@ class SageMakerTask(SdkTask):
     def _eval_integration_pattern(self, env: Any, normalised_parameters: dict[str, Any], **_: Any) -> None:
         noun = self.resource.api_action.removeprefix("create")
         name, kind = {f"{noun}Name": normalised_parameters[f"{noun}Name"]}, xform_name(noun)
-        while (job := self._look_at(kind, name)).get(f"{noun}Status") in (None, "InProgress", "Stopping"):
+        while (job := self._describe_job(kind, name)).get(f"{noun}Status") in (
+            None,
+            "InProgress",
+            "Stopping",
+        ):
             if not env.is_running():
                 with contextlib.suppress(ClientError):  # AWS, too, only tries.
                     getattr(self._client, f"stop_{kind}")(**name)
@@ -160,13 +164,13 @@ class SageMakerTask(SdkTask):
             raise _JobDidNotComplete(text)
         env.stack[-1] = json.loads(text)
 
-    def _look_at(self, kind: str, name: dict[str, str]) -> dict[str, Any]:
-        """AWS learns of a job's end from an event, so a failed look does not fail the task."""
+    def _describe_job(self, kind: str, name: dict[str, str]) -> dict[str, Any]:
+        """AWS learns of a job's end from an event, so a failed poll does not fail the task."""
         try:
             job = getattr(self._client, f"describe_{kind}")(**name)
         except ClientError:
-            self._failed_looks += 1
-            if self._failed_looks > 100:
+            self._failed_polls += 1
+            if self._failed_polls > 100:
                 raise
             return {}
         return {key: value for key, value in job.items() if key != "ResponseMetadata"}

@@ -29,8 +29,8 @@ _LEAVES_THE_OBJECT = {
 }
 
 
-class Uploads:
-    """A key need not be a valid path, so a file is named by the key's hash.
+class PersistentS3:
+    """Saves what clients write to S3. A key need not be a valid path, so its hash names the file.
 
     What the cloud writes itself is in `s3/`. A client's write removes that file, so one that exists is newer.
     """

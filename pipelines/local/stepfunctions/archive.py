@@ -22,12 +22,12 @@ def _names(arn: str, kind: str) -> list[str]:
 
 
 class Archive:
-    """`is_hosted` says whether another process is at work on the runs that the files call running."""
+    """`is_hosted` says whether a process serves the folder. If none does, a RUNNING run was interrupted."""
 
     def __init__(self, root: Path, is_hosted: Callable[[], bool]) -> None:
         self._root, self._is_hosted = root, is_hosted
         self.open_runs: dict[Path, OpenRun] = {}
-        """By folder, those that this process knows better than the files do."""
+        """By folder, the runs whose state in memory is newer than their files."""
         self.operations: dict[str, Callable[[Request], dict[str, Any]]] = {
             "DescribeStateMachine": lambda request: self.machine(request["stateMachineArn"])["description"],
             "ListStateMachines": self._list_machines,

@@ -18,7 +18,7 @@ from pipelines.local.stepfunctions.archive import Archive
 from pipelines.local.stepfunctions.machines import check_name
 from pipelines.local.stepfunctions.run_files import OpenRun
 
-_OF_THE_MACHINE = ("stateMachineArn", "name", "definition", "roleArn", "updateDate")
+_MACHINE_FIELDS = ("stateMachineArn", "name", "definition", "roleArn", "updateDate")
 
 
 class Executions:
@@ -43,10 +43,10 @@ class Executions:
             "StartExecution": self._start,
             "StopExecution": self._stop,
             "SendTaskSuccess": self._send_success,
-            "SendTaskFailure": lambda request: self._tell_task(
+            "SendTaskFailure": lambda request: self._notify_task(
                 request, lambda run, token: run.fail_task(token, request.get("error"), request.get("cause"))
             ),
-            "SendTaskHeartbeat": lambda request: self._tell_task(request, engine.Interpretation.heartbeat),
+            "SendTaskHeartbeat": lambda request: self._notify_task(request, engine.Interpretation.heartbeat),
         }
 
     def announce_inherited(self) -> None:
@@ -68,7 +68,7 @@ class Executions:
         self.abort("The local cloud was closed.")
 
     def mark_settled(self) -> None:
-        """For after the clean-up that follows `close`."""
+        """Save the remaining runs and clear `unsettled/`. Call it after `close` and the clean-up."""
         unsaved = [run for run in self._archive.open_runs.values() if run.folder.exists() and not run.save()]
         for run in unsaved:
             name = run.description["name"]
@@ -128,7 +128,7 @@ class Executions:
         try:
             self._unsettled.mkdir(exist_ok=True)
             (self._unsettled / f"{folder.parent.name}@{folder.name}").touch()
-            write_json(folder / "machine.json", {key: machine[key] for key in _OF_THE_MACHINE})
+            write_json(folder / "machine.json", {key: machine[key] for key in _MACHINE_FIELDS})
             write_json(folder / "execution.json", description)
         except OSError:
             shutil.rmtree(folder, ignore_errors=True)
@@ -148,13 +148,13 @@ class Executions:
 
     def _send_success(self, request: Request) -> dict[str, Any]:
         _check_json(request["output"], "InvalidOutput", "Invalid Output")
-        return self._tell_task(request, lambda run, token: run.complete_task(token, request["output"]))
+        return self._notify_task(request, lambda run, token: run.complete_task(token, request["output"]))
 
-    def _tell_task(
-        self, request: Request, tell: Callable[[engine.Interpretation, str], bool]
+    def _notify_task(
+        self, request: Request, notify: Callable[[engine.Interpretation, str], bool]
     ) -> dict[str, Any]:
         token = request["taskToken"]
-        if any(tell(run, token) for run in list(self._running.values())):
+        if any(notify(run, token) for run in list(self._running.values())):
             return {}
         try:
             uuid.UUID(token)
@@ -163,11 +163,11 @@ class Executions:
         raise ApiError("TaskTimedOut", "Task Timed Out: 'Provided task does not exist anymore'")
 
 
-def _check_json(text: str, code: str, complaint: str) -> None:
+def _check_json(text: str, code: str, message: str) -> None:
     def refuse(constant: str) -> None:
         raise ValueError(f"Non-standard token {constant}")
 
     try:
         json.loads(text, parse_constant=refuse)
     except ValueError as error:
-        raise ApiError(code, f"{complaint}: '{error}'") from None
+        raise ApiError(code, f"{message}: '{error}'") from None

@@ -18,7 +18,7 @@ _ENDINGS = {"SUCCEEDED": "Succeeded", "FAILED": "Failed", "ABORTED": "Aborted", 
 
 
 class StoredRun:
-    """A run as its folder has it."""
+    """A run, read from its folder."""
 
     def __init__(self, folder: Path, description: dict[str, Any]) -> None:
         self.folder = folder
@@ -85,7 +85,7 @@ class OpenRun(StoredRun):
                     self._save_history()
 
     def end(self, status: str, moment: float, **details: str | None) -> bool:
-        """`details` are the output, or the error and cause. Gives whether the files are whole."""
+        """`details` are the output, or the error and cause. Returns whether all of the run was saved."""
         given = {key: value for key, value in details.items() if value is not None}
         with self.lock:
             ending, last_id = _ENDINGS[status], self._last["id"]
@@ -96,7 +96,7 @@ class OpenRun(StoredRun):
             return self.save()
 
     def end_as_interrupted(self) -> bool:
-        """The cloud was killed, perhaps between writing the last event and the description."""
+        """End a run whose cloud was killed. If its last event is an ending, that ending counts."""
         moment = self._last.get("timestamp", self.description["startDate"])
         for status, ending in _ENDINGS.items():
             if self._last.get("type") == f"Execution{ending}":

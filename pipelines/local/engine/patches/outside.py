@@ -80,7 +80,7 @@ def timing(patch: Patcher, clock: Clock) -> None:
     def _wait_interval(original: Any, self: Any, env: Any, wait_seconds: int) -> None:
         history = env.event_manager._history_event_list
         clock.wait(min(wait_seconds, history.deadline - clock.now()), lambda: not env.is_running())
-        history.mind_the_time()
+        history.check_deadline()
 
     @patch.wrap(moto(f"{STATE}.wait.wait_function.timestamp:Timestamp"))
     def _get_wait_seconds(original: Any, self: Any, env: Any) -> int:
