@@ -21,7 +21,7 @@ from pipelines.local.clock import Clock
 from pipelines.local.deployments import Deployments
 from pipelines.local.faults.fault import Faults
 from pipelines.local.isolation import new_session
-from pipelines.local.sagemaker import SageMaker, Site
+from pipelines.local.sagemaker import Backends, SageMaker
 from pipelines.local.sagemaker.images import Images
 from pipelines.local.stepfunctions.service import StepFunctions
 
@@ -57,7 +57,7 @@ def running(
         events, tables, topics = Events(functions, clock), Tables(root / "tables", moto), Topics(moto)
         deployments = Deployments(root, objects, functions, events, tables)
         sagemaker = SageMaker(
-            Site(
+            Backends(
                 root,
                 region,
                 partition,

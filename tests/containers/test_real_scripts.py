@@ -32,8 +32,8 @@ http.server.HTTPServer(("127.0.0.1", int(os.environ["SAGEMAKER_BIND_TO_PORT"])),
 
 @pytest.fixture
 def namespaces():
-    if obstacle := opt_ml.obstacle():
-        pytest.skip(obstacle)
+    if mount_problem := opt_ml.mount_problem():
+        pytest.skip(mount_problem)
 
 
 @pytest.mark.usefixtures("namespaces")
@@ -63,8 +63,8 @@ def test_a_serving_script_may_name_opt_ml(aws):
 def test_elsewhere_only_a_script_that_depends_on_opt_ml_is_refused(aws, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", "darwin")
-        obstacle = opt_ml.obstacle.__wrapped__()
-    monkeypatch.setattr(opt_ml, "obstacle", lambda: obstacle)
+        mount_problem = opt_ml.mount_problem.__wrapped__()
+    monkeypatch.setattr(opt_ml, "mount_problem", lambda: mount_problem)
     fallback = """
         '''Writes to /opt/ml/model.'''
         import os

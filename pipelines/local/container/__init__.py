@@ -19,14 +19,14 @@ _TRICKLE_BYTES = 1 << 14
 
 
 def widen_pipe(descriptor: int) -> None:
-    """A wide pipe wakes its two ends less often."""
+    """Enlarge a pipe's buffer, so that its reader and writer block less often."""
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
             fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
-class Container:
-    """A command and all that it starts. None of it outlives the command, nor this process.
+class ContainerProcess:
+    """Runs a command. Its child processes are killed when it ends, and when this process does.
 
     `opt_ml` is a folder that the command is to see at /opt/ml.
     """
@@ -40,7 +40,7 @@ class Container:
         *,
         opt_ml: Path | None = None,
     ) -> None:
-        # The user's environment stands in for the image, but another job's contract does not belong in it.
+        # The user's environment stands in for the image, less any SM_* variables of an outer job.
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("SM_")}
         self._process = subprocess.Popen(
             [*SUPERVISOR, str(opt_ml or ""), *command],
@@ -54,15 +54,15 @@ class Container:
         )
         self.last_line = ""
         self.output_error: OSError | None = None
-        self._pump = threading.Thread(target=self._read_output, args=(on_output,), daemon=True)
-        self._pump.start()
+        self._output_reader = threading.Thread(target=self._read_output, args=(on_output,), daemon=True)
+        self._output_reader.start()
 
     def terminate(self) -> None:
         """Send SIGTERM."""
-        self._tell(b"T")
+        self._send(b"T")
 
     def kill(self) -> None:
-        self._tell(b"K")
+        self._send(b"K")
 
     def wait(self, timeout: float | None = None) -> int | None:
         """The exit code, once all output has been passed on; or None if it still runs."""
@@ -70,15 +70,15 @@ class Container:
             code = self._process.wait(timeout)
         except subprocess.TimeoutExpired:
             return None
-        self._pump.join()
+        self._output_reader.join()
         assert self._process.stdin
         self._process.stdin.close()
         return code
 
-    def _tell(self, order: bytes) -> None:
+    def _send(self, signal_code: bytes) -> None:
         assert self._process.stdin
         with contextlib.suppress(OSError, ValueError):  # It has ended already.
-            self._process.stdin.write(order)
+            self._process.stdin.write(signal_code)
 
     def _read_output(self, on_output: Callable[[list[str]], None]) -> None:
         assert self._process.stdout
@@ -91,9 +91,8 @@ class Container:
                         self.last_line = lines[-1]
                         on_output(lines)
                     if 0 < len(chunk) < _TRICKLE_BYTES:
-                        time.sleep(
-                            0.005
-                        )  # Taking a chatty script's lines one by one would cost a whole core.
-            except OSError as error:  # The disk is full. A job whose log is lost must not pass for sound.
+                        # Reading a chatty script's lines one by one would cost a whole core.
+                        time.sleep(0.005)
+            except OSError as error:  # The disk is full. Fail the job, because rules and gates need its log.
                 self.output_error = error
                 self.kill()

@@ -1,4 +1,4 @@
-"""Whether code needs a real /opt/ml, and whether this computer can give a process one of its own."""
+"""Finds out whether code uses the path /opt/ml, and whether this computer can mount a private one."""
 
 import ast
 import re
@@ -21,7 +21,7 @@ def is_mentioned(code: Path) -> bool:
     return any(_mentions(path) for _, path in files_under(code) if path.suffix in _TEXT)
 
 
-def depends_on_it(script: Path | None) -> bool:
+def is_required_by(script: Path | None) -> bool:
     """Whether a script names /opt/ml other than in a comment, or as the fallback for a variable."""
     if script is None or not script.is_file() or not _mentions(script):
         return False
@@ -32,7 +32,7 @@ def depends_on_it(script: Path | None) -> bool:
 
 
 @cache
-def obstacle() -> str | None:
+def mount_problem() -> str | None:
     """Why a process cannot have its own /opt/ml here, or None if it can."""
     cause = "that needs Linux"
     if sys.platform == "linux":

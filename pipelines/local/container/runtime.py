@@ -1,4 +1,4 @@
-"""The user's own Python environment, standing in for an image."""
+"""Sets up the user's Python environment to stand in for an image."""
 
 import os
 import socket
@@ -17,7 +17,7 @@ _SHIMS = Path(__file__).with_name("shims")
 
 def variables(base: Path, code: Path | None, given: Mapping[str, str]) -> dict[str, str]:
     """A container's variables. `base` stands in for /opt/ml."""
-    python_path = [code, given.get("PYTHONPATH"), os.environ.get("PYTHONPATH"), _helpers(base)]
+    python_path = [code, given.get("PYTHONPATH"), os.environ.get("PYTHONPATH"), _link_helpers(base)]
     # `python` in a shell script must be the interpreter that has the user's packages.
     path = [Path(sys.executable).parent, given.get("PATH"), os.environ.get("PATH", os.defpath)]
     return {
@@ -28,7 +28,7 @@ def variables(base: Path, code: Path | None, given: Mapping[str, str]) -> dict[s
     }
 
 
-def _helpers(base: Path) -> Path:
+def _link_helpers(base: Path) -> Path:
     """A folder with the model server, and a shim for each of AWS's toolkits that is not installed."""
     (folder := base / "helpers").mkdir()
     (folder / MODEL_SERVER).symlink_to(Path(__file__).with_name("model_server"))

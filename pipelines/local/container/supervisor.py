@@ -1,9 +1,9 @@
-"""Runs a command as a container's first process would: when it ends, so does all that it started.
+"""Runs a command as a container's init process does: when the command ends, its children are killed.
 
 Usage: supervisor.py FOLDER [COMMAND...]. Unless it is empty, FOLDER is what the command sees at /opt/ml.
 
-Orders come on standard input: `T` for SIGTERM, and anything else for SIGKILL. So does the end of the input,
-which is how the command dies with a cloud that was killed.
+A `T` on standard input sends the command SIGTERM. Any other byte sends SIGKILL, and so does the end of the input.
+That ends the command if the local cloud is killed.
 """
 
 import contextlib
@@ -30,7 +30,7 @@ def _mount(source: Path | str, target: Path | str, flags: int, kind: bytes | Non
 
 
 def _show_at_opt_ml(folder: str) -> None:
-    """In a mount namespace of this process's own, so that nothing changes for any other."""
+    """Mount `folder` at /opt/ml, in a private mount namespace that other processes do not see."""
     user, group = os.getuid(), os.getgid()
     try:
         _call("unshare", _NEW_MOUNTS)
@@ -60,7 +60,7 @@ def _signal_group(leader: int, number: int) -> None:
         os.killpg(leader, number)
 
 
-def _follow_orders(leader: int) -> None:
+def _forward_signals(leader: int) -> None:
     while os.read(0, 1) == b"T":
         _signal_group(leader, signal.SIGTERM)
     _signal_group(leader, signal.SIGKILL)
@@ -88,7 +88,7 @@ def main() -> None:
         command = subprocess.Popen(words, stdin=subprocess.DEVNULL, process_group=0)
     except OSError as error:
         sys.exit(str(error))
-    threading.Thread(target=_follow_orders, args=(command.pid,), daemon=True).start()
+    threading.Thread(target=_forward_signals, args=(command.pid,), daemon=True).start()
     code = command.wait()
     _signal_group(command.pid, signal.SIGKILL)
     while orphans := _children():

@@ -1,4 +1,4 @@
-"""AWS's bad days, for `LocalCloud.inject()`."""
+"""Failures of AWS that `LocalCloud.inject()` can simulate."""
 
 from pipelines.local.faults.calls import (
     Denied,

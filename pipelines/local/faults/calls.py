@@ -19,7 +19,7 @@ class CallFault(Fault):
 
 
 class Throttle(CallFault):
-    """The call is refused as one too many."""
+    """The call is refused because the rate limit is exceeded."""
 
     def error(self) -> ApiError:
         if self.operation == "Invoke":

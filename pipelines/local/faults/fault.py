@@ -1,4 +1,4 @@
-"""What faults have in common, and the list of those that a cloud was given."""
+"""The base class of faults, and the list of those injected into a cloud."""
 
 import threading
 from collections.abc import Callable
@@ -8,12 +8,12 @@ from typing import TypeVar
 
 @dataclass(kw_only=True, eq=False)
 class Fault:
-    """Strikes `times` times (None: always), once `after` chances have gone by."""
+    """Skips the first `after` occasions, and then occurs `times` times. With None, it occurs every time."""
 
     times: int | None = 1
     after: int = 0
     count: int = field(default=0, init=False)
-    """How often it has struck."""
+    """How often it has occurred."""
 
     def strikes(self) -> bool:
         if self.after > 0:
@@ -44,7 +44,7 @@ class Faults:
             self._faults.clear()
 
     def take(self, kind: type[F], applies: Callable[[F], bool] = lambda fault: True) -> F | None:
-        """The first fault of a kind that strikes now."""
+        """Trigger and return the first fault of this kind that is due, if there is one."""
         with self._lock:
             return next((f for f in self._faults if isinstance(f, kind) and applies(f) and f.strikes()), None)
 

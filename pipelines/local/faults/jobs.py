@@ -1,4 +1,4 @@
-"""Faults of training jobs. Each chance is one job."""
+"""Faults of training jobs. `times` and `after` count jobs."""
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -14,7 +14,7 @@ class JobEnds(Fault):
         return True
 
     def ending(self) -> tuple[str, str]:
-        """`Failed` with the reason, or `Stopped` with the secondary status."""
+        """The job's status, and its `FailureReason` if `Failed` or its `SecondaryStatus` if `Stopped`."""
         raise NotImplementedError
 
 
@@ -96,7 +96,7 @@ class StoppedByPerson(JobEnds):
 
 @dataclass(eq=False)
 class Prints(Fault):
-    """The job's log has `text` before what its script prints."""
+    """The job's log starts with `text`, before the script's own output."""
 
     text: str
 

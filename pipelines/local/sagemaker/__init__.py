@@ -1,4 +1,4 @@
-"""SageMaker, as its API: a job is the user's script in a process, and so is an endpoint."""
+"""The local SageMaker API. Jobs and endpoints run the user's scripts in local processes."""
 
 import re
 from collections.abc import Callable
@@ -21,20 +21,20 @@ from pipelines.local.api import (
 from pipelines.local.sagemaker.endpoints import Endpoints
 from pipelines.local.sagemaker.jobs import Jobs
 from pipelines.local.sagemaker.models import Models
-from pipelines.local.sagemaker.records import Records, Site
+from pipelines.local.sagemaker.records import Backends, Records
 from pipelines.local.sagemaker.registry import Registry
 from pipelines.local.sagemaker.transforms import Transforms
 
-__all__ = ["SageMaker", "Site"]
+__all__ = ["Backends", "SageMaker"]
 
 _INVOKE = re.compile(r"/endpoints/([^/]+)/invocations")
 
 
 class SageMaker:
-    def __init__(self, site: Site) -> None:
-        models, registry = Models(site), Registry(site)
-        self.jobs, self.endpoints = Jobs(site), Endpoints(site, models)
-        self.transforms = Transforms(site, models)
+    def __init__(self, backends: Backends) -> None:
+        models, registry = Models(backends), Registry(backends)
+        self.jobs, self.endpoints = Jobs(backends), Endpoints(backends, models)
+        self.transforms = Transforms(backends, models)
         self._tagged = [
             self.transforms.records,
             self.jobs.records,

@@ -7,7 +7,7 @@ from typing import IO
 from pipelines import recordio
 
 
-class TooLarge(ValueError):
+class PayloadTooLarge(ValueError):
     def __init__(self) -> None:
         super().__init__(
             "Too much data for max payload size. Give a SplitType, or raise MaxPayloadInMB above the size "
@@ -21,7 +21,7 @@ def batches(file: IO[bytes], split_type: str, strategy: str, limit: int) -> Iter
     batch = bytearray()
     for record in _records(file, split_type, limit, bare=single):
         if len(record) > limit:
-            raise TooLarge
+            raise PayloadTooLarge
         if batch and (single or len(batch) + len(record) > limit):
             yield bytes(batch)
             batch.clear()
@@ -31,7 +31,7 @@ def batches(file: IO[bytes], split_type: str, strategy: str, limit: int) -> Iter
 
 
 def _records(file: IO[bytes], split_type: str, limit: int, *, bare: bool) -> Iterator[bytes]:
-    """SageMaker takes a binary record out of its frame only if it travels alone."""
+    """With `bare`, binary records lose their framing, as they do when SageMaker sends one per request."""
     if split_type == "Line":
         yield from iter(lambda: file.readline(limit + 1), b"")
     elif split_type == "RecordIO":
@@ -42,7 +42,7 @@ def _records(file: IO[bytes], split_type: str, limit: int, *, bare: bool) -> Ite
         while header := file.read(12):
             size = int.from_bytes(header[:8], "little")
             if size > limit:
-                raise TooLarge
+                raise PayloadTooLarge
             if len(rest := file.read(size + 4)) < size + 4:
                 raise ValueError("The file ends inside a TFRecord")
             yield rest[:-4] if bare else header + rest

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pipelines.local.aws.s3 import Objects
-from pipelines.local.sagemaker.contract import Host, Launch, decoded, hardware
+from pipelines.local.sagemaker.training_host import LaunchSpec, TrainingHost, decoded, hardware
 from pipelines.specs.jobs.channels import s3_source
 
 DRIVERS = "sm_drivers"
@@ -23,11 +23,11 @@ _IN_TRAINING_ENV = (
 )
 
 
-def is_driven(job: dict[str, Any]) -> bool:
+def uses_drivers(job: dict[str, Any]) -> bool:
     return any(f"/{DRIVERS}/" in word for word in job["AlgorithmSpecification"].get("ContainerArguments", []))
 
 
-def launch(host: Host, objects: Objects) -> Launch:
+def launch(host: TrainingHost, objects: Objects) -> LaunchSpec:
     source, distributed = (
         json.loads((host.channel_dir(DRIVERS) / name).read_bytes())
         for name in ("sourcecode.json", "distributed.json")
@@ -38,7 +38,7 @@ def launch(host: Host, objects: Objects) -> Launch:
         (archive,) = objects.named_by(s3_source(host.channels()[CODE]))
         objects.unpack(archive.uri, code)
     script, requirements = source.get("entry_script"), source.get("requirements")
-    return Launch(
+    return LaunchSpec(
         _command(source, host.hyperparameters(), code),
         code,
         {f"SM_{name.upper()}": _text(value) for name, value in _variables(host, source, distributed).items()},
@@ -67,7 +67,7 @@ def _command(source: dict[str, Any], hyperparameters: dict[str, Any], code: Path
     return ["/bin/sh", "-c", '"./$0" "$@"', script, *arguments]
 
 
-def _variables(host: Host, source: dict[str, Any], distributed: dict[str, Any]) -> dict[str, Any]:
+def _variables(host: TrainingHost, source: dict[str, Any], distributed: dict[str, Any]) -> dict[str, Any]:
     resources, hyperparameters = host.resource_config(), host.hyperparameters()
     hosts = sorted(resources["hosts"])
     channels = {name: str(host.channel_dir(name)) for name in host.channels()}

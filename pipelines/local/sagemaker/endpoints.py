@@ -12,11 +12,11 @@ from werkzeug.wrappers import Response
 from pipelines.local.api import ACCOUNT, ApiError, Request, invalid, unsupported
 from pipelines.local.clock import Work
 from pipelines.local.faults.endpoints import AlarmFires, EndpointFails, EndpointQuota
-from pipelines.local.sagemaker.instance import Instance, StartupFailed
+from pipelines.local.sagemaker.instance import EndpointInstance, StartupFailed
 from pipelines.local.sagemaker.models import Models
-from pipelines.local.sagemaker.records import Kind, Records, Site
+from pipelines.local.sagemaker.records import Backends, Records, ResourceKind
 
-_ENDPOINT = Kind(
+_ENDPOINT = ResourceKind(
     "Endpoint",
     "endpoint",
     "Endpoints",
@@ -28,12 +28,12 @@ _MAX_BODY = 6_291_456
 
 
 class Endpoints:
-    def __init__(self, site: Site, models: Models) -> None:
-        self._site, self._models = site, models
-        self.records = Records(site, _ENDPOINT)
-        self._serving: dict[str, Instance] = {}
+    def __init__(self, backends: Backends, models: Models) -> None:
+        self._backends, self._models = backends, models
+        self.records = Records(backends, _ENDPOINT)
+        self._serving: dict[str, EndpointInstance] = {}
         self._changes: list[threading.Thread] = []
-        self._waking = threading.Lock()
+        self._restart_lock = threading.Lock()
         self._closing = threading.Event()
         self._gone_at: dict[str, float] = {}
         self._pending: dict[str, dict[str, Any]] = {}
@@ -43,7 +43,7 @@ class Endpoints:
             if endpoint["EndpointStatus"] == "Deleting":
                 self.records.delete(endpoint)
             elif endpoint["EndpointStatus"] in _BUSY:
-                self._give_up(endpoint["EndpointName"], "The local cloud was killed during the change.")
+                self._fail_change(endpoint["EndpointName"], "The local cloud was killed during the change.")
             with suppress(ApiError):
                 config = models.configs.get(endpoint["EndpointConfigName"])
                 self._instance_types[endpoint["EndpointName"]] = config["ProductionVariants"][0].get(
@@ -57,7 +57,7 @@ class Endpoints:
             instance = self._instance(name, request["EndpointConfigName"])
             self._check_quota(instance.variant)
             reply = self.records.create(
-                request, EndpointStatus="Creating", LastModifiedTime=self._site.clock.now()
+                request, EndpointStatus="Creating", LastModifiedTime=self._backends.clock.now()
             )
             self._begin_change(name, request["EndpointConfigName"], instance, {})
         return reply
@@ -65,7 +65,7 @@ class Endpoints:
     def update(self, request: Request) -> dict[str, Any]:
         config = request["EndpointConfigName"]
         with self.records.lock:
-            endpoint = self._settled(request)
+            endpoint = self._require_idle(request)
             name, arn = endpoint["EndpointName"], endpoint["EndpointArn"]
             if endpoint["EndpointStatus"] == "Failed":
                 raise invalid(f'Cannot update failed endpoint "{arn}".')
@@ -75,7 +75,7 @@ class Endpoints:
                 )
             self._models.configs.get(endpoint["EndpointConfigName"])  # AWS needs the old config too.
             instance = self._instance(name, config)
-            self._carry_over(endpoint, request, instance.variant)
+            self._check_update(endpoint, request, instance.variant)
             self._check_quota(instance.variant)
             self.records.update(
                 name, EndpointStatus="Updating", PendingDeploymentSummary={"EndpointConfigName": config}
@@ -84,9 +84,9 @@ class Endpoints:
         return {"EndpointArn": arn}
 
     def scale(self, request: Request) -> dict[str, Any]:
-        """UpdateEndpointWeightsAndCapacities, as autoscaling calls it. One process serves whatever the count."""
+        """UpdateEndpointWeightsAndCapacities. It records the count, but one process still serves all requests."""
         with self.records.lock:
-            endpoint = self._settled(request)
+            endpoint = self._require_idle(request)
             variants = {each["VariantName"]: each for each in endpoint.get("ProductionVariants", ())}
             for wanted in request["DesiredWeightsAndCapacities"]:
                 if wanted["VariantName"] not in variants:
@@ -103,11 +103,11 @@ class Endpoints:
         with self.records.lock:
             if self.records.describe(request)["EndpointStatus"] == "Deleting":
                 return {}
-            name = self._settled(request)["EndpointName"]
+            name = self._require_idle(request)["EndpointName"]
             instance = self._serving.pop(name, None)
-            if quota := self._site.faults.find(EndpointQuota):
+            if quota := self._backends.faults.find(EndpointQuota):
                 self.records.update(name, EndpointStatus="Deleting")
-                self._gone_at[name] = self._site.clock.now() + quota.deleting_seconds
+                self._gone_at[name] = self._backends.clock.now() + quota.deleting_seconds
             else:
                 self.records.delete(request)
         if instance:
@@ -118,7 +118,7 @@ class Endpoints:
         """Remove the endpoints that have been `Deleting` for long enough."""
         with self.records.lock:
             for name, moment in list(self._gone_at.items()):
-                if moment <= self._site.clock.now():
+                if moment <= self._backends.clock.now():
                     self.records.delete({"EndpointName": name})
                     del self._gone_at[name]
 
@@ -128,7 +128,7 @@ class Endpoints:
             raise ApiError("ValidationError", f"The body must have length less than or equal to {_MAX_BODY}.")
         headers = {key: request.headers[key] for key in ("Content-Type", "Accept") if key in request.headers}
         with ExitStack() as stack:
-            instance = self._take(name, stack)
+            instance = self._running_instance(name, stack)
             try:
                 status, content_type, reply = instance.request("POST", "/invocations", body, headers)
             except (OSError, HTTPException) as error:
@@ -147,23 +147,23 @@ class Endpoints:
         self._closing.set()
         for change in self._changes:
             change.join()
-        with self._waking:
+        with self._restart_lock:
             for instance in self._serving.values():
                 instance.stop()
 
-    def _take(self, name: str, stack: ExitStack) -> Instance:
-        """The instance that serves now. One that died, or that an earlier cloud ran, is started again."""
+    def _running_instance(self, name: str, stack: ExitStack) -> EndpointInstance:
+        """The endpoint's instance. It is restarted if it has died, or if the cloud has been reopened."""
         while True:
             with self.records.lock:
                 endpoint = self._invokable(name)
                 if (instance := self._serving.get(name)) and instance.is_alive():
                     stack.enter_context(instance.in_use())
                     return instance
-            with self._waking:
+            with self._restart_lock:
                 if self._serving.get(name) is instance:
-                    self._wake(name, endpoint["EndpointConfigName"], instance)
+                    self._restart(name, endpoint["EndpointConfigName"], instance)
 
-    def _wake(self, name: str, config: str, dead: Instance | None) -> None:
+    def _restart(self, name: str, config: str, dead: EndpointInstance | None) -> None:
         fresh = self._instance(name, config)
         try:
             fresh.start(self._closing.is_set)
@@ -183,7 +183,7 @@ class Endpoints:
                 return endpoint
         raise ApiError("ValidationError", f"Endpoint {name} of account {ACCOUNT} not found.")
 
-    def _settled(self, request: Request) -> dict[str, Any]:
+    def _require_idle(self, request: Request) -> dict[str, Any]:
         endpoint = self.records.describe(request)
         if endpoint["EndpointStatus"] in _BUSY:
             raise invalid(f'Cannot update in-progress endpoint "{endpoint["EndpointArn"]}".')
@@ -194,7 +194,9 @@ class Endpoints:
             return
         in_use = sum(count for kind, count in self._instances_in_use() if kind == instance_type)
         wanted = variant.get("InitialInstanceCount", 1)
-        if quota := self._site.faults.take(EndpointQuota, lambda fault: in_use + wanted > fault.instances):
+        if quota := self._backends.faults.take(
+            EndpointQuota, lambda fault: in_use + wanted > fault.instances
+        ):
             raise quota.error(instance_type, in_use, wanted)
 
     def _instances_in_use(self) -> Iterator[tuple[str | None, int]]:
@@ -209,8 +211,8 @@ class Endpoints:
                     self._pending[name].get("InitialInstanceCount", 0),
                 )
 
-    def _carry_over(self, endpoint: dict[str, Any], request: Request, variant: dict[str, Any]) -> None:
-        """Refuse an update that AWS would, and give the new variant what is retained of the old."""
+    def _check_update(self, endpoint: dict[str, Any], request: Request, variant: dict[str, Any]) -> None:
+        """Refuse an update that AWS would refuse, and apply `RetainAllVariantProperties` to the new variant."""
         (old,) = endpoint["ProductionVariants"]
         if "ServerlessConfig" in variant and "CurrentServerlessConfig" not in old:
             raise invalid("Cannot update an instance-based endpoint to a serverless one.")
@@ -224,31 +226,40 @@ class Endpoints:
         if "DesiredInstanceCount" in old and "DesiredInstanceCount" not in excluded:
             variant["InitialInstanceCount"] = old["DesiredInstanceCount"]
 
-    def _instance(self, name: str, config: str) -> Instance:
+    def _instance(self, name: str, config: str) -> EndpointInstance:
         variant, *others = self._models.configs.get(config)["ProductionVariants"]
         if others:
             raise unsupported("an endpoint with several variants")
-        return Instance(self._site, name, variant, self._models.models.get(variant["ModelName"]))
+        return EndpointInstance(self._backends, name, variant, self._models.models.get(variant["ModelName"]))
 
-    def _begin_change(self, name: str, config: str, instance: Instance, deployment: Request) -> None:
-        faults, alarms = self._site.faults, deployment.get("AutoRollbackConfiguration", {}).get("Alarms", ())
-        doom = None
+    def _begin_change(self, name: str, config: str, instance: EndpointInstance, deployment: Request) -> None:
+        faults, alarms = (
+            self._backends.faults,
+            deployment.get("AutoRollbackConfiguration", {}).get("Alarms", ()),
+        )
+        injected_failure = None
         if fails := faults.take(EndpointFails, lambda fault: fault.endpoint_name in (None, name)):
-            doom = fails.reason
+            injected_failure = fails.reason
         elif alarm := faults.take(AlarmFires, lambda fault: {"AlarmName": fault.alarm_name} in alarms):
-            doom = "One or more configured alarm for automatic rollback deployment is in ALARM state: "
-            doom += f"[{alarm.alarm_name}]."
+            injected_failure = (
+                "One or more configured alarm for automatic rollback deployment is in ALARM state: "
+            )
+            injected_failure += f"[{alarm.alarm_name}]."
         self._pending[name] = instance.variant
-        work = self._site.clock.begin(is_job=False)
-        change = threading.Thread(target=self._change, args=(name, config, instance, work, doom), daemon=True)
+        work = self._backends.clock.begin(is_job=False)
+        change = threading.Thread(
+            target=self._change, args=(name, config, instance, work, injected_failure), daemon=True
+        )
         self._changes = [*filter(threading.Thread.is_alive, self._changes), change]
         change.start()
 
-    def _change(self, name: str, config: str, instance: Instance, work: Work, doom: str | None) -> None:
+    def _change(
+        self, name: str, config: str, instance: EndpointInstance, work: Work, injected_failure: str | None
+    ) -> None:
         old = None
         try:
-            if doom:
-                raise StartupFailed(doom)
+            if injected_failure:
+                raise StartupFailed(injected_failure)
             instance.start(self._closing.is_set)
             count, serverless = (
                 instance.variant.get(key) for key in ("InitialInstanceCount", "ServerlessConfig")
@@ -268,14 +279,14 @@ class Endpoints:
                     PendingDeploymentSummary=None,
                     FailureReason=None,
                 )
-        except Exception as error:  # A change must end whatever happens, or its run never would.
-            self._give_up(name, str(error))
+        except Exception as error:  # Otherwise the endpoint would stay in progress, and its run would hang.
+            self._fail_change(name, str(error))
         finally:
-            self._site.clock.end(work)
+            self._backends.clock.end(work)
         if old:
             old.stop(drain=not self._closing.is_set())
 
-    def _give_up(self, name: str, reason: str) -> None:
+    def _fail_change(self, name: str, reason: str) -> None:
         """A failed create ends `Failed`. A failed update ends `InService`, on the old config."""
         status = "Failed" if self.records.get(name)["EndpointStatus"] == "Creating" else "InService"
         self.records.update(

@@ -4,11 +4,17 @@ import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from pipelines.local.container import Container, opt_ml, runtime
+from pipelines.local.container import ContainerProcess, opt_ml, runtime
 from pipelines.local.isolation import LOOPBACK
 from pipelines.local.sagemaker import drivers, inputs, toolkit
-from pipelines.local.sagemaker.contract import OPT_ML, CannotRunLocally, Host, Launch, host_names
-from pipelines.local.sagemaker.records import Site
+from pipelines.local.sagemaker.records import Backends
+from pipelines.local.sagemaker.training_host import (
+    OPT_ML,
+    CannotRunLocally,
+    LaunchSpec,
+    TrainingHost,
+    host_names,
+)
 from pipelines.specs.jobs.hyperparameters import PROGRAM
 from pipelines.specs.jobs.images import is_amazon_algorithm
 
@@ -16,15 +22,15 @@ _MAX_REASON = 1024
 
 
 class HostRun:
-    """Making one puts the data and the code in place."""
+    """The constructor downloads the host's data and code."""
 
-    container: Container | None = None
+    container: ContainerProcess | None = None
 
-    def __init__(self, site: Site, host: Host) -> None:
-        self.host, self._site = host, site
+    def __init__(self, backends: Backends, host: TrainingHost) -> None:
+        self.host, self._backends = host, backends
         choose = self._launcher()
-        host.lay_out()
-        self._pipes = inputs.provide(host, site)
+        host.create_folders()
+        self._pipes = inputs.provide(host, backends)
         self._launch = choose()
         self._missing = runtime.missing_requirements(self._launch.requirements)
         self._notes = [self._missing] if self._missing else []
@@ -39,22 +45,22 @@ class HostRun:
             )
 
     def start(
-        self, announce: Callable[[Sequence[str]], None], on_output: Callable[[list[str]], None], port: int
+        self, log: Callable[[Sequence[str]], None], on_output: Callable[[list[str]], None], port: int
     ) -> None:
-        """`port` is where the hosts of a distributed job meet."""
+        """Start the program. `port` is the `MASTER_PORT` of a distributed job."""
         host, launch = self.host, self._launch
-        announce([*self._notes, f"Invoking script with the following command: {_shown(launch.command)}"])
+        log([*self._notes, f"Invoking script with the following command: {_command_line(launch.command)}"])
         variables = {
             **host.job.get("Environment", {}),
             **launch.variables,
             **(_ranks(host, port) if launch.distribution == "torch" else {}),
-            "AWS_REGION": self._site.region,
+            "AWS_REGION": self._backends.region,
             "TRAINING_JOB_NAME": host.job["TrainingJobName"],
             "TRAINING_JOB_ARN": host.job["TrainingJobArn"],
         }
         for pipe in self._pipes:
             pipe.start()
-        self.container = Container(
+        self.container = ContainerProcess(
             launch.command,
             launch.folder,
             runtime.variables(host.base, launch.code, variables),
@@ -63,7 +69,7 @@ class HostRun:
         )
 
     def poll(self, seconds: float) -> int | None:
-        """The exit code, or None. Raises if the program's input or output was lost."""
+        """The exit code, or None while it runs. Raises if a pipe or the log has failed."""
         assert self.container
         code = self.container.wait(seconds)
         for error in (self.container.output_error, *(pipe.error for pipe in self._pipes)):
@@ -90,13 +96,13 @@ class HostRun:
             f"AlgorithmError: ExecuteUserScriptError:\nExitCode {code}\n"
             f'ErrorMessage "{self.container.last_line[:600]}"\n'
             + (f'ExtraInfo "{extra}"\n' if extra else "")
-            + f'Command "{_shown(self._launch.command)}"'
+            + f'Command "{_command_line(self._launch.command)}"'
         )
 
-    def _launcher(self) -> Callable[[], Launch]:
-        host, objects = self.host, self._site.objects
+    def _launcher(self) -> Callable[[], LaunchSpec]:
+        host, objects = self.host, self._backends.objects
         algorithm = host.job["AlgorithmSpecification"]
-        if drivers.is_driven(host.job):
+        if drivers.uses_drivers(host.job):
             return lambda: drivers.launch(host, objects)
         if PROGRAM in host.hyperparameters():
             return lambda: toolkit.launch(host, objects)
@@ -106,12 +112,12 @@ class HostRun:
                 raise ValueError(
                     f"Hyperparameter {name}: the built-in algorithm takes no quotes, as in {value}."
                 )
-        if not (programs := self._site.images.get(image)) or not programs.train:
+        if not (programs := self._backends.images.get(image)) or not programs.train:
             raise CannotRunLocally(
                 f"It runs scripts, not images, and this job has no script: only {image}. If you have the "
                 "image's program, name it with cloud.add_image(image, train=...)."
             )
-        return lambda: Launch(programs.train + algorithm.get("ContainerArguments", []), programs.folder)
+        return lambda: LaunchSpec(programs.train + algorithm.get("ContainerArguments", []), programs.folder)
 
     def _wants_opt_ml(self) -> bool:
         job, launch = self.host.job, self._launch
@@ -119,16 +125,16 @@ class HostRun:
             text for name, text in job.get("HyperParameters", {}).items() if not name.startswith("sagemaker_")
         ]
         in_settings = any(OPT_ML in text for text in [*own, *job.get("Environment", {}).values()])
-        needs = in_settings or opt_ml.depends_on_it(launch.program)
+        needs = in_settings or opt_ml.is_required_by(launch.program)
         if not (needs or launch.code is None or opt_ml.is_mentioned(launch.code)):
             return False
-        if (obstacle := opt_ml.obstacle()) and needs:
-            raise CannotRunLocally(obstacle)
-        self._notes += [obstacle] if obstacle else []
-        return not obstacle
+        if (mount_problem := opt_ml.mount_problem()) and needs:
+            raise CannotRunLocally(mount_problem)
+        self._notes += [mount_problem] if mount_problem else []
+        return not mount_problem
 
 
-def _ranks(host: Host, port: int) -> dict[str, str]:
+def _ranks(host: TrainingHost, port: int) -> dict[str, str]:
     """What torchrun sets, for one process on each host."""
     hosts = host_names(host.job)
     rank = str(hosts.index(host.name))
@@ -143,5 +149,5 @@ def _ranks(host: Host, port: int) -> dict[str, str]:
     }
 
 
-def _shown(command: list[str]) -> str:
+def _command_line(command: list[str]) -> str:
     return " ".join(shlex.join([Path(command[0]).name, *command[1:]]).splitlines())

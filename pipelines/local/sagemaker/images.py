@@ -13,7 +13,7 @@ Command = str | Sequence[str | os.PathLike[str]]
 
 
 @dataclass(frozen=True)
-class Programs:
+class ImagePrograms:
     train: list[str]
     serve: list[str]
     folder: Path
@@ -22,16 +22,16 @@ class Programs:
 
 class Images:
     def __init__(self) -> None:
-        self._programs: dict[str, Programs] = {}
+        self._programs: dict[str, ImagePrograms] = {}
 
     def add(self, image: str, train: Command, serve: Command, folder: Path, port: int | None) -> None:
-        programs = Programs(_words("train", train), _words("serve", serve), folder, port)
+        programs = ImagePrograms(_words("train", train), _words("serve", serve), folder, port)
         if not (programs.train or programs.serve):
             raise TargetError(f'Give {image} a command, as in train="python train.py" or serve="./serve".')
         self._programs[image] = programs
 
-    def get(self, image: str | None) -> Programs | None:
-        """An image is known by its whole URI, or by its repository with or without the tag."""
+    def get(self, image: str | None) -> ImagePrograms | None:
+        """Look up an image by its whole URI, then by `repository:tag`, then by its repository."""
         tagged = (image or "").partition("/")[2] or image or ""
         names = (image, tagged, tagged.partition("@")[0].partition(":")[0])
         return next((self._programs[name] for name in names if name in self._programs), None)

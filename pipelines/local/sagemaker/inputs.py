@@ -1,4 +1,4 @@
-"""Puts a job's channels where one host finds them: as files, a mounted folder or pipes."""
+"""Provides a job's channels to one host: as files, as a mounted folder or as pipes."""
 
 import io
 import json
@@ -7,41 +7,41 @@ from functools import partial
 from typing import Any
 
 from pipelines.local.aws.s3 import Objects, StorageError, Stored, lay_out
-from pipelines.local.sagemaker.contract import Host, host_names
-from pipelines.local.sagemaker.drivers import CODE, is_driven
-from pipelines.local.sagemaker.pipes import Pipe
-from pipelines.local.sagemaker.records import Site
+from pipelines.local.sagemaker.drivers import CODE, uses_drivers
+from pipelines.local.sagemaker.pipes import PipeFeeder
+from pipelines.local.sagemaker.records import Backends
+from pipelines.local.sagemaker.training_host import TrainingHost, host_names
 from pipelines.specs.jobs.channels import s3_source
 
 Example = list[Stored]
-"""What is shuffled and sharded as one: an object, or the attributes of a line of an augmented manifest."""
+"""The unit of shuffling and sharding: one object, or the attributes of one line of an augmented manifest."""
 
 
-def provide(host: Host, site: Site) -> list[Pipe]:
-    """Gives the pipes, which have yet to be started."""
+def provide(host: TrainingHost, backends: Backends) -> list[PipeFeeder]:
+    """Download or link the host's channels. Returns the feeders of Pipe channels, not yet started."""
     pipes, modes = [], host.input_data_config()
     for name, channel in host.channels().items():
         folder = host.channel_dir(name)
         if not (source := s3_source(channel)):
-            folder.symlink_to(site.file_systems.folder_of(channel["DataSource"]["FileSystemDataSource"]))
+            folder.symlink_to(backends.file_systems.folder_of(channel["DataSource"]["FileSystemDataSource"]))
         elif modes[name]["TrainingInputMode"] == "Pipe":
-            share = partial(_share, host, channel, _examples(site.objects, source))
+            share = partial(_share, host, channel, _examples(backends.objects, source))
             wrap = channel.get("RecordWrapperType") == "RecordIO"
-            pipes.append(Pipe(folder, share, compression=channel.get("CompressionType"), wrap=wrap))
+            pipes.append(PipeFeeder(folder, share, compression=channel.get("CompressionType"), wrap=wrap))
         elif source["S3DataType"] == "AugmentedManifestFile":
             raise StorageError(f"Channel {name} is an AugmentedManifestFile, which needs Pipe mode.")
         else:
             # Python follows a link to a script, and would then import from the user's own folder.
-            is_code = name == CODE and is_driven(host.job)
-            lay_out(_share(host, channel, _examples(site.objects, source), 0), folder, link=not is_code)
+            is_code = name == CODE and uses_drivers(host.job)
+            lay_out(_share(host, channel, _examples(backends.objects, source), 0), folder, link=not is_code)
     if "CheckpointConfig" in host.job and host.checkpoint_dir:
         # A plain key prefix: without a final "/", `attempt-1` also matches `attempt-10`.
-        site.objects.fetch_prefix(host.job["CheckpointConfig"]["S3Uri"], host.checkpoint_dir)
+        backends.objects.fetch_prefix(host.job["CheckpointConfig"]["S3Uri"], host.checkpoint_dir)
     return pipes
 
 
-def _share(host: Host, channel: dict[str, Any], examples: list[Example], epoch: int) -> list[Stored]:
-    """What a host gets in an epoch. All hosts shuffle alike, so their shards never overlap."""
+def _share(host: TrainingHost, channel: dict[str, Any], examples: list[Example], epoch: int) -> list[Stored]:
+    """The objects that a host reads in an epoch. All hosts use one shuffle, so shards never overlap."""
     source, examples = s3_source(channel), list(examples)
     if "ShuffleConfig" in channel:
         random.Random(f"{channel['ShuffleConfig']['Seed']} {epoch}").shuffle(examples)

@@ -1,4 +1,4 @@
-"""One model being served: what an instance behind an endpoint is on AWS."""
+"""The instance behind an endpoint: one served model, and a count of the requests in flight."""
 
 import secrets
 import threading
@@ -7,22 +7,27 @@ from contextlib import contextmanager
 from typing import Any
 
 from pipelines.constants import ENDPOINT_LOGS
-from pipelines.local.sagemaker.records import Site
-from pipelines.local.sagemaker.serving import Reply, ServedModel, StartupFailed, Unhealthy
+from pipelines.local.sagemaker.records import Backends
+from pipelines.local.sagemaker.served_model import Reply, ServedModel, StartupFailed, Unhealthy
 
-__all__ = ["Instance", "StartupFailed"]
+__all__ = ["EndpointInstance", "StartupFailed"]
 
 _STARTUP_SECONDS = 480
 _REPLY_SECONDS = 60
 
 
-class Instance:
-    def __init__(self, site: Site, endpoint: str, variant: dict[str, Any], model: dict[str, Any]) -> None:
+class EndpointInstance:
+    def __init__(
+        self, backends: Backends, endpoint: str, variant: dict[str, Any], model: dict[str, Any]
+    ) -> None:
         self.variant = variant
         self.variant_name: str = variant["VariantName"]
         instance_id = f"i-{secrets.token_hex(8)}"
-        folder, stream = site.root / "work" / "endpoints" / instance_id, f"{self.variant_name}/{instance_id}"
-        self._served = ServedModel(site, model, folder, ENDPOINT_LOGS + endpoint, stream)
+        folder, stream = (
+            backends.root / "work" / "endpoints" / instance_id,
+            f"{self.variant_name}/{instance_id}",
+        )
+        self._served = ServedModel(backends, model, folder, ENDPOINT_LOGS + endpoint, stream)
         self._calls = 0
         self._idle = threading.Condition()
 
@@ -42,7 +47,7 @@ class Instance:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Keeps `stop(drain=True)` waiting."""
+        """Marks a request in flight. `stop(drain=True)` waits for it."""
         with self._idle:
             self._calls += 1
         try:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pipelines.constants import TRAINING_LOGS
 from pipelines.local.faults import jobs as faults
-from pipelines.local.sagemaker.records import Site
+from pipelines.local.sagemaker.records import Backends
 
 _DETAILS = {
     "IssuesFound": "RuleEvaluationConditionMet: Evaluation of the rule {} at step 500 resulted in the "
@@ -16,12 +16,12 @@ _DETAILS = {
 }
 
 
-class Mishaps:
-    """The faults that strike a job, all chosen when it is created."""
+class JobFaults:
+    """The faults of one job. All are chosen when the job is created."""
 
-    def __init__(self, site: Site, job: dict[str, Any]) -> None:
-        self._site, self._job = site, job
-        take = site.faults.take
+    def __init__(self, backends: Backends, job: dict[str, Any]) -> None:
+        self._backends, self._job = backends, job
+        take = backends.faults.take
         ends = take(faults.JobEnds, lambda fault: fault.applies_to(job))
         self.ending = ends.ending() if ends else None
         self.log_delay = late.seconds if (late := take(faults.LateLogs)) else 0
@@ -33,19 +33,21 @@ class Mishaps:
             faults.SpotInterruption, lambda _: bool(job.get("EnableManagedSpotTraining"))
         )
         self._gpus = take(faults.GpuUtilization)
-        self._findings = {fault.rule: fault for fault in site.faults.take_all(faults.DebuggerFinding)}
+        self._findings = {fault.rule: fault for fault in backends.faults.take_all(faults.DebuggerFinding)}
 
     def before_script(
         self, hosts: list[str], enter: Callable[[str], None], idle: Callable[[float], None]
     ) -> None:
-        """`enter` sets the job's secondary status, and `idle` lets time pass unless the job is stopped."""
+        """Apply the faults that come before the script. `enter` sets `SecondaryStatus`, and `idle` waits."""
         if self._gpus:
             self._report_gpus(hosts, self._gpus.percent)
         if self._prints or self._silence or self._interruption:
             enter("Training")
-            name = f"{self._job['TrainingJobName']}/{hosts[0]}-{int(self._site.clock.now())}"
+            name = f"{self._job['TrainingJobName']}/{hosts[0]}-{int(self._backends.clock.now())}"
             lines = self._prints.text.splitlines() if self._prints else []
-            self._site.logs.stream(TRAINING_LOGS, name).append(["Training image download completed.", *lines])
+            self._backends.logs.stream(TRAINING_LOGS, name).append(
+                ["Training image download completed.", *lines]
+            )
         if self._silence:
             idle(self._silence.seconds)
         if self._interruption:
@@ -62,7 +64,7 @@ class Mishaps:
         return job | self.rule_statuses(ended=ended)
 
     def rule_statuses(self, *, ended: bool) -> dict[str, Any]:
-        """The two lists of a job's description, as they stand now."""
+        """The current `DebugRuleEvaluationStatuses` and `ProfilerRuleEvaluationStatuses`."""
         return {
             f"{kind}RuleEvaluationStatuses": [
                 self._status(each["RuleConfigurationName"], ended) for each in rules
@@ -75,19 +77,19 @@ class Mishaps:
         status, details, fault = "InProgress", None, self._findings.get(name)
         if fault is None and ended:
             status, details = "Error", "The local cloud cannot run Debugger's rules."
-        elif fault and self._site.clock.now() >= self._job["CreationTime"] + fault.delay:
+        elif fault and self._backends.clock.now() >= self._job["CreationTime"] + fault.delay:
             status, details = fault.status, _DETAILS.get(fault.status, "").format(name)
         return {"RuleConfigurationName": name, "RuleEvaluationStatus": status} | (
             {"StatusDetails": details} if details else {}
         )
 
     def _report_gpus(self, hosts: list[str], percent: float) -> None:
-        start = self._site.clock.now()
+        start = self._backends.clock.now()
         for host in hosts:
             dimensions = [{"Name": "Host", "Value": f"{self._job['TrainingJobName']}/{host}"}]
             for hour in range(0, 24, 12):
                 times = (datetime.fromtimestamp(start + 60 * (60 * hour + n), UTC) for n in range(1, 721))
                 point = {"MetricName": "GPUUtilization", "Dimensions": dimensions, "Value": percent}
-                self._site.client("cloudwatch").put_metric_data(
+                self._backends.client("cloudwatch").put_metric_data(
                     Namespace=TRAINING_LOGS, MetricData=[point | {"Timestamp": time} for time in times]
                 )

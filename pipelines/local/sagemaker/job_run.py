@@ -11,11 +11,11 @@ from typing import Any
 from pipelines.constants import TRAINING_LOGS
 from pipelines.local.aws.s3 import StorageError
 from pipelines.local.container.runtime import free_port
-from pipelines.local.sagemaker.contract import CannotRunLocally, Host, host_names
 from pipelines.local.sagemaker.host_run import HostRun
-from pipelines.local.sagemaker.job_faults import Mishaps
+from pipelines.local.sagemaker.job_faults import JobFaults
 from pipelines.local.sagemaker.metrics import FinalMetrics
-from pipelines.local.sagemaker.records import Records, Site
+from pipelines.local.sagemaker.records import Backends, Records
+from pipelines.local.sagemaker.training_host import CannotRunLocally, TrainingHost, host_names
 from pipelines.specs.aws.uploads import files_under
 
 _GRACE_SECONDS = 120
@@ -23,33 +23,36 @@ _MAX_REASON = 1024
 
 
 class JobRun(threading.Thread):
-    """Starts at once, and writes each change of status to the job's record."""
+    """The thread that runs a job and records each change of its status. The constructor starts it."""
 
-    def __init__(self, site: Site, records: Records, name: str, mishaps: Mishaps) -> None:
+    def __init__(self, backends: Backends, records: Records, name: str, job_faults: JobFaults) -> None:
         super().__init__(name=name, daemon=True)
-        self._site, self._records, self._job = site, records, records.get(name)
-        self._folder = site.root / "work" / "jobs" / name
+        self._backends, self._records, self._job = backends, records, records.get(name)
+        self._folder = backends.root / "work" / "jobs" / name
         self._runs: list[HostRun] = []
         self._stopped_as: str | None = None
         self._kill_at = math.inf
-        self._began = site.clock.now()
+        self._began = backends.clock.now()
         limits = self._job.get("StoppingCondition", {})
         self._deadline = self._began + limits.get("MaxRuntimeInSeconds", 86_400)
-        self._mishaps = mishaps
-        self._work = site.clock.begin(is_job=True)
+        self._job_faults = job_faults
+        self._work = backends.clock.begin(is_job=True)
         self.start()
 
     def stop(self, secondary_status: str) -> None:
         """SIGTERM now, and SIGKILL after two minutes."""
         with self._records.lock:
             if self._stopped_as is None and self._records.get(self.name)["TrainingJobStatus"] == "InProgress":
-                self._stopped_as, self._kill_at = secondary_status, self._site.clock.now() + _GRACE_SECONDS
+                self._stopped_as, self._kill_at = (
+                    secondary_status,
+                    self._backends.clock.now() + _GRACE_SECONDS,
+                )
                 self._records.update(self.name, TrainingJobStatus="Stopping", SecondaryStatus="Stopping")
 
-    def abandon(self) -> None:
-        """The cloud is closing, so a script gets a moment to end, not minutes."""
+    def shut_down(self) -> None:
+        """Stop the job because the cloud is closing. SIGKILL follows after two seconds."""
         self.stop("Stopped")
-        self._kill_at = min(self._kill_at, self._site.clock.now() + 2)
+        self._kill_at = min(self._kill_at, self._backends.clock.now() + 2)
 
     def run(self) -> None:
         fields: dict[str, Any] = {}
@@ -59,7 +62,7 @@ class JobRun(threading.Thread):
             failure = f"ClientError: The local cloud cannot run this job. {error}"
         except (StorageError, OSError, re.error, ValueError) as error:
             failure = f"ClientError: {error}"
-        except Exception as error:  # A job must end whatever happens, or its run never would.
+        except Exception as error:  # Otherwise the job would stay InProgress, and its run would hang.
             failure = f"InternalServerError: {error!r}"
         for run in self._runs:
             run.close()
@@ -67,23 +70,23 @@ class JobRun(threading.Thread):
         try:
             self._finish(failure, fields)
         finally:
-            self._site.clock.end(self._work)
+            self._backends.clock.end(self._work)
 
     def _train(self, fields: dict[str, Any]) -> str | None:
-        """Gives the reason for a failure, and adds to `fields` what the description will report."""
+        """Run the job, and add its results to `fields`. Returns the `FailureReason`, or None."""
         metrics = FinalMetrics(
-            self._job["AlgorithmSpecification"].get("MetricDefinitions", []), self._site.clock
+            self._job["AlgorithmSpecification"].get("MetricDefinitions", []), self._backends.clock
         )
-        if self._mishaps.ending:
-            status, reason = self._mishaps.ending
+        if self._job_faults.ending:
+            status, reason = self._job_faults.ending
             self._stopped_as = reason if status == "Stopped" else None
             return reason
-        hosts = [Host(self._job, name, self._folder / name) for name in host_names(self._job)]
+        hosts = [TrainingHost(self._job, name, self._folder / name) for name in host_names(self._job)]
         self._enter("Downloading", TrainingStartTime=self._began)
-        self._mishaps.before_script([host.name for host in hosts], self._enter, self._idle)
+        self._job_faults.before_script([host.name for host in hosts], self._enter, self._idle)
         if self._stopped_as:
             return None
-        self._runs = [HostRun(self._site, host) for host in hosts]
+        self._runs = [HostRun(self._backends, host) for host in hosts]
         self._enter("Training")
         port = free_port()
         for run in self._runs:
@@ -99,7 +102,7 @@ class JobRun(threading.Thread):
 
     def _idle(self, seconds: float) -> None:
         """Let time pass with no process running, so that the clock may jump."""
-        clock = self._site.clock
+        clock = self._backends.clock
         until = min(clock.now() + seconds, self._deadline)
         clock.add_actors(1)
         clock.end(self._work)
@@ -111,26 +114,26 @@ class JobRun(threading.Thread):
             self.stop("MaxRuntimeExceeded")
 
     def _start(self, run: HostRun, scan: Callable[[Sequence[str]], None], port: int) -> None:
-        name = f"{self.name}/{run.host.name}-{int(self._site.clock.now())}"
-        stream = self._site.logs.stream(TRAINING_LOGS, name)
+        name = f"{self.name}/{run.host.name}-{int(self._backends.clock.now())}"
+        stream = self._backends.logs.stream(TRAINING_LOGS, name)
 
         def on_output(lines: list[str]) -> None:
-            stream.append(lines, self._mishaps.log_delay)
+            stream.append(lines, self._job_faults.log_delay)
             scan(lines)
 
         run.start(stream.append, on_output, port)
 
     def _supervise(self) -> HostRun | None:
-        """Wait until every host has ended, or one has failed. Gives that one."""
+        """Wait until every host has ended or one has failed. Returns the failed host, if any."""
         running, terminated = {run: run.container for run in self._runs if run.container}, False
         while running:
-            if self._site.clock.now() > self._deadline:
+            if self._backends.clock.now() > self._deadline:
                 self.stop("MaxRuntimeExceeded")
             signal_now, terminated = self._stopped_as and not terminated, bool(self._stopped_as)
             for container in running.values() if signal_now else ():
                 container.terminate()
             for run, container in list(running.items()):
-                if self._site.clock.now() > self._kill_at:
+                if self._backends.clock.now() > self._kill_at:
                     container.kill()
                 if (code := run.poll(0.02)) is not None:
                     del running[run]
@@ -138,8 +141,8 @@ class JobRun(threading.Thread):
                         return run
         return None
 
-    def _upload(self, hosts: list[Host], fields: dict[str, Any], *, with_model: bool) -> None:
-        objects, output = self._site.objects, self._job["OutputDataConfig"]
+    def _upload(self, hosts: list[TrainingHost], fields: dict[str, Any], *, with_model: bool) -> None:
+        objects, output = self._backends.objects, self._job["OutputDataConfig"]
         prefix = f"{output['S3OutputPath'].rstrip('/')}/{self.name}/output"
 
         def store(name: str, files: dict[str, Path]) -> str:
@@ -169,7 +172,7 @@ class JobRun(threading.Thread):
             )
 
     def _finish(self, failure: str | None, fields: dict[str, Any]) -> None:
-        now = self._site.clock.now()
+        now = self._backends.clock.now()
         seconds = math.ceil(now - self._began) or 1
         with self._records.lock:
             status = "Stopped" if self._stopped_as else "Failed" if failure else "Completed"
@@ -180,8 +183,8 @@ class JobRun(threading.Thread):
                 FailureReason=failure[:_MAX_REASON] if failure and status == "Failed" else None,
                 TrainingEndTime=now,
                 TrainingTimeInSeconds=seconds,
-                BillableTimeInSeconds=None if self._mishaps.ending else seconds,
-                **self._mishaps.rule_statuses(ended=True),
+                BillableTimeInSeconds=None if self._job_faults.ending else seconds,
+                **self._job_faults.rule_statuses(ended=True),
                 **fields,
             )
 

@@ -4,13 +4,13 @@ from typing import Any
 
 from pipelines.local.api import Request, invalid
 from pipelines.local.faults.calls import QuotaExceeded
-from pipelines.local.sagemaker.job_faults import Mishaps
+from pipelines.local.sagemaker.job_faults import JobFaults
 from pipelines.local.sagemaker.job_run import JobRun
-from pipelines.local.sagemaker.records import Kind, Records, Site
+from pipelines.local.sagemaker.records import Backends, Records, ResourceKind
 from pipelines.specs.jobs.channels import s3_source
 from pipelines.specs.jobs.images import is_amazon_algorithm
 
-_JOB = Kind(
+_JOB = ResourceKind(
     "TrainingJob",
     "training-job",
     "TrainingJobSummaries",
@@ -23,13 +23,16 @@ _LONGEST_RUN = 28 * 86_400
 
 
 class Jobs:
-    def __init__(self, site: Site) -> None:
-        self._site = site
-        self.records = Records(site, _JOB)
+    def __init__(self, backends: Backends) -> None:
+        self._backends = backends
+        self.records = Records(backends, _JOB)
         self._runs: dict[str, JobRun] = {}
-        self._mishaps: dict[str, Mishaps] = {}
+        self._job_faults: dict[str, JobFaults] = {}
         for job in self.records.all():
-            if job["TrainingJobStatus"] in ("InProgress", "Stopping"):  # Its cloud was killed.
+            if job["TrainingJobStatus"] in (
+                "InProgress",
+                "Stopping",
+            ):  # The local cloud was killed during the job.
                 self.records.update(
                     job["TrainingJobName"], TrainingJobStatus="Stopped", SecondaryStatus="Stopped"
                 )
@@ -39,19 +42,19 @@ class Jobs:
         with self.records.lock:
             self.records.check_free(name)
             self._check(request)
-            if quota := self._site.faults.take(QuotaExceeded):
+            if quota := self._backends.faults.take(QuotaExceeded):
                 resources = request["ResourceConfig"]
                 raise quota.error(resources.get("InstanceType"), resources.get("InstanceCount", 1))
             reply = self.records.create(request, TrainingJobStatus="InProgress", SecondaryStatus="Starting")
             self._runs = {key: run for key, run in self._runs.items() if run.is_alive()}
-            mishaps = self._mishaps[name] = Mishaps(self._site, self.records.get(name))
-            self._runs[name.lower()] = JobRun(self._site, self.records, name, mishaps)
+            job_faults = self._job_faults[name] = JobFaults(self._backends, self.records.get(name))
+            self._runs[name.lower()] = JobRun(self._backends, self.records, name, job_faults)
         return reply
 
     def describe(self, request: Request) -> dict[str, Any]:
         job = self.records.describe(request)
-        mishaps = self._mishaps.get(job["TrainingJobName"])
-        return mishaps.describe(job) if mishaps else job
+        job_faults = self._job_faults.get(job["TrainingJobName"])
+        return job_faults.describe(job) if job_faults else job
 
     def stop(self, request: Request) -> dict[str, Any]:
         with self.records.lock:
@@ -64,12 +67,12 @@ class Jobs:
     def close(self) -> None:
         runs = list(self._runs.values())
         for run in runs:
-            run.abandon()
+            run.shut_down()
         for run in runs:
             run.join()
 
     def _check(self, request: Request) -> None:
-        """The rules that botocore's model cannot express."""
+        """Refuse what CreateTrainingJob refuses beyond botocore's validation."""
         if missing := [key for key in ("AlgorithmSpecification", "ResourceConfig") if key not in request]:
             raise invalid(f"{missing[0]} must be given.")
         algorithm = request["AlgorithmSpecification"]
@@ -107,7 +110,7 @@ class Jobs:
             raise invalid(f"VpcConfig is required, because channel {name} has a FileSystemDataSource.")
         if not source and mode != "File":
             raise invalid(f"Channel {name} has a FileSystemDataSource, which needs File mode, not {mode}.")
-        if source and not self._site.objects.has_any(source["S3Uri"]):
+        if source and not self._backends.objects.has_any(source["S3Uri"]):
             raise invalid(
                 f'No S3 objects found under S3 URL "{source["S3Uri"]}" given in input data source. '
                 "The local cloud has an S3 of its own: upload the data to it, or give a local path."

@@ -1,18 +1,18 @@
-"""Models and endpoint configs, which are only records until an endpoint uses them."""
+"""The API of models and endpoint configs."""
 
 from typing import Any
 
 from pipelines.local.api import Request, invalid
-from pipelines.local.sagemaker.records import Kind, Records, Site
+from pipelines.local.sagemaker.records import Backends, Records, ResourceKind
 
-_MODEL = Kind(
+_MODEL = ResourceKind(
     "Model",
     "model",
     "Models",
     missing='Could not find model "{arn}".',
     exists='Cannot create already existing model "{arn}".',
 )
-_CONFIG = Kind(
+_CONFIG = ResourceKind(
     "EndpointConfig",
     "endpoint-config",
     "EndpointConfigs",
@@ -26,7 +26,7 @@ def containers_of(model: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def data_source_of(container: dict[str, Any]) -> dict[str, Any]:
-    """Where a container's model is, in either of the request's two forms. Empty if it has none."""
+    """A container's `ModelDataUrl` or `ModelDataSource`, as an `S3DataSource`. Empty if it has neither."""
     if "ModelDataUrl" in container:
         return {"S3Uri": container["ModelDataUrl"], "CompressionType": "Gzip"}
     source: dict[str, Any] = container.get("ModelDataSource", {}).get("S3DataSource", {})
@@ -34,15 +34,15 @@ def data_source_of(container: dict[str, Any]) -> dict[str, Any]:
 
 
 class Models:
-    def __init__(self, site: Site) -> None:
-        self._site = site
-        self.models, self.configs = Records(site, _MODEL), Records(site, _CONFIG)
+    def __init__(self, backends: Backends) -> None:
+        self._backends = backends
+        self.models, self.configs = Records(backends, _MODEL), Records(backends, _CONFIG)
 
     def create_model(self, request: Request) -> dict[str, Any]:
         if ("PrimaryContainer" in request) == ("Containers" in request):
             raise invalid("Exactly one of PrimaryContainer and Containers must be given.")
         for source in filter(None, map(data_source_of, containers_of(request))):
-            if not self._site.objects.has_any(source["S3Uri"]):
+            if not self._backends.objects.has_any(source["S3Uri"]):
                 raise invalid(f"Could not find model data at {source['S3Uri']}.")
         return self.models.create(request)
 

@@ -18,7 +18,7 @@ from pipelines.local.container import widen_pipe
 _CHUNK = 1 << 18
 
 
-class Pipe(threading.Thread):
+class PipeFeeder(threading.Thread):
     """Feeds one channel of one host, for as many epochs as the script asks for."""
 
     def __init__(
@@ -29,7 +29,7 @@ class Pipe(threading.Thread):
         self._compression, self._wrap = compression, wrap
         self._closing = threading.Event()
         self.error: StorageError | None = None
-        """Set before the script sees the end of the data, so that a short epoch cannot pass for a whole one."""
+        """Set before the pipe is closed, so that a truncated epoch fails the job."""
         os.mkfifo(self._path(0))
 
     def close(self) -> None:
@@ -56,7 +56,7 @@ class Pipe(threading.Thread):
         return self._channel.with_name(f"{self._channel.name}_{epoch}")
 
     def _await_reader(self, path: Path) -> int | None:
-        """Polls, because nothing can interrupt an open that blocks."""
+        """Open the FIFO once the script reads it. This polls, because a blocking open cannot be interrupted."""
         pause = 0.001
         while not self._closing.is_set():
             try:

@@ -1,4 +1,4 @@
-"""SageMaker's resources, each a description and tags, kept in memory and in a file."""
+"""Stores each SageMaker resource's description and tags, in memory and in a file."""
 
 import copy
 import threading
@@ -21,8 +21,8 @@ _LIST_OPTIONS = {"MaxResults", "NameContains", "NextToken", "SortBy", "SortOrder
 
 
 @dataclass(frozen=True)
-class Site:
-    """What SageMaker stands on."""
+class Backends:
+    """The rest of the local cloud, as far as SageMaker uses it."""
 
     root: Path
     region: str
@@ -37,7 +37,7 @@ class Site:
 
 
 @dataclass(frozen=True)
-class Kind:
+class ResourceKind:
     """One type of resource, with AWS's own error texts. `{arn}` and `{name}` are filled in."""
 
     noun: str
@@ -51,17 +51,19 @@ class Kind:
 class Records:
     """All the resources of one kind. Names that differ only in case are one name."""
 
-    def __init__(self, site: Site, kind: Kind) -> None:
-        self.kind, self._site = kind, site
+    def __init__(self, backends: Backends, kind: ResourceKind) -> None:
+        self.kind, self._backends = kind, backends
         self.lock = threading.RLock()
-        self._folder = site.root / "sagemaker" / kind.resource_type
+        self._folder = backends.root / "sagemaker" / kind.resource_type
         self._records: dict[str, dict[str, Any]] = {p.stem: read_json(p) for p in self._folder.glob("*.json")}
         # The clock may have run ahead when these were written, and must not go back.
-        site.clock.advance_to(max((record["written"] for record in self._records.values()), default=0))
+        backends.clock.advance_to(max((record["written"] for record in self._records.values()), default=0))
 
     def arn(self, name: str) -> str:
-        site = self._site
-        return f"arn:{site.partition}:sagemaker:{site.region}:{ACCOUNT}:{self.kind.resource_type}/{name}"
+        backends = self._backends
+        return (
+            f"arn:{backends.partition}:sagemaker:{backends.region}:{ACCOUNT}:{self.kind.resource_type}/{name}"
+        )
 
     def all(self) -> list[dict[str, Any]]:
         with self.lock:
@@ -77,11 +79,11 @@ class Records:
             raise ApiError(self.kind.exists_code, self.kind.exists.format(arn=self.arn(name), name=name))
 
     def create(self, request: Request, **fields: Any) -> dict[str, Any]:
-        """Store a create request as the description, and give the API's reply."""
+        """Store a create request as the resource's description, and return the API's reply."""
         name = request[f"{self.kind.noun}Name"]
         reply = {f"{self.kind.noun}Arn": self.arn(name)}
         given = {key: value for key, value in request.items() if key != "Tags"}
-        description = given | reply | {"CreationTime": self._site.clock.now()} | fields
+        description = given | reply | {"CreationTime": self._backends.clock.now()} | fields
         with self.lock:
             self.check_free(name)
             self._store(name, {"description": description, "tags": request.get("Tags", [])})
@@ -91,7 +93,7 @@ class Records:
         """Set fields of a description, and remove those given as None."""
         with self.lock:
             record = self._record(name)
-            merged = record["description"] | fields | {"LastModifiedTime": self._site.clock.now()}
+            merged = record["description"] | fields | {"LastModifiedTime": self._backends.clock.now()}
             self._store(name, record | {"description": {k: v for k, v in merged.items() if v is not None}})
 
     def tags(self, name: str) -> list[dict[str, str]]:
@@ -138,5 +140,5 @@ class Records:
 
     def _store(self, name: str, record: dict[str, Any]) -> None:
         # Memory first: if the disk is full, a run must still learn that its job has ended.
-        record = self._records[name.lower()] = record | {"written": self._site.clock.now()}
+        record = self._records[name.lower()] = record | {"written": self._backends.clock.now()}
         write_json(self._folder / f"{name.lower()}.json", record)

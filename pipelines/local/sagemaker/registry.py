@@ -3,17 +3,17 @@
 from typing import Any
 
 from pipelines.local.api import Request, invalid, page, unsupported
-from pipelines.local.sagemaker.records import Kind, Records, Site
+from pipelines.local.sagemaker.records import Backends, Records, ResourceKind
 
-_GROUP = Kind(
+_GROUP = ResourceKind(
     "ModelPackageGroup",
     "model-package-group",
     "ModelPackageGroupSummaryList",
     missing="ModelPackageGroup {arn} does not exist.",
     exists="Model Package Group already exists: {arn}",
 )
-# A version is stored as `<group>.<number>`, because a name is also a file's.
-_PACKAGE = Kind(
+# A version is stored as `<group>.<number>`, because the name becomes a file name.
+_PACKAGE = ResourceKind(
     "ModelPackage",
     "model-package",
     "ModelPackageSummaryList",
@@ -27,8 +27,8 @@ _SUMMARY = (
 
 
 class Registry:
-    def __init__(self, site: Site) -> None:
-        self.groups, self._packages = Records(site, _GROUP), Records(site, _PACKAGE)
+    def __init__(self, backends: Backends) -> None:
+        self.groups, self._packages = Records(backends, _GROUP), Records(backends, _PACKAGE)
         self.operations = {
             "CreateModelPackageGroup": lambda sent: self.groups.create(
                 sent, ModelPackageGroupStatus="Completed"

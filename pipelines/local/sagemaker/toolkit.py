@@ -5,7 +5,14 @@ import sys
 from typing import Any
 
 from pipelines.local.aws.s3 import Objects
-from pipelines.local.sagemaker.contract import OPT_ML, CannotRunLocally, Host, Launch, hardware, host_names
+from pipelines.local.sagemaker.training_host import (
+    OPT_ML,
+    CannotRunLocally,
+    LaunchSpec,
+    TrainingHost,
+    hardware,
+    host_names,
+)
 from pipelines.specs.jobs.channels import s3_source
 from pipelines.specs.jobs.hyperparameters import JOB_NAME, PROGRAM, SUBMIT_DIRECTORY
 from pipelines.specs.jobs.images import framework_of
@@ -26,7 +33,7 @@ _NOT_VARIABLES = (
 )
 
 
-def launch(host: Host, objects: Objects) -> Launch:
+def launch(host: TrainingHost, objects: Objects) -> LaunchSpec:
     code = host.base / "code"
     objects.unpack(_code_uri(host), code)
     facts = _training_env(host)
@@ -52,7 +59,7 @@ def launch(host: Host, objects: Objects) -> Launch:
         **{f"channel_{name}": path for name, path in facts["channel_input_dirs"].items()},
         **{f"hp_{name}": value for name, value in facts["hyperparameters"].items() if "=" not in name},
     }
-    return Launch(
+    return LaunchSpec(
         command + arguments,
         code,
         {f"SM_{name.upper()}": _variable(value) for name, value in variables.items()},
@@ -63,7 +70,7 @@ def launch(host: Host, objects: Objects) -> Launch:
     )
 
 
-def _training_env(host: Host) -> dict[str, Any]:
+def _training_env(host: TrainingHost) -> dict[str, Any]:
     given, resources = host.hyperparameters(), host.resource_config()
     for_toolkit = {name for name in given if name.startswith("sagemaker_") or name in _RESERVED}
     parameters = {name: given[name] for name in for_toolkit - _RESERVED}
@@ -119,7 +126,7 @@ def _distribution(parameters: dict[str, Any]) -> str | None:
     return None
 
 
-def _code_uri(host: Host) -> str:
+def _code_uri(host: TrainingHost) -> str:
     location = str(host.hyperparameters().get(SUBMIT_DIRECTORY))
     # With network isolation the SDK sends the code as a channel, and names its path in the container.
     for name, channel in host.channels().items():

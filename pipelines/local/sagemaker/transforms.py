@@ -10,12 +10,12 @@ from pipelines.local.api import Request, invalid, unsupported
 from pipelines.local.aws.s3 import StorageError, Stored
 from pipelines.local.sagemaker.batches import batches
 from pipelines.local.sagemaker.models import Models
-from pipelines.local.sagemaker.records import Kind, Records, Site
-from pipelines.local.sagemaker.serving import ServedModel, StartupFailed, Unhealthy
+from pipelines.local.sagemaker.records import Backends, Records, ResourceKind
+from pipelines.local.sagemaker.served_model import ServedModel, StartupFailed, Unhealthy
 
 TRANSFORM_LOGS = "/aws/sagemaker/TransformJobs"
 
-_TRANSFORM = Kind(
+_TRANSFORM = ResourceKind(
     "TransformJob",
     "transform-job",
     "TransformJobSummaries",
@@ -30,12 +30,15 @@ _MOST_MEGABYTES = 100
 
 
 class Transforms:
-    def __init__(self, site: Site, models: Models) -> None:
-        self._site, self._models = site, models
-        self.records = Records(site, _TRANSFORM)
-        self._runs: dict[str, _Run] = {}
+    def __init__(self, backends: Backends, models: Models) -> None:
+        self._backends, self._models = backends, models
+        self.records = Records(backends, _TRANSFORM)
+        self._runs: dict[str, _TransformRun] = {}
         for job in self.records.all():
-            if job["TransformJobStatus"] in ("InProgress", "Stopping"):  # Its cloud was killed.
+            if job["TransformJobStatus"] in (
+                "InProgress",
+                "Stopping",
+            ):  # The local cloud was killed during the job.
                 self.records.update(job["TransformJobName"], TransformJobStatus="Stopped")
 
     def create(self, request: Request) -> dict[str, Any]:
@@ -49,7 +52,7 @@ class Transforms:
                 raise unsupported("DataProcessing in a transform job")
             reply = self.records.create(request, TransformJobStatus="InProgress")
             self._runs = {key: run for key, run in self._runs.items() if run.is_alive()}
-            self._runs[name.lower()] = _Run(self._site, self.records, name, model)
+            self._runs[name.lower()] = _TransformRun(self._backends, self.records, name, model)
         return reply
 
     def stop(self, request: Request) -> dict[str, Any]:
@@ -68,23 +71,23 @@ class Transforms:
             run.join()
 
 
-class _Refused(Exception):
+class _BadStatus(Exception):
     """The model did not answer a request with 200."""
 
 
-class _Run(threading.Thread):
-    """Starts at once. One instance does all the work, which gives the files that several would."""
+class _TransformRun(threading.Thread):
+    """The thread that runs a transform job, on one instance. The constructor starts it."""
 
-    def __init__(self, site: Site, records: Records, name: str, model: dict[str, Any]) -> None:
+    def __init__(self, backends: Backends, records: Records, name: str, model: dict[str, Any]) -> None:
         super().__init__(name=name, daemon=True)
-        self._site, self._records, self._job = site, records, records.get(name)
-        stream = f"{name}/i-{secrets.token_hex(8)}-{int(site.clock.now())}"
+        self._backends, self._records, self._job = backends, records, records.get(name)
+        stream = f"{name}/i-{secrets.token_hex(8)}-{int(backends.clock.now())}"
         self._served = ServedModel(
-            site, model, site.root / "work" / "transforms" / name, TRANSFORM_LOGS, stream
+            backends, model, backends.root / "work" / "transforms" / name, TRANSFORM_LOGS, stream
         )
-        self._data_log = site.logs.stream(TRANSFORM_LOGS, f"{stream}/data-log")
+        self._data_log = backends.logs.stream(TRANSFORM_LOGS, f"{stream}/data-log")
         self._stopping = threading.Event()
-        self._work = site.clock.begin(is_job=True)
+        self._work = backends.clock.begin(is_job=True)
         self.start()
 
     def stop(self) -> None:
@@ -96,13 +99,13 @@ class _Run(threading.Thread):
 
     def run(self) -> None:
         try:
-            self._records.update(self.name, TransformStartTime=self._site.clock.now())
+            self._records.update(self.name, TransformStartTime=self._backends.clock.now())
             failure = self._transform_all()
         except Unhealthy as error:
             failure = f"AlgorithmError: Model container failed to respond to ping. Its last line: {error}"
         except (StartupFailed, StorageError, OSError) as error:
             failure = f"ClientError: {error}"
-        except Exception as error:  # A job must end whatever happens, or its run never would.
+        except Exception as error:  # Otherwise the job would stay InProgress, and its run would hang.
             failure = f"InternalServerError: {error!r}"
         try:
             self._served.stop()
@@ -112,15 +115,15 @@ class _Run(threading.Thread):
                     self.name,
                     TransformJobStatus=status,
                     FailureReason=failure[:1024] if failure and status == "Failed" else None,
-                    TransformEndTime=self._site.clock.now(),
+                    TransformEndTime=self._backends.clock.now(),
                 )
         finally:
-            self._site.clock.end(self._work)
+            self._backends.clock.end(self._work)
 
     def _transform_all(self) -> str | None:
-        """Gives the reason for a failure. As on AWS, a bad file has no output, and does not stop the rest."""
+        """Returns the `FailureReason`, or None. As on AWS, a bad file gets no output and the others go on."""
         source = self._job["TransformInput"]["DataSource"]["S3DataSource"]
-        if not (files := self._site.objects.named_by(source)):
+        if not (files := self._backends.objects.named_by(source)):
             raise StorageError(
                 f'No S3 objects found under S3 URL "{source["S3Uri"]}" given in input data source.'
             )
@@ -133,11 +136,14 @@ class _Run(threading.Thread):
             try:
                 if _is_empty(file):  # A marker such as _SUCCESS holds no record, and gets no output.
                     continue
-                with self._site.objects.writing(f"{prefix}/{file.name}.out") as path, path.open("wb") as out:
+                with (
+                    self._backends.objects.writing(f"{prefix}/{file.name}.out") as path,
+                    path.open("wb") as out,
+                ):
                     self._transform(file, out)
-            except (_Refused, ValueError, OSError, EOFError, HTTPException, zlib.error) as error:
+            except (_BadStatus, ValueError, OSError, EOFError, HTTPException, zlib.error) as error:
                 self._data_log.append(f"{file.uri}: {error}".splitlines())
-                blame = "AlgorithmError" if isinstance(error, _Refused) else "ClientError"
+                blame = "AlgorithmError" if isinstance(error, _BadStatus) else "ClientError"
                 failure = failure or f"{blame}: See job logs for more information. {file.name}: {error}"
         return failure
 
@@ -152,7 +158,7 @@ class _Run(threading.Thread):
                 status, _, reply = self._served.request("POST", "/invocations", body, headers, seconds)
                 if status != 200:
                     text = reply[:2048].decode(errors="replace")
-                    raise _Refused(f"Bad HTTP status received from algorithm: {status}. {text}")
+                    raise _BadStatus(f"Bad HTTP status received from algorithm: {status}. {text}")
                 output.write(reply)
                 if wanted.get("AssembleWith") == "Line" and not reply.endswith(b"\n"):
                     output.write(b"\n")

@@ -59,7 +59,7 @@ class Upload(Placeholder):
         raise NotImplementedError
 
     def digest(self) -> str:
-        """Depends on names and contents alone, so an unchanged upload keeps its address."""
+        """A hash of the files' names and contents, so that an unchanged upload keeps its S3 key."""
         digest = hashlib.sha256()
         for name, path in self.files():
             with path.open("rb") as file:
@@ -87,7 +87,7 @@ class LocalData(Upload):
 
 
 class CodeFolder(LocalData):
-    """Code that travels as a channel, file by file. Like `Code`, it is to be uploaded as it is now."""
+    """Code that a job gets as a channel, file by file. Like `Code`, it is copied and never linked."""
 
 
 class Code(Upload):
@@ -166,5 +166,5 @@ class Code(Upload):
 
 
 def uploads_in(tree: object) -> list[Upload]:
-    """Each once. Two that differ may have the same text, so they are told apart by identity."""
+    """The uploads in a JSON tree, each once. They are compared by identity, since two may have one text."""
     return list({id(each): each for each in placeholders_in(tree) if isinstance(each, Upload)}.values())

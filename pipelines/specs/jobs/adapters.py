@@ -1,4 +1,4 @@
-"""The one way in for everything that describes a job."""
+"""Converts an estimator, a `ModelTrainer` or a `TrainingJob` into a `TrainingJob`."""
 
 import copy
 
@@ -16,7 +16,7 @@ def as_job(
 ) -> TrainingJob:
     """The job that an estimator or a trainer would start on `inputs`.
 
-    `argument` is the name by which the user knows `given`. Paths that the SDK would put in its default
+    `argument` names `given` in error messages. Paths that the SDK would put in its default
     bucket go under `output_path`.
     """
     output_path = output_path or join("s3://", BUCKET)

@@ -15,15 +15,15 @@ DEFAULT_CHANNEL = "training"
 
 
 def channels_from(inputs: object) -> list[dict[str, Any]]:
-    """A channel for each entry of a dict or a list. What has no name is the channel `training`, as in the SDK."""
+    """A channel for each entry of a dict or a list. As in the SDK, unnamed data is `training`."""
     if inputs is None:
         return []
     if isinstance(inputs, Mapping) and "DataSource" not in inputs:
         named = list(inputs.items())
     elif isinstance(inputs, list | tuple):
-        named = [(_own_name(each), each) for each in inputs]
+        named = [(_channel_name(each), each) for each in inputs]
     else:
-        named = [(_own_name(inputs) or DEFAULT_CHANNEL, inputs)]
+        named = [(_channel_name(inputs) or DEFAULT_CHANNEL, inputs)]
     channels: dict[str, dict[str, Any]] = {}
     for name, source in named:
         if not isinstance(name, str):
@@ -39,7 +39,7 @@ def channels_from(inputs: object) -> list[dict[str, Any]]:
 def add_channels(
     request: dict[str, Any], channels: Sequence[dict[str, Any]], managed: Sequence[dict[str, Any]] = ()
 ) -> None:
-    """Each of `channels` replaces the request's own of that name. `managed` carry code or a model, and come last."""
+    """Add `channels`, replacing any of the same name. Then add `managed`, which hold code or a model."""
     merged = {each["ChannelName"]: each for each in [*request.pop("InputDataConfig", []), *channels]}
     for name in (each["ChannelName"] for each in managed):
         if name in merged:
@@ -69,7 +69,7 @@ def s3_source(channel: Mapping[str, Any]) -> dict[str, Any]:
     return source
 
 
-def _own_name(source: object) -> Any:
+def _channel_name(source: object) -> Any:
     if isinstance(source, Mapping):
         return source.get("ChannelName")
     if isinstance(source, str | os.PathLike):

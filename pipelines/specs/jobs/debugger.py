@@ -40,9 +40,10 @@ class EvaluatorImage(images.FrameworkImage):
 
 
 def attached_rules(job: TrainingJob, given: Sequence[Rule]) -> list[Debugger]:
-    """The rules in the job's request that `given` does not wrap.
+    """The Debugger rules that are in the job's request but not in `given`.
 
-    One stops the job if it was told to, or if it finds NaN. The others fire on healthy jobs too, and only notify.
+    Such a rule stops the job if it has a stop action or is ExplodingTensor. The others only notify, because they
+    fire on healthy jobs too.
     """
     wrapped = {rule.native_name for rule in given if isinstance(rule, Debugger)}
     taken = {rule.name for rule in given}

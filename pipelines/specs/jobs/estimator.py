@@ -26,19 +26,19 @@ def is_estimator(value: object) -> bool:
 
 
 def job_from_estimator(estimator: Any, inputs: object = None, output_path: str = _ANY_BUCKET) -> TrainingJob:
-    """The job that `fit(inputs)` would start, less the Debugger defaults that nobody asked for."""
+    """The job that `fit(inputs)` would start, without the Debugger fields that the SDK adds by default."""
     channels = channels_from(inputs)
-    twin, code = _offline_copy(estimator)
+    clone, code = _offline_copy(estimator)
     try:
-        request = _request_of(twin, inputs)
+        request = _request_of(clone, inputs)
     except InvalidTemplate:
         raise
     except (TypeError, ValueError, RuntimeError) as error:
         raise InvalidTemplate(
             f"The {type(estimator).__name__} estimator cannot start a job: {error}"
         ) from error
-    _drop_unasked_debugger(request, estimator)
-    if not twin.entry_point and is_amazon_algorithm(request["AlgorithmSpecification"].get("TrainingImage")):
+    _drop_default_debugger(request, estimator)
+    if not clone.entry_point and is_amazon_algorithm(request["AlgorithmSpecification"].get("TrainingImage")):
         # A framework's estimator writes JSON for a script. The built-in algorithm would see the quotes.
         for name, value in request.get("HyperParameters", {}).items():
             request["HyperParameters"][name] = unquote(value)
@@ -46,7 +46,7 @@ def job_from_estimator(estimator: Any, inputs: object = None, output_path: str =
         del request["OutputDataConfig"]["S3OutputPath"]
     request["RoleArn"] = estimator.role
     marks = {OUTPUT_MARK: output_path} | ({_CODE_MARK: code} if code else {})
-    traits = _traits(twin, request, marks, code)
+    traits = _traits(clone, request, marks, code)
     request = unmark(request, marks)
     add_channels(request, channels, managed=request.pop("InputDataConfig", []))
     if is_instance(inputs, "TrainingInput") and "InputMode" in channels[0]:
@@ -55,7 +55,7 @@ def job_from_estimator(estimator: Any, inputs: object = None, output_path: str =
 
 
 def refuse_stop_action(job: TrainingJob) -> TrainingJob:
-    """For a job that no rules watch. Where they do, the machine stops it in the action's place."""
+    """Refuse Debugger's StopTraining action, for a job that the machine does not watch and so cannot stop."""
     if _JOB_MARK in str(job.request.get("DebugRuleConfigurations")):
         raise InvalidTemplate(
             "A Debugger rule has the action StopTraining, which needs the job's name before a run has chosen "
@@ -88,87 +88,89 @@ def _offline_copy(estimator: Any) -> tuple[Any, Code | None]:
         id(estimator.sagemaker_session): offline_session(estimator.sagemaker_session),
         id(getattr(estimator, "tensorboard_app", None)): None,
     }
-    twin = copy.deepcopy(estimator, shared)
-    _check_supported(twin)
-    twin.code_uri = None if twin.entry_point else twin.code_uri  # An earlier fit() leaves its own here.
+    clone = copy.deepcopy(estimator, shared)
+    _check_supported(clone)
+    clone.code_uri = None if clone.entry_point else clone.code_uri  # An earlier fit() leaves its own here.
 
-    source_dir = twin.source_dir = twin.source_dir and str(twin.source_dir)
-    if not twin.entry_point:
-        return twin, None
+    source_dir = clone.source_dir = clone.source_dir and str(clone.source_dir)
+    if not clone.entry_point:
+        return clone, None
     if source_dir and source_dir.lower().startswith("s3://"):
-        twin._stage_user_code_in_s3 = lambda: UploadedCode(source_dir, twin.entry_point)
-        return twin, None
-    code = Code(twin.entry_point, source_dir or None, twin.dependencies or ())
-    code, program, variables = entry_point.for_training(code, getattr(twin, "_framework_name", None))
+        clone._stage_user_code_in_s3 = lambda: UploadedCode(source_dir, clone.entry_point)
+        return clone, None
+    code = Code(clone.entry_point, source_dir or None, clone.dependencies or ())
+    code, program, variables = entry_point.for_training(code, getattr(clone, "_framework_name", None))
     if variables:
-        twin.environment = {**(twin.environment or {}), **variables}
-    twin._stage_user_code_in_s3 = lambda: UploadedCode(_CODE_MARK, program)
-    return twin, code
+        clone.environment = {**(clone.environment or {}), **variables}
+    clone._stage_user_code_in_s3 = lambda: UploadedCode(_CODE_MARK, program)
+    return clone, code
 
 
-def _request_of(twin: Any, inputs: object) -> dict[str, Any]:
-    """The two steps of `fit()`, which itself would also send telemetry."""
+def _request_of(clone: Any, inputs: object) -> dict[str, Any]:
+    """Capture the request by running the two steps of `fit()`. Calling `fit()` would send telemetry."""
     from sagemaker.estimator import _TrainingJob
 
     request: dict[str, Any] = {}
-    twin.sagemaker_session._intercept_create_request = lambda sent, *_: request.update(sent)
-    if is_instance(twin, "AmazonAlgorithmEstimatorBase"):
-        batch_size = getattr(twin, "mini_batch_size", None)
-        twin._prepare_for_training(_record_sets(twin, inputs), mini_batch_size=batch_size, job_name=_JOB_MARK)
+    clone.sagemaker_session._intercept_create_request = lambda sent, *_: request.update(sent)
+    if is_instance(clone, "AmazonAlgorithmEstimatorBase"):
+        batch_size = getattr(clone, "mini_batch_size", None)
+        clone._prepare_for_training(
+            _record_sets(clone, inputs), mini_batch_size=batch_size, job_name=_JOB_MARK
+        )
     else:
-        twin._prepare_for_training(job_name=_JOB_MARK)
-    twin.latest_training_job = _TrainingJob.start_new(twin, None, None)
+        clone._prepare_for_training(job_name=_JOB_MARK)
+    clone.latest_training_job = _TrainingJob.start_new(clone, None, None)
     return request
 
 
-def _record_sets(twin: Any, inputs: object) -> Any:
+def _record_sets(clone: Any, inputs: object) -> Any:
     given = list(inputs.values()) if isinstance(inputs, Mapping) else inputs
     records = list(given) if isinstance(given, list | tuple) else [given]
     if not all(hasattr(each, "feature_dim") for each in records):
         raise InvalidTemplate(
-            f"inputs is {inputs!r}, but {type(twin).__name__} takes the shape of its data from a RecordSet. "
+            f"inputs is {inputs!r}, but {type(clone).__name__} takes the shape of its data from a RecordSet. "
             "Give one, or a list of them."
         )
     return records if len(records) != 1 else records[0]
 
 
-def _drop_unasked_debugger(request: dict[str, Any], estimator: Any) -> None:
-    """Debugger is closed to new accounts, and what they get for sending its fields is unknown."""
+def _drop_default_debugger(request: dict[str, Any], estimator: Any) -> None:
+    """Remove the SDK's default Debugger fields. Debugger is closed to new accounts, which may be refused."""
     if not estimator.debugger_hook_config and "DebugRuleConfigurations" not in request:
         request.pop("DebugHookConfig", None)
     if not estimator.profiler_config and "ProfilerRuleConfigurations" not in request:
         request.pop("ProfilerConfig", None)
 
 
-def _traits(twin: Any, request: dict[str, Any], marks: Mapping[str, str], code: Code | None) -> Traits:
-    framework = getattr(twin, "_framework_name", None)
-    serves_script = bool(twin.uploaded_code) and framework not in ("huggingface", "tensorflow")
+def _traits(clone: Any, request: dict[str, Any], marks: Mapping[str, str], code: Code | None) -> Traits:
+    framework = getattr(clone, "_framework_name", None)
+    serves_script = bool(clone.uploaded_code) and framework not in ("huggingface", "tensorflow")
     has_image = "TrainingImage" in request["AlgorithmSpecification"]
     return Traits(
-        images=_training_images(twin, framework),
-        serving_image=(lambda instance: _serving_image(twin, framework, instance)) if has_image else None,
-        code_uri=unmark(twin.uploaded_code.s3_prefix, marks) if twin.uploaded_code else None,
-        program=code.program if code and code.program != twin.uploaded_code.script_name else None,
+        images=_training_images(clone, framework),
+        serving_image=(lambda instance: _serving_image(clone, framework, instance)) if has_image else None,
+        code_uri=unmark(clone.uploaded_code.s3_prefix, marks) if clone.uploaded_code else None,
+        program=code.program if code and code.program != clone.uploaded_code.script_name else None,
         serves_script=serves_script,
         serves_code_from_artifact=serves_script
-        and (framework in ("mxnet", "pytorch") or bool(twin.enable_network_isolation())),
+        and (framework in ("mxnet", "pytorch") or bool(clone.enable_network_isolation())),
         holds_job_name={
             name: (unmark(before, marks), unmark(after, marks))
             for name, value in request.get("HyperParameters", {}).items()
             for before, found, after in [str(value).partition(_JOB_MARK)]
             if found
         },
-        protected_channels=Traits.protected_channels | {twin.model_channel_name, twin.code_channel_name},
-        region=twin.sagemaker_session.boto_region_name,
+        protected_channels=Traits.protected_channels | {clone.model_channel_name, clone.code_channel_name},
+        region=clone.sagemaker_session.boto_region_name,
     )
 
 
-def _training_images(twin: Any, framework: str | None) -> dict[str, str]:
+def _training_images(clone: Any, framework: str | None) -> dict[str, str]:
     if framework in ONE_IMAGE_FOR_ALL:
-        return dict.fromkeys(EXAMPLE_INSTANCES, twin.training_image_uri())
+        return dict.fromkeys(EXAMPLE_INSTANCES, clone.training_image_uri())
     images = {}
-    for kind, instance_type in EXAMPLE_INSTANCES.items() if framework and not twin.image_uri else ():
-        moved = copy.copy(twin)
+    for kind, instance_type in EXAMPLE_INSTANCES.items() if framework and not clone.image_uri else ():
+        moved = copy.copy(clone)
         moved.instance_type = instance_type
         try:
             images[kind] = moved.training_image_uri()
@@ -177,14 +179,14 @@ def _training_images(twin: Any, framework: str | None) -> dict[str, str]:
     return images
 
 
-def _serving_image(twin: Any, framework: str | None, instance_type: str) -> str:
-    if framework is None or framework in ONE_IMAGE_FOR_ALL or twin.image_uri:
-        return str(twin.training_image_uri())
-    session = twin.sagemaker_session
+def _serving_image(clone: Any, framework: str | None, instance_type: str) -> str:
+    if framework is None or framework in ONE_IMAGE_FOR_ALL or clone.image_uri:
+        return str(clone.training_image_uri())
+    session = clone.sagemaker_session
     described = {"ModelArtifacts": {"S3ModelArtifacts": f"{OUTPUT_MARK}/model.tar.gz"}}
     session.sagemaker_client = SimpleNamespace(describe_training_job=lambda **_: described)
     try:
-        image: str = twin.create_model().serving_image_uri(session.boto_region_name, instance_type)
+        image: str = clone.create_model().serving_image_uri(session.boto_region_name, instance_type)
     except ValueError as error:
         raise InvalidTemplate(
             f"The SDK has no image to serve this model on {instance_type}: {error}"

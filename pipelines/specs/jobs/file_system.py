@@ -9,7 +9,7 @@ from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.placeholders import is_deferred
 from pipelines.specs.values import check_type, listed
 
-_UNKNOWN_YET = "fs-00000000"
+_PLACEHOLDER_ID = "fs-00000000"
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,9 @@ class FileSystem:
 
     @property
     def config(self) -> dict[str, Any]:
-        """The channel as far as it is known beforehand, in the form of the SDK's inputs."""
+        """The channel in the form of the SDK's inputs. A run fills in the file system's id."""
         source = {
-            "FileSystemId": self.id or _UNKNOWN_YET,
+            "FileSystemId": self.id or _PLACEHOLDER_ID,
             "FileSystemType": self.kind,
             "FileSystemAccessMode": "rw" if self.writable else "ro",
             "DirectoryPath": self.path,

@@ -1,4 +1,4 @@
-"""Lets one of the SDK's objects write its request with no account behind it."""
+"""Lets an estimator or a trainer build its request without calling AWS."""
 
 import copy
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from pipelines.specs.jobs.sagemaker_sdk import import_sagemaker, is_instance
 # The SDK only handles plain strings, so marks pass through it in place of placeholders.
 _BUCKET_MARK = "pipelines-output-5d41402a"
 OUTPUT_MARK = f"s3://{_BUCKET_MARK}"
-"""What a path starts with if the SDK chose it, in its default bucket."""
+"""The prefix of any path that the SDK puts in its default bucket."""
 
 
 class _NoAws:

@@ -20,7 +20,7 @@ from pipelines.specs.release.traffic import Canary, DataCapture, Linear, Serverl
 from pipelines.specs.values import check_type, listed
 
 _ARCHIVES = (".tar.gz", ".tgz")
-_OF_THE_JOB = (
+_JOB_FIELDS = (
     *("framework", "version", "image", "instance_type", "instance_count", "hyperparameters", "metrics"),
     *("environment", "max_run", "spot", "volume_size"),
 )
@@ -92,7 +92,7 @@ class Recipe:
         return listed("gate", self.gate, Gate, "a Gate")
 
     def job(self) -> TrainingJob:
-        given = {name: getattr(self, name) for name in _OF_THE_JOB}
+        given = {name: getattr(self, name) for name in _JOB_FIELDS}
         # `from_script` wants a file that exists, and for a script in S3 any will do.
         job = TrainingJob.from_script(
             __file__ if self._in_s3 else self.script, source_dir=self.source_dir, **given
@@ -116,12 +116,12 @@ class Recipe:
         sources = {each["ChannelName"]: s3_source(each).get("S3Uri") for each in channels}
         given = self.inputs if isinstance(self.inputs, Mapping) else dict.fromkeys(sources, self.inputs)
         program = job.traits.program or json.loads(job.hyperparameters[hp.PROGRAM])
-        described: dict[str, Any] = _plain(self)
+        described: dict[str, Any] = _to_json(self)
         return described | {
             "script": self.script if self._in_s3 else job.code_uri,
             "entry_point": None if self.single_file else program,
             "source_dir": None,
-            "inputs": {name: uri or _plain(given[name]) for name, uri in sources.items()},
+            "inputs": {name: uri or _to_json(given[name]) for name, uri in sources.items()},
         }
 
 
@@ -136,11 +136,11 @@ _NESTED = {
 
 def fields_from_json(given: Mapping[str, Any]) -> dict[str, Any]:
     """A recipe's fields, from the form that `describe` gives. Its name is left out."""
-    own = _parts(Recipe, given)
+    own = _fields_from_json(Recipe, given)
     own.pop("name", None)
     if isinstance(inputs := own.get("inputs"), Mapping):
         own["inputs"] = {
-            name: _built(FileSystem, source)
+            name: _from_json(FileSystem, source)
             if isinstance(source, Mapping) and "DataSource" not in source
             else source
             for name, source in inputs.items()
@@ -148,35 +148,37 @@ def fields_from_json(given: Mapping[str, Any]) -> dict[str, Any]:
     return own
 
 
-def _parts(kind: type[Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def _fields_from_json(kind: type[Any], given: Mapping[str, Any]) -> dict[str, Any]:
     known = [each.name for each in fields(kind) if each.init]
     if unknown := [key for key in given if key not in known]:
         hint = did_you_mean(unknown[0], known) or f" It has: {', '.join(known)}."
         raise InvalidTemplate(f"{kind.__name__} has no field {unknown[0]!r}.{hint}")
-    parts = {key: _built(_NESTED[key], value) if key in _NESTED else value for key, value in given.items()}
+    parts = {
+        key: _from_json(_NESTED[key], value) if key in _NESTED else value for key, value in given.items()
+    }
     if isinstance(traffic := parts.get("traffic"), Mapping):
         shift = Linear if traffic.get("type") == "Linear" else Canary
-        parts["traffic"] = _built(shift, {key: value for key, value in traffic.items() if key != "type"})
+        parts["traffic"] = _from_json(shift, {key: value for key, value in traffic.items() if key != "type"})
     return parts
 
 
-def _built(kind: type[Any], value: Any) -> Any:
+def _from_json(kind: type[Any], value: Any) -> Any:
     if isinstance(value, list):
-        return [_built(kind, each) for each in value]
+        return [_from_json(kind, each) for each in value]
     try:
-        return kind(**_parts(kind, value)) if isinstance(value, Mapping) else value
+        return kind(**_fields_from_json(kind, value)) if isinstance(value, Mapping) else value
     except TypeError as error:
         raise InvalidTemplate(f"{json.dumps(value)} is no {kind.__name__}: {error}.") from None
 
 
-def _plain(value: Any) -> Any:
+def _to_json(value: Any) -> Any:
     if is_dataclass(value):
-        own = {each.name: _plain(getattr(value, each.name)) for each in fields(value) if each.init}
+        own = {each.name: _to_json(getattr(value, each.name)) for each in fields(value) if each.init}
         return own | ({"type": type(value).__name__} if isinstance(value, Canary | Linear) else {})
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _to_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_to_json(item) for item in value]
     if hasattr(value, "tolist"):
         return value.tolist()
     return value if isinstance(value, Placeholder | str | int | float | None) else str(value)

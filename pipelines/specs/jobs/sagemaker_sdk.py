@@ -1,4 +1,4 @@
-"""Imports the SageMaker SDK on the user's behalf."""
+"""Imports the SageMaker SDK, version 2 or 3, only when it is needed."""
 
 import contextlib
 import importlib

@@ -47,8 +47,8 @@ def job_from_trainer(trainer: Any, inputs: object, output_path: str) -> Training
         request["CheckpointConfig"]["S3Uri"] = f"{OUTPUT_MARK}/checkpoints"
     request = unmark(request, marks)
 
-    is_driven, own = trainer.source_code is not None, request.pop("InputDataConfig", [])
-    managed = [each for each in own if is_driven and each["ChannelName"] in _MANAGED]
+    uses_drivers, own = trainer.source_code is not None, request.pop("InputDataConfig", [])
+    managed = [each for each in own if uses_drivers and each["ChannelName"] in _MANAGED]
     request["InputDataConfig"] = [each for each in own if each not in managed]
     add_channels(request, channels_from(inputs), managed=managed)
     if any("InstanceGroupNames" in s3_source(each) for each in request.get("InputDataConfig", [])):
@@ -59,12 +59,12 @@ def job_from_trainer(trainer: Any, inputs: object, output_path: str) -> Training
 
 
 def _request_of(trainer: Any, marks: dict[str, str]) -> dict[str, Any]:
-    """The first step of `train()`, which itself would also send telemetry. Adds a mark for each upload."""
+    """Build the request as `train()` does, without its telemetry. Adds each upload to `marks`."""
 
     def upload_data(path: str, key_prefix: str, **_: object) -> str:
         channel, mark = key_prefix.rpartition("/")[2], f"s3://pipelines-upload-5d41402a/{len(marks)}/"
         if channel == _DRIVERS:
-            marks[mark] = _kept(LocalData(channel, path, NOT_CODE))
+            marks[mark] = _copy_drivers(LocalData(channel, path, NOT_CODE))
         elif channel == _CODE:
             marks[mark] = CodeFolder(channel, path, _ignored(trainer))
         else:
@@ -78,19 +78,19 @@ def _request_of(trainer: Any, marks: dict[str, str]) -> dict[str, Any]:
         for name, value in vars(trainer).items()
         if name not in ("sagemaker_session", "config_mgr")
     }
-    twin = trainer.model_copy(update=copy.deepcopy(fields) | {"sagemaker_session": session})
-    twin._tensorboard_output_config = copy.deepcopy(twin._tensorboard_output_config)
-    twin._temp_code_dir = None
-    if twin.source_code:
-        twin.source_code.ignore_patterns = None  # Or the SDK would copy the whole folder, to apply them.
+    clone = trainer.model_copy(update=copy.deepcopy(fields) | {"sagemaker_session": session})
+    clone._tensorboard_output_config = copy.deepcopy(clone._tensorboard_output_config)
+    clone._temp_code_dir = None
+    if clone.source_code:
+        clone.source_code.ignore_patterns = None  # Or the SDK would copy the whole folder, to apply them.
     try:
-        request: dict[str, Any] = twin._create_training_job_args(boto3=True)
+        request: dict[str, Any] = clone._create_training_job_args(boto3=True)
     except InvalidTemplate:
         raise
     except (TypeError, ValueError) as error:
         raise InvalidTemplate(f"The ModelTrainer cannot start a job: {error}") from error
     finally:
-        twin._temp_recipe_train_dir = None  # It is the original's, and a trainer deletes it when it goes.
+        clone._temp_recipe_train_dir = None  # It is the original's, and a trainer deletes it when it goes.
     return request
 
 
@@ -99,8 +99,8 @@ def _ignored(trainer: Any) -> list[str]:
     return [*NOT_CODE, *(source.ignore_patterns or ())] if source else []
 
 
-def _kept(drivers: LocalData) -> LocalData:
-    """The SDK writes its drivers to a folder that goes with the trainer, and they are uploaded later."""
+def _copy_drivers(drivers: LocalData) -> LocalData:
+    """Copy the SDK's drivers, because it deletes their folder with the trainer, before they are uploaded."""
     folder = _scratch() / drivers.digest()
     if not folder.exists():
         shutil.copytree(drivers.path, folder, ignore=shutil.ignore_patterns(*NOT_CODE))
@@ -115,7 +115,7 @@ def _scratch() -> Path:
 
 
 def _has_default_output(trainer: Any) -> bool:
-    """The constructor fills in a path in the SDK's own bucket."""
+    """Whether the user chose no output path. The constructor then fills in one in the default bucket."""
     path, session = trainer.output_data_config.s3_output_path, trainer.sagemaker_session
     parts = (session._default_bucket, session.default_bucket_prefix, trainer.base_job_name)
     return path in (MANAGED_OUTPUT, f"s3://{'/'.join(filter(None, parts))}")
@@ -154,7 +154,7 @@ def _serving_code(trainer: Any) -> tuple[str | None, str | None]:
 
 
 def _serving_image(training: re.Match[str]) -> Callable[[str], str]:
-    """AWS's training images cannot serve, and a trainer knows no other."""
+    """Find the inference image that matches a training image, which cannot serve."""
 
     def image_for(instance_type: str) -> str:
         try:

@@ -1,4 +1,4 @@
-"""What to train."""
+"""`TrainingJob`: the request from which a pipeline makes each training job."""
 
 import copy
 import json
@@ -40,7 +40,7 @@ class Traits:
     program: str | None = None
     """The script's name, if `sagemaker_program` does not say."""
     decodes_json: bool = False
-    """Something other than the toolkit decodes the hyperparameters as JSON."""
+    """A `ModelTrainer`'s drivers decode the hyperparameters as JSON, although there is no toolkit."""
     serves_script: bool = True
     """False where the serving image has handlers of its own, and the SDK gives it no script."""
     serves_code_from_artifact: bool = False
@@ -50,13 +50,13 @@ class Traits:
     holds_job_name: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """Hyperparameters that hold the job's own name, each with the text before and after it."""
     checkpoints_per_job: bool = False
-    """Nobody chose the checkpoints' prefix, so each job has its own below it, as in the SDK."""
+    """The user chose no checkpoint URI, so each job gets its own folder under the default, as in the SDK."""
     spot_needs_checkpoints: bool = False
-    """Its own spot setting gets a checkpoint prefix too. An SDK's job is otherwise sent as the SDK would send it."""
+    """Add a checkpoint URI if the request uses spot. False for an estimator, whose user sets the URI."""
     protected_channels: frozenset[str] = frozenset({"code", "model"})
     """Channels that carry code or a model, which a run's input may not replace."""
     stopping_rules: frozenset[str] = frozenset()
-    """Debugger's rules whose own stop action has been taken out of the request, for the machine to do."""
+    """Debugger rules for which the machine stops the job, in place of their own stop action."""
     region: str | None = None
     """The region that the job was built for, if it is tied to one."""
 
@@ -207,7 +207,7 @@ class TrainingJob:
 
 
 def check_request(request: Mapping[str, Any]) -> None:
-    """Refuse what SageMaker would, but for the name and the output path, which a run supplies."""
+    """Validate a request as SageMaker does. The name and the output path may be missing: a run adds them."""
     output = request.get("OutputDataConfig", {})
     complete = {
         "AlgorithmSpecification": None,
@@ -221,7 +221,7 @@ def check_request(request: Mapping[str, Any]) -> None:
 
 
 def _traits_of(request: Mapping[str, Any]) -> Traits:
-    """What a plain request says by itself. Under network isolation its code comes as a channel."""
+    """The traits of a plain request. Under network isolation, its code is in one of its channels."""
     directory = unquote(request.get("HyperParameters", {}).get(hp.SUBMIT_DIRECTORY, ""))
     for channel in request.get("InputDataConfig", []):
         name, uri = channel["ChannelName"], s3_source(channel).get("S3Uri", "")

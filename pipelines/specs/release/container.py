@@ -14,7 +14,7 @@ from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.release.serving import Serving
 
 CODE_IN_ARTIFACT = "/opt/ml/model/code"
-_A_CPU = "ml.m5.large"
+_DEFAULT_CPU = "ml.m5.large"
 # pip reads "0" as "do not isolate". An isolated build would download setuptools.
 _OFFLINE_PIP = {"PIP_NO_BUILD_ISOLATION": "0", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
 
@@ -31,7 +31,7 @@ class Container:
 
     @classmethod
     def of(cls, job: TrainingJob, serving: Serving) -> "Container":
-        instance_type = serving.instance_type or _A_CPU
+        instance_type = serving.instance_type or _DEFAULT_CPU
         image = serving.image or (
             job.traits.serving_image(instance_type) if job.traits.serving_image else job.image
         )
@@ -107,7 +107,9 @@ def on_training_hardware(job: TrainingJob) -> Serving:
 
 def cpu_instance(job: TrainingJob) -> str:
     """The instance type for a small helper job: the job's own if it is a CPU, since that has a quota."""
-    return job.instance_type if job.instance_type and instance_kind(job.instance_type) == "cpu" else _A_CPU
+    return (
+        job.instance_type if job.instance_type and instance_kind(job.instance_type) == "cpu" else _DEFAULT_CPU
+    )
 
 
 def model_fields(job: TrainingJob) -> dict[str, Any]:

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from pipelines.local.aws.s3 import StorageError
-from pipelines.local.container import Container, opt_ml, runtime
+from pipelines.local.container import ContainerProcess, opt_ml, runtime
 from pipelines.local.container.model_server import KEY_HEADER, KEY_VARIABLE
 from pipelines.local.isolation import LOOPBACK
-from pipelines.local.sagemaker.images import Programs
+from pipelines.local.sagemaker.images import ImagePrograms
 from pipelines.local.sagemaker.models import containers_of, data_source_of
-from pipelines.local.sagemaker.records import Site
+from pipelines.local.sagemaker.records import Backends
 from pipelines.specs.jobs.images import SERVED_BY_FLASK, framework_of
 
 Reply = tuple[int, str, bytes]
@@ -36,14 +36,16 @@ class Unhealthy(StartupFailed):
 class ServedModel:
     """Several containers are a serial pipeline: the reply of each is the request of the next."""
 
-    def __init__(self, site: Site, model: dict[str, Any], folder: Path, log_group: str, stream: str) -> None:
-        self._site, self._model, self._folder = site, model, folder
+    def __init__(
+        self, backends: Backends, model: dict[str, Any], folder: Path, log_group: str, stream: str
+    ) -> None:
+        self._backends, self._model, self._folder = backends, model, folder
         specs = containers_of(model)
         self._servers = []
         for number, spec in enumerate(specs, 1):
             suffix = f"/{spec.get('ContainerHostname', f'container-{number}')}" if len(specs) > 1 else ""
-            log = site.logs.stream(log_group, stream + suffix)
-            self._servers.append(_Server(site, spec, folder / str(number), log.append))
+            log = backends.logs.stream(log_group, stream + suffix)
+            self._servers.append(_ModelContainer(backends, spec, folder / str(number), log.append))
 
     def start(
         self, seconds: float, cancelled: Callable[[], bool], environment: Mapping[str, str] | None = None
@@ -54,7 +56,7 @@ class ServedModel:
                 raise StartupFailed("The local cloud runs several containers in Serial mode only.")
             for server in self._servers:
                 server.launch(environment or {}, isolated=bool(self._model.get("EnableNetworkIsolation")))
-            clock = self._site.clock
+            clock = self._backends.clock
             deadline = clock.now() + seconds
             for server in self._servers:
                 server.await_ping(lambda: clock.now() > deadline or cancelled())
@@ -72,8 +74,8 @@ class ServedModel:
         *before, last = self._servers
         for server in before:
             # The caller's Accept is for the last container. The others answer in their default.
-            unasked = {name: value for name, value in headers.items() if name != "Accept"}
-            status, content_type, body = server.request(method, path, body, unasked, seconds)
+            without_accept = {name: value for name, value in headers.items() if name != "Accept"}
+            status, content_type, body = server.request(method, path, body, without_accept, seconds)
             if status != 200:
                 return status, content_type, body
             headers = headers | {"Content-Type": content_type}
@@ -98,36 +100,36 @@ class ServedModel:
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
-class _Server:
+class _ModelContainer:
     """One container. `folder` stands in for /opt/ml."""
 
     def __init__(
-        self, site: Site, spec: dict[str, Any], folder: Path, log: Callable[[Sequence[str]], None]
+        self, backends: Backends, spec: dict[str, Any], folder: Path, log: Callable[[Sequence[str]], None]
     ) -> None:
-        self._site, self._spec, self._folder, self._log = site, spec, folder, log
+        self._backends, self._spec, self._folder, self._log = backends, spec, folder, log
         self._key = secrets.token_hex(16)
         self._port = 0
         self._missing: str | None = None
-        self.container: Container | None = None
+        self.container: ContainerProcess | None = None
 
     def launch(self, overrides: Mapping[str, str], *, isolated: bool) -> None:
         environment = {**self._spec.get("Environment", {}), **overrides}
         model_dir = self._fetch_model()
         environment["SM_MODEL_DIR"] = str(model_dir)
-        programs = self._site.images.get(self._spec.get("Image"))
+        programs = self._backends.images.get(self._spec.get("Image"))
         if programs and programs.serve:
             self._launch_program(programs, environment)
         else:
             self._launch_script(model_dir, environment, isolated=isolated)
 
-    def await_ping(self, given_up: Callable[[], bool]) -> None:
+    def await_ping(self, timed_out: Callable[[], bool]) -> None:
         assert self.container
-        while not self._answers():
-            if self.container.wait(0.01) is not None or given_up():
+        while not self._answers_ping():
+            if self.container.wait(0.01) is not None or timed_out():
                 self._log([self._missing] if self._missing else [])
                 raise Unhealthy(f"{self.container.last_line} {self._missing or ''}".strip())
 
-    def _answers(self) -> bool:
+    def _answers_ping(self) -> bool:
         if not self._port and (port_file := self._folder / "port").exists():
             self._port = int(port_file.read_text())
         try:
@@ -156,9 +158,9 @@ class _Server:
         variables = runtime.variables(self._folder, code_dir, environment | {KEY_VARIABLE: self._key})
         self._run(command, code_dir, variables, wants_opt_ml=opt_ml.is_mentioned(code_dir))
 
-    def _launch_program(self, programs: Programs, environment: dict[str, str]) -> None:
+    def _launch_program(self, programs: ImagePrograms, environment: dict[str, str]) -> None:
         try:
-            # Whatever holds the port would answer the pings, and pass for the new model.
+            # Whatever holds the port would answer the pings in place of the new model.
             self._port = runtime.free_port(programs.port or 0)
         except OSError:
             raise StartupFailed(
@@ -173,10 +175,10 @@ class _Server:
         self._run(programs.serve, programs.folder, variables, wants_opt_ml=True)
 
     def _run(self, command: list[str], cwd: Path, variables: dict[str, str], *, wants_opt_ml: bool) -> None:
-        obstacle = opt_ml.obstacle() if wants_opt_ml else None
-        self._log([note for note in (self._missing, obstacle) if note])
-        mounted = self._folder if wants_opt_ml and not obstacle else None
-        self.container = Container(command, cwd, variables, self._log, opt_ml=mounted)
+        mount_problem = opt_ml.mount_problem() if wants_opt_ml else None
+        self._log([note for note in (self._missing, mount_problem) if note])
+        mounted = self._folder if wants_opt_ml and not mount_problem else None
+        self.container = ContainerProcess(command, cwd, variables, self._log, opt_ml=mounted)
 
     def request(self, method: str, path: str, body: bytes, headers: dict[str, str], seconds: float) -> Reply:
         with closing(http.client.HTTPConnection(LOOPBACK, self._port, timeout=seconds)) as connection:
@@ -185,7 +187,7 @@ class _Server:
             return reply.status, reply.headers.get("Content-Type", ""), reply.read()
 
     def _fetch_model(self) -> Path:
-        objects, model_dir = self._site.objects, self._folder / "model"
+        objects, model_dir = self._backends.objects, self._folder / "model"
         model_dir.mkdir(parents=True)
         if source := data_source_of(self._spec):
             if source["CompressionType"] == "Gzip":
@@ -203,5 +205,5 @@ class _Server:
                 f"The model has network isolation, so its container cannot download {location}. Put the "
                 f"script in the artifact's code/, and set SAGEMAKER_SUBMIT_DIRECTORY to {_MODEL_DIR}/code."
             )
-        self._site.objects.unpack(location, code_dir := self._folder / "code")
+        self._backends.objects.unpack(location, code_dir := self._folder / "code")
         return code_dir

@@ -1,4 +1,4 @@
-"""What SageMaker itself gives a training container: the folders and config files under /opt/ml."""
+"""One host of a training job, with the folders and config files that SageMaker puts under /opt/ml."""
 
 import json
 import os
@@ -20,7 +20,7 @@ class CannotRunLocally(Exception):
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchSpec:
     """How one host's program is started."""
 
     command: list[str]
@@ -31,7 +31,7 @@ class Launch:
     program: Path | None = None
     requirements: Path | None = None
     distribution: str | None = None
-    """`torch`, or `other` for a launcher that has no stand-in here."""
+    """`torch`, or `other` for a distributed launcher that the local cloud does not imitate."""
 
 
 def _groups_of(job: dict[str, Any]) -> list[dict[str, Any]]:
@@ -72,7 +72,7 @@ def hardware() -> dict[str, int]:
 
 
 @dataclass(frozen=True)
-class Host:
+class TrainingHost:
     """One instance of a job. `base` stands in for /opt/ml."""
 
     job: dict[str, Any]
@@ -101,7 +101,7 @@ class Host:
         return self.folder_for(config.get("LocalPath", f"{OPT_ML}/output/tensorboard"))
 
     def folder_for(self, in_container: str) -> Path | None:
-        """None for a path outside /opt/ml, which is this computer's own."""
+        """The local folder for a path in the container. None if the path is outside /opt/ml."""
         path = PurePosixPath(os.path.normpath(in_container))
         return self.base / path.relative_to(OPT_ML) if path.is_relative_to(OPT_ML) else None
 
@@ -144,7 +144,7 @@ class Host:
             "network_interface_name": "lo",
         }
 
-    def lay_out(self) -> None:
+    def create_folders(self) -> None:
         for folder in ("model", "output/data", "output/intermediate", "input/config", "input/data"):
             (self.base / folder).mkdir(parents=True)
         configs = {
