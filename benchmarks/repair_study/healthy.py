@@ -58,6 +58,6 @@ def batch_log(run: Run, seed: int) -> list[str]:
 
 def _verdict(task: Task, start: float, kind_of_log: str, log: list[str]) -> Verdict:
     settings = settings_for(start)
-    watch = Evaluator(default_rules(settings), hyperparameters=settings.hyperparameters)
-    finding = watch.read("algo-1", log) or watch.judge(JobFacts(status="Completed"))
+    evaluator = Evaluator(default_rules(settings), hyperparameters=settings.hyperparameters)
+    finding = evaluator.read("algo-1", log) or evaluator.check(JobFacts(status="Completed"))
     return Verdict(task, start, kind_of_log, finding)

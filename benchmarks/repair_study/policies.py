@@ -45,11 +45,11 @@ def settings_for(rate: float, optimizer: str | None = None) -> Settings:
 
 def watched(settings: Settings, log: Sequence[str]) -> tuple[Evaluator, Finding | None, int]:
     """The default rules' first finding, and how many lines the job had printed by then."""
-    watch = Evaluator(default_rules(settings), hyperparameters=settings.hyperparameters)
+    evaluator = Evaluator(default_rules(settings), hyperparameters=settings.hyperparameters)
     for count, line in enumerate(log, 1):
-        if finding := watch.read("algo-1", [line]):
-            return watch, finding, count
-    return watch, watch.judge(JobFacts(status="Completed")), len(log)
+        if finding := evaluator.read("algo-1", [line]):
+            return evaluator, finding, count
+    return evaluator, evaluator.check(JobFacts(status="Completed")), len(log)
 
 
 def ours(start: float, gate: float | None, optimizer: str | None = None) -> Policy:
@@ -61,10 +61,10 @@ def ours(start: float, gate: float | None, optimizer: str | None = None) -> Poli
     while True:
         rates.append(float(settings.hyperparameters["learning_rate"]))
         output = yield rates[-1]
-        watch, finding, spent = watched(settings, output.log)
+        evaluator, finding, spent = watched(settings, output.log)
         epochs += spent
         if not finding and gate is not None and not output.validation_score >= gate:
-            finding = Finding("GateMissed", "", watch.evidence())
+            finding = Finding("GateMissed", "", evaluator.evidence())
         if not finding:
             return Outcome(rates, True, epochs)
         history.append(Attempt(settings, finding.rule, finding.evidence))

@@ -11,7 +11,8 @@ from pipelines.functions.lib import gate
 from pipelines.functions.lib.clients import client, retried_by_the_machine
 from pipelines.functions.lib.gpu_metrics import gpu_utilization
 from pipelines.functions.lib.job_log import JobLog
-from pipelines.functions.lib.log_pass import LogPass, read_on
+from pipelines.functions.lib.last_values import LastValues
+from pipelines.functions.lib.log_pass import LogPass, read_new_events
 from pipelines.rules import Debugger, Finding, Rule
 from pipelines.rules.builtin.platform import PLATFORM_RULES
 from pipelines.rules.evaluation import pacing
@@ -25,10 +26,10 @@ _ENDED = ("Completed", "Failed", "Stopped", "Deleting")
 # verdict takes two reads with nothing new, each after a wait.
 _QUIET_READS = 2
 _SETTLING_WAIT = 15
-_BLIND_READS = 20
-# AWS gives no bound for how long a Debugger rule outlasts its job.
-_DEBUGGER_WAIT = 30
-_DEBUGGER_READS = 20
+_MOST_FAILED_READS = 20
+# AWS gives no bound for how long after a job's end a Debugger rule reports, or FinalMetricDataList fills.
+_LATE_WAIT = 30
+_LATE_READS = 20
 
 
 class Unchecked(Exception):
@@ -54,61 +55,55 @@ class _Check:
             instance_type=job["ResourceConfig"].get("InstanceType", ""),
             hyperparameters=job.get("HyperParameters", {}),
         )
-        metrics = {
-            each["Name"]: each["Regex"] for each in job["AlgorithmSpecification"].get("MetricDefinitions", ())
-        }
-        self._watch = Evaluator(
+        self._last_values = LastValues(job, event.get("metrics"), self._before.get("last_values"))
+        self._evaluator = Evaluator(
             self._rules,
             self._before.get("watch"),
             hyperparameters=self._facts.hyperparameters,
-            metric_definitions=metrics,
+            metric_definitions=self._last_values.expressions,
         )
         self._log = JobLog(client("logs"), event["job_name"], self._before.get("cursors"))
-        gated = {
-            each["metric"]: metrics[each["metric"]] for each in event["gates"] if each["metric"] in metrics
-        }
-        self._last_values = gate.LastValues(gated, self._before.get("unusable", {}))
         self._notices: list[Finding] = []
-        self._told: list[str] = list(self._before.get("told", ()))
+        self._notified: list[str] = list(self._before.get("notified", ()))
 
     def state(self) -> dict[str, Any]:
         return {
-            "watch": self._watch.state,
+            "watch": self._evaluator.state,
             "cursors": self._log.cursors,
-            "unusable": self._last_values.unusable,
-            "told": self._told,
+            "last_values": self._last_values.state,
+            "notified": self._notified,
             "notices": [
-                {"rule": each.rule, "detail": each.detail} for each in self._watch.notices + self._notices
+                {"rule": each.rule, "detail": each.detail} for each in self._evaluator.notices + self._notices
             ],
-            "loss": None if (loss := self._watch.last_loss) is None else f"{loss:.6g}",
+            "loss": None if (loss := self._evaluator.last_loss) is None else f"{loss:.6g}",
         }
 
     def run(self, context: Any) -> dict[str, Any]:
         facts = self._facts
         for rule in PLATFORM_RULES:
-            self._raise_if(rule.judge(facts))
+            self._raise_if(rule.check_job(facts))
         if facts.status == "Stopped" and facts.secondary_status != "MaxRuntimeExceeded":
             return {"ended": True}  # A person stopped it, and would not want it retrained.
         if facts.status == "Stopping":  # Who is stopping it only shows once it has stopped.
             return {"ended": False, "wait": pacing.SHORTEST_WAIT}
 
         has_ended = facts.status in _ENDED
-        read = read_on(
-            self._log, self._watch, self._last_values, context, None if has_ended else self._event["now"]
+        read = read_new_events(
+            self._log, self._evaluator, self._last_values, context, None if has_ended else self._event["now"]
         )
         self._raise_if(read.finding)
-        without_verdict = self._hear_debugger()
+        without_verdict = self._check_debugger_rules()
         reply = self._after_the_end(read, without_verdict) if has_ended else self._while_it_runs(read)
         return {"ended": False, "behind": read.behind} | reply
 
     def _while_it_runs(self, read: LogPass) -> dict[str, Any]:
         # Both times start again after an interruption, which is no stall.
         since = self._before.get("training_since", self._now) if self._facts.is_training else self._now
-        heard = max(since, self._before.get("heard", 0), (read.last_event or 0) / 1000)
+        last_event_at = max(since, self._before.get("last_event_at", 0), (read.last_event or 0) / 1000)
         facts = replace(
             self._facts,
             training_seconds=self._now - since,
-            silent_seconds=max(self._now - heard, 0),
+            silent_seconds=max(self._now - last_event_at, 0),
             caught_up=not (read.behind or read.problem),
         )
         if minutes := max(
@@ -117,52 +112,70 @@ class _Check:
             start = max(since, self._now - 60 * (minutes + 5))
             if facts.is_training and self._now - start >= 60:
                 facts = replace(facts, gpu_utilization=gpu_utilization(self._job, start, self._now))
-        self._raise_if(self._watch.judge(facts))
+        self._raise_if(self._evaluator.check(facts))
 
         age = max(self._now - self._job["CreationTime"].timestamp(), 0)
         needed = (self._event["attempts_left"] + 1) * self._event["time_limit"] - age
         wait = pacing.next_wait(0 if read.behind else age, self._event["rounds"], needed)
-        return {"wait": wait} | ({"training_since": since, "heard": heard} if facts.is_training else {})
+        return {"wait": wait} | (
+            {"training_since": since, "last_event_at": last_event_at} if facts.is_training else {}
+        )
 
     def _after_the_end(self, read: LogPass, without_verdict: dict[Debugger, str | None]) -> dict[str, Any]:
         completed = self._facts.status == "Completed"
         if read.problem and not read.last_event:
-            blind = self._before.get("blind", 0) + 1
+            failed_reads = self._before.get("failed_reads", 0) + 1
             # A job that failed has no model to protect, and may have done so before it could log.
-            if blind <= (_BLIND_READS if completed else _QUIET_READS):
-                return {"wait": _SETTLING_WAIT, "blind": blind}
+            if failed_reads <= (_MOST_FAILED_READS if completed else _QUIET_READS):
+                return {"wait": _SETTLING_WAIT, "failed_reads": failed_reads}
             if completed:
                 raise Unchecked(f"its log could not be read, so its model is not trusted: {read.problem}")
         else:
             quiet = 0 if read.last_event or read.behind else self._before.get("quiet", -1) + 1
             if quiet < _QUIET_READS:
                 return {"wait": _SETTLING_WAIT, "quiet": quiet}
-            if completed and None in without_verdict.values() and quiet < _QUIET_READS + _DEBUGGER_READS:
-                return {"wait": _DEBUGGER_WAIT, "quiet": quiet}
-        self._raise_if(self._watch.judge(self._facts))
+            is_pending = None in without_verdict.values() or self._awaits_metrics()
+            if completed and is_pending and quiet < _QUIET_READS + _LATE_READS:
+                return {"wait": _LATE_WAIT, "quiet": quiet}
+        self._raise_if(self._evaluator.check(self._facts))
         return {"ended": True} | (self._verdict(without_verdict) if completed else {})
 
     def _verdict(self, without_verdict: dict[Debugger, str | None]) -> dict[str, Any]:
         unchecked = []
         for rule, reason in without_verdict.items():
-            unchecked.append(
-                f"{rule.name} {reason or f'reached no verdict in {_DEBUGGER_WAIT * _DEBUGGER_READS} s'}"
-            )
+            unchecked.append(f"{rule.name} {reason or f'reached no verdict in {_LATE_WAIT * _LATE_READS} s'}")
             if rule.stops and rule.required:
                 raise Unchecked(
                     f"{unchecked[-1]} Its model is not trusted, unless the rule has required=False."
                 )
-            self._tell_once(rule, unchecked[-1])
+            self._notify_once(rule, unchecked[-1])
         reads_loss = any("loss" in rule.loss_series for rule in self._rules)
-        missing = ["loss"] * (reads_loss and not self._watch.saw_loss) + self._watch.never_seen
+        missing = ["loss"] * (reads_loss and not self._evaluator.saw_loss) + self._evaluator.never_seen
         unchecked += [f"no {each} was found in the log" for each in missing]
 
-        verdicts = gate.verdicts(self._event["gates"], self._job, self._last_values.unusable)
-        if missed := [each["detail"] for each in verdicts if not each["passed"]]:
-            self._raise(Finding("GateMissed", "; ".join(missed), self._watch.evidence()), gate=verdicts)
-        return {"gate": verdicts} | ({"note": f"unchecked: {'; '.join(unchecked)}"} if unchecked else {})
+        reply = {
+            "metrics": self._last_values.values,
+            "unreadable": self._last_values.unreadable,
+            "evidence": self._evaluator.evidence(),
+        }
+        if "gates" in self._event:
+            reply["gate"] = self._pass_gates()
+        return reply | ({"note": f"unchecked: {'; '.join(unchecked)}"} if unchecked else {})
 
-    def _hear_debugger(self) -> dict[Debugger, str | None]:
+    def _pass_gates(self) -> Any:
+        """For a stored machine that has no state Check Gate, and expects its verdicts from here."""
+        result = gate.judge(self._event["gates"], self._last_values.values, self._last_values.unreadable)
+        if result["missed"]:
+            self._raise(
+                Finding("GateMissed", result["missed"], self._evaluator.evidence()), gate=result["gate"]
+            )
+        return result["gate"]
+
+    def _awaits_metrics(self) -> bool:
+        gated = self._event.get("gated") or [each["metric"] for each in self._event.get("gates", ())]
+        return any(map(self._last_values.may_arrive, gated))
+
+    def _check_debugger_rules(self) -> dict[Debugger, str | None]:
         """Gives the rules that have no verdict, each with its reason, or None while it may still reach one."""
         without_verdict: dict[Debugger, str | None] = {}
         for rule in self._rules:
@@ -172,17 +185,17 @@ class _Check:
             if status == "IssuesFound":
                 detail = quoted(details) or f"Debugger's {rule.native_name} found issues"
                 self._raise_if(rule.finding(detail) if rule.stops else None)
-                self._tell_once(rule, detail)
+                self._notify_once(rule, detail)
             elif status in ("Error", "Stopped"):
                 without_verdict[rule] = f"ended as {status}: {quoted(details) or 'AWS gave no reason.'}"
-                self._tell_once(rule, f"{rule.name} {without_verdict[rule]}")
+                self._notify_once(rule, f"{rule.name} {without_verdict[rule]}")
             elif status != "NoIssuesFound":
                 without_verdict[rule] = None
         return without_verdict
 
-    def _tell_once(self, rule: Rule, detail: str) -> None:
-        if rule.name not in self._told:
-            self._told.append(rule.name)
+    def _notify_once(self, rule: Rule, detail: str) -> None:
+        if rule.name not in self._notified:
+            self._notified.append(rule.name)
             self._notices.append(rule.finding(detail))
 
     def _raise_if(self, finding: Finding | None) -> None:
@@ -191,5 +204,6 @@ class _Check:
 
     def _raise(self, finding: Finding, **more: Any) -> NoReturn:
         """Lambda reports an exception's class as the error, which is what the rule's Catch matches."""
-        message = asdict(finding) | {"notices": self.state()["notices"]} | more
+        context = {"notices": self.state()["notices"], "metrics": self._last_values.values}
+        message = asdict(finding) | context | more
         raise type(finding.rule, (Exception,), {})(json.dumps(message))

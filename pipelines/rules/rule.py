@@ -17,6 +17,8 @@ from pipelines.rules.source import Source
 Memory = dict[str, Any]
 """What a rule keeps about one host between checks: small, and made of finite JSON values."""
 
+_HOOK_NAMES = (("on_value", "observe"), ("check_host", "review"), ("check_job", "judge"))
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -31,13 +33,22 @@ class Rule(Serializable):
     """Looks for one kind of fault. `repair` lists what to try, in order, when it finds it.
 
     With no repair it notifies and lets the job run, or with `stop=True` ends the run. A subclass
-    overrides any of `observe`, `review` and `judge`.
+    overrides any of `on_value`, `check_host` and `check_job`.
     """
 
     needs_gpu_metrics: ClassVar[bool] = False
     sources: tuple[Source, ...] = ()
     loss_series: tuple[str, ...] = ()
     """Those of its sources that stand for a loss."""
+
+    def __init_subclass__(cls) -> None:
+        """Each hook has two names. Whichever a subclass overrides, both lead to the override."""
+        super().__init_subclass__()
+        for names in _HOOK_NAMES:
+            hook = next(vars(base)[name] for base in cls.__mro__ for name in names if name in vars(base))
+            for name in names:
+                if getattr(cls, name) is not hook:
+                    setattr(cls, name, hook)
 
     def __init__(
         self, repair: Repair | Sequence[Repair] = (), *, stop: bool = False, name: str | None = None
@@ -77,23 +88,25 @@ class Rule(Serializable):
             repair.check(settings)
 
     def subscribe(self, wanted: Wanted) -> list[str]:
-        """The series that `observe` takes. Add to `wanted` what the reader must look out for.
+        """The series that `on_value` receives. Add to `wanted` what the reader must look out for.
 
-        `level:<series>` hears of a loss only when it has completed a level of its `Curve`.
+        `level:<series>` delivers a loss only when it completes a level of its `Curve`.
         """
         return [source.series for source in self.sources]
 
-    def observe(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
-        """Take in the next value that a host printed."""
+    def on_value(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
+        """Called for each value of a subscribed series, in the order that the host printed them."""
         return None
 
-    def review(self, job: JobFacts, memory: Memory, host: Host) -> Finding | None:
-        """Weigh what has been observed of a host, once a check."""
+    def check_host(self, job: JobFacts, memory: Memory, host: Host) -> Finding | None:
+        """Called once a check for each host, after its new values have been delivered."""
         return None
 
-    def judge(self, job: JobFacts) -> Finding | None:
-        """Look at the job itself, once a check."""
+    def check_job(self, job: JobFacts) -> Finding | None:
+        """Called once a check, with the job's status and timings."""
         return None
+
+    observe, review, judge = on_value, check_host, check_job
 
     def finding(self, detail: str, **evidence: Any) -> Finding:
         return Finding(self.name, detail, evidence)

@@ -2,25 +2,22 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from pipelines.errors import InvalidTemplate
 from pipelines.rules.parsing import Wanted
+from pipelines.rules.parsing.expressions import required_text, widen
 from pipelines.rules.validation import expression
 
 _USUAL = ("loss", "validation_loss", "grad_norm")
-_FIRST_GROUP = re.compile(r"(?<!\\)\((?!\?)")
 
 
 def also_non_finite(pattern: re.Pattern[str]) -> re.Pattern[str]:
     """People write `loss=([0-9.]+)`, which does not match the one value that matters most."""
-    before, *after = _FIRST_GROUP.split(pattern.pattern, maxsplit=1)
-    with suppress(re.error):
-        # With no word before its value, any "nan" in the log would count.
-        if after and re.search(r"(?<!\\)[a-zA-Z]", re.compile(before).pattern):
-            return re.compile(rf"{before}([-+]?(?i:nan|inf(?:inity)?)\b|{after[0]}", pattern.flags)
-    return pattern
+    # With no word around its value, any "nan" in the log would count.
+    if not re.search("[A-Za-z]{2}", pattern.pattern) and not required_text(pattern):
+        return pattern
+    return widen(pattern, lambda before: r"(?<![A-Za-z])[-+]?(?i:nan|inf(?:inity)?)\b")
 
 
 class Source:

@@ -56,9 +56,9 @@ def test_one_spike_is_no_fault():
 
 
 def test_memory_survives_json_between_checks_and_is_kept_per_host():
-    watch = Evaluator([ExplodingLoss()])
-    assert watch.read("algo-1", ["loss: 2", "loss: 1e9"]) is None
-    later = Evaluator([ExplodingLoss()], json.loads(json.dumps(watch.state, allow_nan=False)))
+    evaluator = Evaluator([ExplodingLoss()])
+    assert evaluator.read("algo-1", ["loss: 2", "loss: 1e9"]) is None
+    later = Evaluator([ExplodingLoss()], json.loads(json.dumps(evaluator.state, allow_nan=False)))
     assert later.read("algo-2", ["loss: 1e9"]) is None
     assert later.read("algo-1", ["loss: 1e12"]).detail == "loss grew from 2 to 1e+12 by step 3"
 
@@ -154,12 +154,12 @@ def test_a_csv_row_may_have_empty_cells(quote):
     ],
 )
 def test_a_library_that_gives_up_on_a_diverged_model_is_understood(words):
-    watch = Evaluator([ExplodingLoss()])
-    assert watch.read("algo-1", [words]) is None
-    assert watch.judge(JobFacts(status="Completed")) is None
-    assert watch.judge(JobFacts(status="Failed")).detail == words
+    evaluator = Evaluator([ExplodingLoss()])
+    assert evaluator.read("algo-1", [words]) is None
+    assert evaluator.check(JobFacts(status="Completed")) is None
+    assert evaluator.check(JobFacts(status="Failed")).detail == words
     failed = JobFacts(status="Failed", failure_reason=f"AlgorithmError: ExitCode 1\n{words}\nCommand")
-    assert Evaluator([ExplodingLoss()]).judge(failed).detail == words
+    assert Evaluator([ExplodingLoss()]).check(failed).detail == words
 
 
 def test_users_can_name_their_own_loss():

@@ -19,11 +19,11 @@ def noisy(losses, noise, seed=0):
 
 def verdict(lines, rule=None, **hyperparameters):
     """The finding, and how many lines had been read by then."""
-    watch = Evaluator([rule or LossNotDecreasing(stop=True)], hyperparameters=hyperparameters)
+    evaluator = Evaluator([rule or LossNotDecreasing(stop=True)], hyperparameters=hyperparameters)
     for count, line in enumerate(lines, 1):
-        if finding := watch.read("algo-1", [line]):
+        if finding := evaluator.read("algo-1", [line]):
             return finding, count
-    return watch.judge(JobFacts(status="Completed")), len(lines)
+    return evaluator.check(JobFacts(status="Completed")), len(lines)
 
 
 def test_a_flat_loss_is_stopped_after_a_fifth_of_the_job():
@@ -64,9 +64,9 @@ def test_a_rise_says_that_the_rate_is_high():
 
 
 def test_a_long_steady_fall_is_not_taken_for_overfitting():
-    watch = Evaluator([LossNotDecreasing()])
-    watch.read("algo-1", [f"loss: {0.98**i} val_loss: {0.98**i}" for i in range(40)])
-    assert watch.evidence()["rate"] == "low"
+    evaluator = Evaluator([LossNotDecreasing()])
+    evaluator.read("algo-1", [f"loss: {0.98**i} val_loss: {0.98**i}" for i in range(40)])
+    assert evaluator.evidence()["rate"] == "low"
 
 
 def test_a_booster_is_judged_by_its_validation_loss_if_it_prints_no_other():

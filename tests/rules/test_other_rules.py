@@ -29,8 +29,8 @@ CUDA = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.87 GiB"
 
 
 def finding(rule, lines=(), **facts):
-    watch = Evaluator([rule])
-    return watch.read("algo-1", lines) or watch.judge(JobFacts(**facts))
+    evaluator = Evaluator([rule])
+    return evaluator.read("algo-1", lines) or evaluator.check(JobFacts(**facts))
 
 
 @pytest.mark.parametrize(
@@ -153,13 +153,13 @@ def test_a_threshold_reads_its_own_metric_and_no_other():
 
 def test_a_threshold_can_use_a_pattern_or_one_of_the_jobs_metric_definitions():
     assert finding(Threshold(pattern=r"queue (\d+)", above=9, stop=True), ["queue 9", "queue 10"])
-    watch = Evaluator([Threshold("auc", below=0.5, stop=True)], metric_definitions={"auc": r"area=(\S+)"})
-    assert watch.read("algo-1", ["area=0.4,"])
+    evaluator = Evaluator([Threshold("auc", below=0.5, stop=True)], metric_definitions={"auc": r"area=(\S+)"})
+    assert evaluator.read("algo-1", ["area=0.4,"])
 
 
 def test_a_log_pattern_is_not_set_off_by_the_toolkits_dump_of_settings():
     rule = LogPattern("NCCL error", times=2, stop=True)
-    assert not finding(rule, ['SM_HPS={"watch":"NCCL error"}', "NCCL error 1"])
+    assert not finding(rule, ['SM_HPS={"evaluator":"NCCL error"}', "NCCL error 1"])
     assert finding(rule, ["NCCL error 1", "#033[31mNCCL error 2"]).detail == "the log says: NCCL error 2"
 
 
@@ -215,3 +215,14 @@ def test_a_rule_survives_the_journey_into_a_function(rule):
 def test_a_rule_that_cannot_work_is_refused(build, complaint):
     with pytest.raises(InvalidTemplate, match=complaint):
         build()
+
+
+def test_a_hook_may_be_overridden_and_called_by_its_older_name():
+    class Quiet(Stalled):
+        def judge(self, job):
+            found = super().judge(job)
+            return found and self.finding(f"quiet: {found.detail}")
+
+    silent = JobFacts(silent_seconds=4000)
+    assert Stalled().judge(silent) == Stalled().check_job(silent) is not None
+    assert Evaluator([Quiet(stop=True)]).check(silent).detail.startswith("quiet: the job has printed")

@@ -95,11 +95,11 @@ def follow(pages):
     """The rules that fire and the last state, if each page is read by a check of its own."""
     state, fired = None, set()
     for page in pages:
-        watch = Evaluator(EVERY_RULE, state, hyperparameters={"epochs": "9", "lr": "5"})
-        fired |= {finding.rule for finding in watch.findings("job/algo-1-1700000000", page)}
-        state = json.loads(json.dumps(watch.state, allow_nan=False))
-    json.dumps(watch.evidence(), allow_nan=False)
-    return fired, state, [watch.judge(JobFacts(status=status)) for status in ("Failed", "Completed")]
+        evaluator = Evaluator(EVERY_RULE, state, hyperparameters={"epochs": "9", "lr": "5"})
+        fired |= {finding.rule for finding in evaluator.findings("job/algo-1-1700000000", page)}
+        state = json.loads(json.dumps(evaluator.state, allow_nan=False))
+    json.dumps(evaluator.evidence(), allow_nan=False)
+    return fired, state, [evaluator.check(JobFacts(status=status)) for status in ("Failed", "Completed")]
 
 
 @seeded
@@ -129,15 +129,15 @@ def test_both_ends_of_a_very_long_line_are_read():
 
 
 def test_the_state_stays_small_with_many_hosts_and_long_logs():
-    watch = Evaluator(EVERY_RULE)
+    evaluator = Evaluator(EVERY_RULE)
     for host in range(40):
         log = [f"epoch {i} loss: {1 + math.exp(-i / 99)} val_loss: 1.5 grad_norm: 0.5" for i in range(500)]
-        list(watch.findings(f"job/algo-{host}-1", [*log, "MemoryError: no space left on device " * 500]))
-    assert len(json.dumps(watch.state)) < 32_000
+        list(evaluator.findings(f"job/algo-{host}-1", [*log, "MemoryError: no space left on device " * 500]))
+    assert len(json.dumps(evaluator.state)) < 32_000
 
 
 def test_a_restarted_host_carries_on_its_curve():
-    watch = Evaluator([rules.ExplodingLoss()])
-    watch.read("job/algo-1-1700000000", ["loss: 2.0", "loss: 1.0"])
-    assert watch.read("job/algo-1-1700009999", ["loss: nan"]).detail == "loss was nan at step 3"
-    assert Evaluator([], watch.state).last_loss == 1.0
+    evaluator = Evaluator([rules.ExplodingLoss()])
+    evaluator.read("job/algo-1-1700000000", ["loss: 2.0", "loss: 1.0"])
+    assert evaluator.read("job/algo-1-1700009999", ["loss: nan"]).detail == "loss was nan at step 3"
+    assert Evaluator([], evaluator.state).last_loss == 1.0

@@ -8,10 +8,13 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from pipelines.functions.lib.gate import LastValues
 from pipelines.functions.lib.job_log import JobLog
+from pipelines.functions.lib.last_values import LastValues
+from pipelines.functions.lib.slow_expressions import Search, refuse_slow
 from pipelines.rules import Finding
 from pipelines.rules.evaluation.evaluator import Evaluator
+from pipelines.rules.parsing.expressions import is_linear
+from pipelines.rules.parsing.text import plain_lines
 
 _TIME_TO_SPARE_MS = 45_000
 
@@ -27,33 +30,40 @@ class LogPass:
     problem: str | None = None
 
 
-def read_on(
-    log: JobLog, watch: Evaluator, last_values: LastValues, context: Any, until: int | None
+def read_new_events(
+    log: JobLog, evaluator: Evaluator, last_values: LastValues, context: Any, until: int | None
 ) -> LogPass:
     """Take a page from each host in turn. A running job's stream has no end, so stop at `until`."""
     read = LogPass()
     try:
-        turns = deque(_pages_by_host(log))
-        if not turns:
+        hosts = deque(_pages_by_host(log))
+        if not hosts:
             read.problem = "it has no log stream. Check that the job's role may write to CloudWatch Logs"
-        while turns and not read.finding:
+        while hosts and not read.finding:
             if context.get_remaining_time_in_millis() < _TIME_TO_SPARE_MS:
                 read.behind = True
                 break
-            if (page := next(host := turns.popleft(), None)) is None:
+            if (page := next(host := hosts.popleft(), None)) is None:
                 continue
             stream, events = page
             if events:
                 messages = [event["message"] for event in events]
                 read.last_event = max(read.last_event or 0, events[-1]["timestamp"])
-                read.finding = watch.read(stream.partition("/")[2], messages)
-                last_values.read(messages)
+                last_values.read(events)
+                _refuse_slow_patterns(evaluator, messages)
+                read.finding = evaluator.read(stream.partition("/")[2], messages)
             if not (events and until is not None and events[-1]["timestamp"] >= until):
-                turns.append(host)
+                hosts.append(host)
     except (BotoCoreError, ClientError) as error:
         # What was read so far stays read, and a job is not stopped because its log is out of reach.
         read.problem = str(error)
     return read
+
+
+def _refuse_slow_patterns(evaluator: Evaluator, messages: list[str]) -> None:
+    risky = {series: each for series, each in evaluator.patterns.items() if not is_linear(each.pattern)}
+    lines = plain_lines("\n".join(messages)) if risky else []
+    refuse_slow(Search("a rule", [pattern], lines) for pattern in risky.values())
 
 
 def _pages_by_host(log: JobLog) -> Iterator[Iterator[_Page]]:

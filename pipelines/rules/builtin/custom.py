@@ -57,7 +57,7 @@ class Threshold(Rule):
         own = {"above": self.above, "below": self.below, "after": self.after, "patience": self.patience}
         return super().arguments() | own | self.sources[0].arguments()
 
-    def observe(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
+    def on_value(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
         count = memory["count"] = memory.get("count", 0) + 1
         if self.above is not None and not value <= self.above:
             bound = f"at most {self.above:g}"
@@ -95,7 +95,7 @@ class LogPattern(Rule):
         wanted.patterns[series] = self.pattern
         return [series]
 
-    def observe(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
+    def on_value(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
         memory["count"] = memory.get("count", 0) + 1
         if memory["count"] < self.times:
             return None

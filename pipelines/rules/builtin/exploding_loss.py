@@ -57,7 +57,7 @@ class ExplodingLoss(Rule):
         wanted.clues += _CLUES
         return ["loss", "peer_loss", "other_loss", "new_loss", "validation_loss", "grad_norm", "text"]
 
-    def observe(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
+    def on_value(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
         if series == self._loss.series:
             memory["count"] = memory.get("count", 0) + 1
             if abs(value) < memory.get("usual", 0):
@@ -84,7 +84,7 @@ class ExplodingLoss(Rule):
             detail = None if math.isfinite(value) else f"{whose} was {value} at {_when(memory, host)}"
         return self.finding(detail, rate="high") if detail else None
 
-    def review(self, job: JobFacts, memory: Memory, host: Host) -> Finding | None:
+    def check_host(self, job: JobFacts, memory: Memory, host: Host) -> Finding | None:
         words, values_then = memory.get("gave_up", ("", None))
         if job.status == "Failed" and job.caught_up and values_then == host.values:
             return self.finding(words, rate="high")
@@ -109,7 +109,7 @@ class ExplodingLoss(Rule):
             return self.finding("the last loss was 0 and its gradient not finite", rate="high")
         return None
 
-    def judge(self, job: JobFacts) -> Finding | None:
+    def check_job(self, job: JobFacts) -> Finding | None:
         if job.status == "Failed" and (match := _GAVE_UP.search(job.failure_reason)):
             start = job.failure_reason.rfind("\n", 0, match.start()) + 1
             return self.finding(quoted(job.failure_reason[start:].partition("\n")[0]), rate="high")

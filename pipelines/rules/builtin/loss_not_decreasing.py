@@ -61,7 +61,7 @@ class LossNotDecreasing(Rule):
     def subscribe(self, wanted: Wanted) -> list[str]:
         return [f"level:{self._loss.series}"]
 
-    def observe(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
+    def on_value(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
         curve, place = host.curves[self._loss.series], host.place
         if len(curve) == 1:
             memory.clear()
@@ -83,7 +83,7 @@ class LossNotDecreasing(Rule):
             is_due = len(curve) >= self.patience
         return self._verdict(curve, trend, share, memory, host) if is_due else None
 
-    def review(self, job: JobFacts, memory: Memory, host: Host) -> Finding | None:
+    def check_host(self, job: JobFacts, memory: Memory, host: Host) -> Finding | None:
         curve = host.curves.get(self._loss.series)
         if job.has_completed and not curve and self._loss.series == "loss":
             return self._validation_alone(host)

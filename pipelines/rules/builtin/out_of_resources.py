@@ -37,7 +37,7 @@ class _Shortage(Rule):
         wanted.clues += self._clues
         return ["text"]
 
-    def observe(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
+    def on_value(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
         text = plain_text(line.decode(errors="replace"))
         sign = self._sign(text)
         if not sign:
@@ -52,7 +52,7 @@ class _Shortage(Rule):
             memory.update(resource=sign[0], line=sign[1], raised=raised, values=host.values)
         return None
 
-    def review(self, job: JobFacts, memory: Memory, host: Host) -> Finding | None:
+    def check_host(self, job: JobFacts, memory: Memory, host: Host) -> Finding | None:
         if memory.get("values") != host.values or not job.caught_up:
             return None
         hangs = job.is_training and job.silent_seconds >= _HUNG_AFTER_SECONDS
@@ -61,7 +61,7 @@ class _Shortage(Rule):
             return self.finding(memory["line"], resource=memory["resource"])
         return None
 
-    def judge(self, job: JobFacts) -> Finding | None:
+    def check_job(self, job: JobFacts) -> Finding | None:
         if job.status == "Failed" and (sign := self._sign(job.failure_reason)):
             return self.finding(sign[1], resource=sign[0])
         return None

@@ -44,7 +44,7 @@ class Overfit(Rule):
             super().arguments() | own | self._training.arguments() | self._validation.arguments("validation_")
         )
 
-    def observe(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
+    def on_value(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
         if not abs(value) < 1e100:
             return None
         if series == self._validation.series:
@@ -58,7 +58,7 @@ class Overfit(Rule):
         _include(memory, "training", value)
         return finding
 
-    def review(self, job: JobFacts, memory: Memory, host: Host) -> Finding | None:
+    def check_host(self, job: JobFacts, memory: Memory, host: Host) -> Finding | None:
         return self._evaluate(memory) if job.has_completed and "validation" in memory else None
 
     def _evaluate(self, memory: Memory) -> Finding | None:

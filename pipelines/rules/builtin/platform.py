@@ -15,21 +15,21 @@ _CAPACITY_WAIT = 300
 
 
 class NoCapacity(Rule):
-    def judge(self, job: JobFacts) -> Finding | None:
+    def check_job(self, job: JobFacts) -> Finding | None:
         if job.status == "Failed" and job.failure_reason.startswith("CapacityError"):
             return self.finding(f"AWS had no {job.instance_type or 'instance'} to give")
         return None
 
 
 class InternalServerError(Rule):
-    def judge(self, job: JobFacts) -> Finding | None:
+    def check_job(self, job: JobFacts) -> Finding | None:
         if job.status == "Failed" and job.failure_reason.startswith("InternalServerError"):
             return self.finding(quoted(job.failure_reason))
         return None
 
 
 class NoSpotCapacity(Rule):
-    def judge(self, job: JobFacts) -> Finding | None:
+    def check_job(self, job: JobFacts) -> Finding | None:
         if job.status == "Stopped" and job.secondary_status == "MaxWaitTimeExceeded":
             return self.finding("the job waited for spot capacity until its time was up")
         return None

@@ -31,7 +31,7 @@ class Stalled(Rule):
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | {"seconds": self.seconds}
 
-    def judge(self, job: JobFacts) -> Finding | None:
+    def check_job(self, job: JobFacts) -> Finding | None:
         if job.is_training and job.caught_up and job.silent_seconds >= self.seconds:
             return self.finding(f"the job has printed nothing for {job.silent_seconds:.0f} seconds")
         return None
@@ -58,7 +58,7 @@ class LowGpuUtilization(Rule):
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | {"percent": self.percent, "minutes": self.minutes}
 
-    def judge(self, job: JobFacts) -> Finding | None:
+    def check_job(self, job: JobFacts) -> Finding | None:
         gpus = gpu_count(job.instance_type)
         if not gpus or not job.is_training:
             return None

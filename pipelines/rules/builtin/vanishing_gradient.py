@@ -43,7 +43,7 @@ class VanishingGradient(Rule):
     def subscribe(self, wanted: Wanted) -> list[str]:
         return [self.sources[0].series, "loss"]
 
-    def observe(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
+    def on_value(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
         if series == "loss":
             if math.isfinite(value):
                 memory["converged"] = value < _CONVERGED_AT * abs(memory.setdefault("first", value))

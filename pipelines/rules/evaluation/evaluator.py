@@ -59,6 +59,8 @@ class Evaluator:
             for source in rule.sources:
                 source.ask(wanted, definitions)
         self._reader = Reader(wanted)
+        self.patterns = wanted.patterns
+        """The users' expressions that run over each line, by series."""
         own = [series for rule in rules for series in rule.loss_series]
         self._losses = list(dict.fromkeys([*own, "loss", "validation_loss"]))
 
@@ -92,7 +94,7 @@ class Evaluator:
         return next(self.findings(stream, messages), None)
 
     def findings(self, stream: str, messages: Iterable[str]) -> Iterator[Finding]:
-        """Like `read`, but goes on to the end. Each rule is heard once."""
+        """Like `read`, but goes on to the end. Each rule fires at most once."""
         match = _STREAM.search(stream)
         host = self._hosts.setdefault(match[1] if match else stream, Host(self._schedule))
         observers = self._observers(host)
@@ -102,7 +104,7 @@ class Evaluator:
         }
         curves, unseen = host.curves, self._unseen
         may_lead = not any(other.curves for other in self._hosts.values() if other is not host)
-        heard: set[str] = set()
+        fired: set[str] = set()
         for series, value, line in self._reader.read(messages, host.place):
             listeners = observers
             if unseen:
@@ -116,21 +118,21 @@ class Evaluator:
                         listeners = at_a_level
             elif series == "new_loss":
                 curves.pop("loss", None)
-            for observe, memory, rule in listeners.get(series, ()):
-                finding = observe(series, value, line, memory, host)
-                if finding and rule.name not in heard:
-                    heard.add(rule.name)
+            for on_value, memory, rule in listeners.get(series, ()):
+                finding = on_value(series, value, line, memory, host)
+                if finding and rule.name not in fired:
+                    fired.add(rule.name)
                     if self._stops(rule, finding):
                         yield finding
 
-    def judge(self, job: JobFacts) -> Finding | None:
+    def check(self, job: JobFacts) -> Finding | None:
         """Call once a check, after reading. Gives the first finding that stops the job."""
         for rule in self._rules:
-            reviews = (
-                rule.review(job, host.memories.setdefault(rule.name, {}), host)
+            of_hosts = (
+                rule.check_host(job, host.memories.setdefault(rule.name, {}), host)
                 for host in self._hosts.values()
             )
-            finding = rule.judge(job) or next(filter(None, reviews), None)
+            finding = rule.check_job(job) or next(filter(None, of_hosts), None)
             if finding and self._stops(rule, finding):
                 return finding
         return None
@@ -148,7 +150,7 @@ class Evaluator:
         for rule, subscribed in zip(self._rules, self._series, strict=True):
             for series in dict.fromkeys(subscribed):
                 memory = host.memories.setdefault(rule.name, {})
-                observers.setdefault(series, []).append((rule.observe, memory, rule))
+                observers.setdefault(series, []).append((rule.on_value, memory, rule))
         return observers
 
     def _stops(self, rule: Rule, finding: Finding) -> bool:

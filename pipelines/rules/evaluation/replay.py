@@ -27,7 +27,7 @@ class _Recorder(Rule):
     def subscribe(self, wanted: Wanted) -> list[str]:
         return [*self.metrics, "peer_loss", "new_loss"]
 
-    def observe(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
+    def on_value(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
         if series == "new_loss":
             self.metrics["loss"].clear()
         else:
@@ -38,10 +38,10 @@ class _Recorder(Rule):
 def replay(messages: Iterable[str]) -> Replay:
     """What the default rules find in the log of a finished job, and the values that they read."""
     recorder = _Recorder()
-    watch = Evaluator([recorder, ExplodingLoss(), LossNotDecreasing(stop=True), OutOfMemory(stop=True)])
-    findings = list(watch.findings("log", messages))
+    evaluator = Evaluator([recorder, ExplodingLoss(), LossNotDecreasing(stop=True), OutOfMemory(stop=True)])
+    findings = list(evaluator.findings("log", messages))
     # A log does not say how its job ended. One that breaks off at an out-of-memory error has failed.
-    last = watch.judge(JobFacts(status="Failed")) or watch.judge(JobFacts(status="Completed"))
+    last = evaluator.check(JobFacts(status="Failed")) or evaluator.check(JobFacts(status="Completed"))
     if last and all(last.rule != finding.rule for finding in findings):
         findings.append(last)
     if any(finding.rule == "ExplodingLoss" for finding in findings):

@@ -8,6 +8,7 @@ from typing import Any
 
 from pipelines.rules.parsing import tables
 from pipelines.rules.parsing.layout import Layout
+from pipelines.rules.parsing.metric import number_in
 from pipelines.rules.parsing.names import Rank
 from pipelines.rules.parsing.prefilter import Sieve
 from pipelines.rules.parsing.text import batches, legible, plain_text
@@ -31,10 +32,7 @@ _NOTHING = Layout()
 _MOST_SHAPES = 4096
 _LONGEST_SHAPE = 2048
 _LARGEST_COUNTER = 1e15
-# A group such as `(\S+)` takes a closing quote or a comma with it.
-_LEADING_NUMBER = re.compile(
-    r"""[ "']*([-+]?(?:nan|inf(?![a-hj-z])|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?))""", re.IGNORECASE | re.ASCII
-)
+_NOT_FINITE = re.compile(r"""[ "']*([-+]?(?:nan|inf(?![a-hj-z])))""", re.IGNORECASE)
 
 
 @dataclass
@@ -197,5 +195,7 @@ def _matches(patterns: Mapping[str, re.Pattern[str]], line: bytes, layout: Layou
             continue
         if series.startswith("match:"):
             yield series, 1.0, line
-        elif number := _LEADING_NUMBER.match(match[1] or ""):
-            yield series, float(number[1]), line
+        elif word := _NOT_FINITE.match(match[1] or ""):
+            yield series, float(word[1]), line
+        elif match.lastindex and (number := number_in(match)) is not None:
+            yield series, number, line

@@ -13,7 +13,7 @@ NUMBER = (
 _MOST_EVENTS, _BYTES_AT_ONCE = 500, 100_000
 _LONGEST_LINE = 16_384
 _OCTAL = re.compile(r"#(0[0-3][0-7])")
-_ANSI = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
+_ANSI = re.compile(r"\x1b(?:\[[0-9;:?]{0,40}[A-Za-z]|\([A-Za-z])")
 _ESCAPES = [(b"#010", b"\b"), (b"#015", b"\r"), (b"#012", b"\n"), (b"#011", b"\t"), (b"#033", b"\x1b")]
 _REDRAWS = bytes.maketrans(b"\r\b", b"\n\n")
 _SHAPES = bytes.maketrans(b"123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ", b"000000000abcdefghijklmnopqrstuvwxyz")
@@ -24,6 +24,11 @@ _BORDERS = re.compile("|".join(border.encode().decode("latin-1") for border in "
 def plain_text(message: str) -> str:
     """A log event as the script printed it, less colours. CloudWatch stores a tab as `#011`."""
     return _ANSI.sub("", _OCTAL.sub(lambda match: chr(int(match[1], 8)), message))
+
+
+def plain_lines(message: str) -> list[str]:
+    """The lines of a log event, without colours. Each redraw of a progress bar is a line."""
+    return [line for line in re.split(r"[\r\n\x08]+", plain_text(message)) if line]
 
 
 def batches(messages: Iterable[str]) -> Iterator[Iterator[tuple[bytes, bytes]]]:

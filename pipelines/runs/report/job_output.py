@@ -39,7 +39,7 @@ class Curves(Rule):
     def subscribe(self, wanted: Wanted) -> list[str]:
         return [self._series, "validation_loss", *(["new_loss"] if self._series == "loss" else [])]
 
-    def observe(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
+    def on_value(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
         if series == "new_loss":
             self._clear()
             return None

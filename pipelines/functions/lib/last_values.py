@@ -1,0 +1,83 @@
+"""The last value of each of a job's metrics.
+
+`FinalMetricDataList` is no safe source. It keeps an earlier value when the last was NaN or too large for
+single precision, it holds whatever part of a number the expression matched, and it can arrive late.
+"""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from pipelines.functions.lib.slow_expressions import Search, refuse_slow
+from pipelines.rules.parsing.metric import Metric
+
+
+class LastValues:
+    """Follows the metrics through the log. `state` carries them from one check to the next.
+
+    `ours` maps names to the template's expressions. Without it, those of the job's description count as ours.
+    """
+
+    def __init__(
+        self, job: Mapping[str, Any], ours: Mapping[str, str] | None, state: Mapping[str, Any] | None
+    ) -> None:
+        described = job["AlgorithmSpecification"].get("MetricDefinitions", ())
+        self.expressions = {each["Name"]: each["Regex"] for each in described} | dict(ours or {})
+        self.state = dict(state or {})
+        self._metrics: dict[str, Metric] = {}
+        for name, expression in self.expressions.items():
+            with suppress(re.error):  # SageMaker accepts some expressions that Python does not.
+                if (metric := Metric(expression)).exact.groups:
+                    self._metrics[name] = metric
+        self._only_from_log = {name for name in self._metrics if ours is None or name in ours}
+        # SageMaker keeps single precision, in which 0.9 is 0.89999998 and would miss a floor of 0.9.
+        self._listed = {
+            each["MetricName"]: float(f"{each['Value']:.7g}")
+            for each in job.get("FinalMetricDataList", ())
+            if each["MetricName"] not in self._only_from_log
+        }
+
+    def read(self, events: Sequence[Mapping[str, Any]]) -> None:
+        """Take in a page of one stream. Among hosts, the one that printed last counts."""
+        messages = [event["message"] for event in events]
+        candidates = {name: metric.candidates(messages) for name, metric in self._metrics.items()}
+        refuse_slow(
+            Search(f"metric {name}", (metric.exact, metric.widened), [line for _, line in candidates[name]])
+            for name, metric in self._metrics.items()
+        )
+        for name, metric in self._metrics.items():
+            for index, line in reversed(candidates[name]):
+                if printed := metric.last_in(line):
+                    at = events[index]["timestamp"]
+                    if at >= self.state.get(name, {}).get("at", 0):
+                        problem = {"text": printed.text, "line": printed.line}
+                        self.state[name] = {"at": at} | (
+                            problem if printed.value is None else {"value": printed.value}
+                        )
+                    break
+
+    def may_arrive(self, name: str) -> bool:
+        """Whether the metric has no value yet, and SageMaker may still list one."""
+        return name not in {*self._only_from_log, *self.state, *self._listed}
+
+    @property
+    def values(self) -> dict[str, float]:
+        listed = {name: value for name, value in self._listed.items() if name not in self.state}
+        printed = {name: last["value"] for name, last in self.state.items() if "value" in last}
+        return {name: value for name, value in (listed | printed).items() if math.isfinite(value)}
+
+    @property
+    def unreadable(self) -> dict[str, str]:
+        """For each metric whose last value is not a finite number, a sentence that says so."""
+        listed = {
+            name: f"the last {name} was {value}, not a finite number"
+            for name, value in self._listed.items()
+            if not math.isfinite(value) and name not in self.state
+        }
+        return listed | {
+            name: f"the last {name} was {last['text']!r}, not a finite number, in the line {last['line']!r}"
+            for name, last in self.state.items()
+            if "line" in last
+        }
