@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pipelines.runs.result import RunResult as RunResult
     from pipelines.specs.aws.placeholders import MANAGED_ROLE as MANAGED_ROLE
     from pipelines.specs.jobs.file_system import FileSystem as FileSystem
+    from pipelines.specs.jobs.processing_job import ProcessingJob as ProcessingJob
     from pipelines.specs.jobs.training_job import TrainingJob as TrainingJob
     from pipelines.specs.release.gate import Approval as Approval
     from pipelines.specs.release.gate import Gate as Gate
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from pipelines.specs.release.traffic import DataCapture as DataCapture
     from pipelines.specs.release.traffic import Linear as Linear
     from pipelines.specs.release.traffic import Serverless as Serverless
-    from pipelines.stages.stage import StepId as StepId
+    from pipelines.stages.core.stage import StepId as StepId
     from pipelines.templates.base import WorkflowTemplate as WorkflowTemplate
     from pipelines.templates.inference import InferencePipeline as InferencePipeline
     from pipelines.templates.recipe import RecipePipeline as RecipePipeline
@@ -41,11 +42,12 @@ _EXPORTS = {
     "runs.result": ["RunFailed", "RunResult"],
     "specs.jobs.file_system": ["FileSystem"],
     "specs.release.gate": ["Approval", "Gate", "SmokeTest"],
+    "specs.jobs.processing_job": ["ProcessingJob"],
     "specs.jobs.training_job": ["TrainingJob"],
     "specs.aws.placeholders": ["MANAGED_ROLE"],
     "specs.release.serving": ["Serving"],
     "specs.release.traffic": ["Canary", "DataCapture", "Linear", "Serverless"],
-    "stages.stage": ["StepId"],
+    "stages.core.stage": ["StepId"],
     "templates.base": ["WorkflowTemplate"],
     "templates.inference": ["InferencePipeline"],
     "templates.recipe": ["RecipePipeline"],

@@ -7,9 +7,20 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 MOVED = {
-    "specs.trainer": {"MANAGED_OUTPUT": "specs.jobs.trainer.MANAGED_OUTPUT"},
+    "specs.trainer": ["specs.jobs.trainer"],
+    "stages.calls": ["stages.core.calls"],
+    "stages.deploy": ["stages.release.deploy"],
+    "stages.model": ["stages.release.model"],
+    "stages.preprocessing": ["stages.training.preprocessing"],
+    "stages.registry": ["stages.release.registry"],
+    "stages.repack": ["stages.release.repack"],
+    "stages.retraining": ["stages.training.retraining"],
+    "stages.stage": ["stages.core.stage", "stages.core.compatibility"],
+    "stages.trial": ["stages.release.staging"],
 }
-"""For each old module, where its names are now. All paths are below `pipelines`."""
+"""For each old module, those that have its names now. All paths are below `pipelines`."""
+RENAMED = {"StagingTest": "Trial", "DEFAULT_RETRIES": "PATIENT", "FEW_RETRIES": "BRIEF"}
+"""The old name of what has a new one."""
 
 
 class _Finder:
@@ -23,9 +34,9 @@ class _Finder:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        for old_name, path in MOVED[module.__name__.partition(".")[2]].items():
-            home, _, name = path.rpartition(".")
-            setattr(module, old_name, getattr(import_module(f"pipelines.{home}"), name))
+        for home in MOVED[module.__name__.partition(".")[2]]:
+            names = vars(import_module(f"pipelines.{home}")).items()
+            vars(module).update({RENAMED.get(name, name): each for name, each in names if name[0] != "_"})
 
 
 def install() -> None:

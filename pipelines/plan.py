@@ -1,7 +1,7 @@
 """A template, worked out: all that a target needs to deploy it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,7 +37,10 @@ class Plan:
     more_sagemaker_statements: Sequence[Statement] = ()
 
     @classmethod
-    def of(cls, chain: State, *, comment: str, **fields: Any) -> "Plan":
+    def of(
+        cls, chain: State, *, comment: str, check: Callable[[dict[str, Any]], None], **fields: Any
+    ) -> "Plan":
+        """`check` raises if the definition cannot work."""
         tasks = [state for state in reachable_states(chain) if isinstance(state, Task)]
         try:
             definition = states.Graph(chain, comment=comment).to_dict()
@@ -46,6 +49,7 @@ class Plan:
         names = Counter(state_names(definition))
         if twice := [name for name, count in names.items() if count > 1]:
             raise InvalidTemplate(f"The machine would have two states called {twice[0]!r}. Rename yours.")
+        check(definition)
         return cls(definition=definition, tasks=tasks, **fields)
 
     @property
@@ -63,7 +67,12 @@ class Plan:
     def functions(self) -> list[Function]:
         """Those that states call, and those that event rules do."""
         called = [task.function for task in self.tasks] + [rule.function for rule in self.event_rules]
-        return list({function.name: function for function in called if function}.values())
+        merged: dict[str, Function] = {}
+        for function in filter(None, called):
+            merged[function.name] = (
+                merged[function.name].merged_with(function) if function.name in merged else function
+            )
+        return list(merged.values())
 
     @property
     def tables(self) -> list[Table]:

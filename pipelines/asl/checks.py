@@ -70,7 +70,7 @@ def problems_by_state(machine: Mapping[str, Any], language: str | None = None) -
         yield from ((name, problem) for problem in _state_problems(state, states))
         if state.get("QueryLanguage", language) == "JSONata":
             yield from ((name, problem) for problem in _expression_problems(state))
-        for branch in _branches(state):
+        for branch in branches(state):
             yield from problems_by_state(branch, language)
 
 
@@ -83,11 +83,11 @@ def state_names(machine: Mapping[str, Any]) -> Iterator[str]:
     """Of all branches too, across which names must be unique."""
     for name, state in machine["States"].items():
         yield name
-        for branch in _branches(state):
+        for branch in branches(state):
             yield from state_names(branch)
 
 
-def _branches(state: Mapping[str, Any]) -> list[Any]:
+def branches(state: Mapping[str, Any]) -> list[Any]:
     return [
         *state.get("Branches", ()),
         *(state[key] for key in ("Iterator", "ItemProcessor") if key in state),

@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pipelines.asl.expressions import Expr, protect
+from pipelines.asl.expressions import Expr, Variable, protect
 from pipelines.asl.sdk import states
+from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement
 from pipelines.specs.aws.resources import Table
@@ -18,22 +19,57 @@ State = Any
 """Any state of the `stepfunctions` package, which has no type annotations."""
 
 
+Assign = Mapping[Any, Any]
+"""New values, by `Variable`."""
+
+
+class Label:
+    """Stands for a state that has not been added yet."""
+
+    target: State = None
+
+    @property
+    def state(self) -> State:
+        state = self.target
+        while isinstance(state, Label):
+            state = state.target
+        if state is None:
+            raise InvalidTemplate("A route leads to a label that was never placed. Call flow.place(label).")
+        return state
+
+    @property
+    def state_id(self) -> str:
+        name: str = self.state.state_id
+        return name
+
+    def accept(self, visitor: Any) -> None:
+        self.state.accept(visitor)
+
+
 @dataclass(frozen=True)
 class Route:
     """Where to go next, and the variables to assign on the way."""
 
     to: State
-    assign: Mapping[str, Any] = field(default_factory=dict)
+    assign: Assign = field(default_factory=dict)
+
+    def via(self, other: "Route") -> "Route":
+        """The same assignments, but to where `other` leads."""
+        return Route(other.to, {**self.assign, **other.assign})
 
     def by_way_of(self, state: State) -> "Route":
-        """The same assignments, with another state first."""
-        return Route(state, self.assign)
+        """`via`, for a `Stage.build`."""
+        return self.via(Route(state))
 
-    def assigning(self, **variables: Any) -> "Route":
-        return Route(self.to, {**self.assign, **variables})
+    def assigning(self, assign: Assign | None = None, /, **by_name: Any) -> "Route":
+        return Route(self.to, {**self.assign, **(assign or {}), **by_name})
 
 
-def _present(**fields: Any) -> dict[str, Any]:
+def _present(Assign: Assign | None = None, **fields: Any) -> dict[str, Any]:
+    assign = {
+        key.identifier if isinstance(key, Variable) else key: value for key, value in (Assign or {}).items()
+    }
+    fields["Assign"] = assign or None
     present: dict[str, Any] = protect({name: value for name, value in fields.items() if value is not None})
     return present
 
@@ -49,13 +85,13 @@ class _JSONata:
 
 
 class Pass(_JSONata, states.Pass):
-    def __init__(self, name: str, *, assign: Mapping[str, Any] | None = None, output: Any = None) -> None:
+    def __init__(self, name: str, *, assign: Assign | None = None, output: Any = None) -> None:
         super().__init__(name)
         self.extra = _present(Assign=assign, Output=output)
 
 
 class Wait(_JSONata, states.Wait):
-    def __init__(self, name: str, seconds: int | Expr, *, assign: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, name: str, seconds: int | Expr, *, assign: Assign | None = None) -> None:
         super().__init__(name, seconds=seconds)
         self.extra = _present(Assign=assign)
 
@@ -75,11 +111,11 @@ class Fail(_JSONata, states.Fail):
 @dataclass(frozen=True)
 class _Condition:
     condition: Expr
-    assign: Mapping[str, Any]
+    assign: Assign
     label: str | None
 
     def to_dict(self) -> dict[str, Any]:
-        return _present(Comment=self.label, Condition=self.condition, Assign=dict(self.assign) or None)
+        return _present(Comment=self.label, Condition=self.condition, Assign=self.assign)
 
 
 class Choice(_JSONata, states.Choice):
@@ -112,7 +148,7 @@ class Retry(states.Retry):
 class _Catch(states.Catch):
     def __init__(self, errors: Sequence[str], route: Route) -> None:
         super().__init__(route.to, error_equals=list(errors))
-        self.extra = _present(Assign=dict(route.assign) or None)
+        self.extra = _present(Assign=route.assign)
 
     def to_dict(self) -> dict[str, Any]:
         return {**super().to_dict(), **self.extra}
@@ -131,7 +167,7 @@ class Task(_JSONata, states.Task):
         arguments: Mapping[str, Any] | Expr,
         *,
         retry: Retry,
-        assign: Mapping[str, Any] | None = None,
+        assign: Assign | None = None,
         statements: Sequence[Statement] = (),
         sagemaker_statements: Sequence[Statement] = (),
         function: Function | None = None,
@@ -142,7 +178,7 @@ class Task(_JSONata, states.Task):
         # The run's data lives in variables, so the reply need not travel on through the history.
         self.extra = _present(Arguments=arguments, Assign=assign, Output={}, TimeoutSeconds=timeout_seconds)
         self.statements, self.sagemaker_statements = statements, sagemaker_statements
-        self.function, self.table = function, table
+        self.function, self.table, self.assign = function, table, assign
 
     def on_error(self, errors: Sequence[str], route: Route) -> None:
         self.add_catch(_Catch(errors, route))
@@ -153,24 +189,35 @@ class Task(_JSONata, states.Task):
         self.on_error(["States.ALL"], route)
 
 
-class Flow(states.Chain):
+class LinkedStates(states.Chain):
     """States that are already linked, as a `Chain`. `steps` lists them all, the first state first."""
 
     def __init__(self, first: State) -> None:
         super().__init__()
         self.steps = reachable_states(first)
 
+    def accept(self, visitor: Any) -> None:
+        """The package's own walk recurses once for each state, which a large machine would overflow."""
+        for step in self.steps:
+            if not visitor.is_visited(step):
+                visitor.visit(step)
 
-def reachable_states(start: State) -> list[State]:
-    """Every state that can be reached from a state or a `Chain`."""
+
+def reachable_states(start: State, stop: State = None) -> list[State]:
+    """Every state that can be reached from a state, a `Label` or a `Chain`, short of `stop`."""
     found: dict[int, State] = {}
-
-    class Visitor:
-        def is_visited(self, state: State) -> bool:
-            return id(state) in found
-
-        def visit(self, state: State) -> None:
+    pending = [start]
+    while pending:
+        state = pending.pop()
+        if state is None or state is stop or id(state) in found:
+            continue
+        if isinstance(state, Label):
+            pending.append(state.target)
+        elif isinstance(state, states.Chain):
+            pending += reversed(state.steps)
+        else:
             found[id(state)] = state
-
-    start.accept(Visitor())
+            branches = [target for _, target in state.choices or ()]
+            catches = [catch.next_step for catch in state.catches]
+            pending += reversed([state.next_step, state.default, *branches, *catches])
     return list(found.values())

@@ -16,6 +16,7 @@ from constructs import Construct
 
 from pipelines.errors import InvalidTemplate, TargetError
 from pipelines.specs.aws.uploads import Code, Upload
+from pipelines.specs.aws.user_code import IN_THE_ARCHIVE, UserCode
 
 _PACKAGE = Path(__file__).parent.parent
 _MANY_FILES = 500
@@ -98,15 +99,12 @@ class Uploads:
         self.folder_uri = self.folder_uri or f"s3://{location.bucket_name}/{location.object_key[: -len(key)]}"
 
 
-def handler_code(scope: Construct) -> lambda_.Code:
-    """The archive that all our functions share. Its `pipelines/__init__.py` is empty, and so imports nothing."""
-    sources = [
-        _PACKAGE / "errors.py",
-        _PACKAGE / "constants.py",
-        *_PACKAGE.glob("functions/**/*.py"),
-        *_PACKAGE.glob("rules/**/*.py"),
-    ]
+def handler_code(scope: Construct, user_code: UserCode) -> lambda_.Code:
+    """A function's archive: all our handlers, and the user's own code. Its `pipelines/__init__.py` is empty."""
+    patterns = [form.format(name) for name in IN_THE_ARCHIVE for form in ("{}.py", "{}/**/*.py")]
+    sources = [path for pattern in patterns for path in _PACKAGE.glob(pattern)]
     files = {path.relative_to(_PACKAGE.parent).as_posix(): path.read_bytes() for path in sources}
+    files |= {f"{module}.py": source.encode() for module, source in user_code.items()}
     entries = sorted({**files, "pipelines/__init__.py": b""}.items())
     # Of the sources and not of the archive, whose bytes depend on the version of zlib.
     digest = hashlib.sha256(repr(entries).encode()).hexdigest()

@@ -58,7 +58,7 @@ class Handler(Construct):
             "Function",
             function_name=name,
             runtime=lambda_.Runtime.PYTHON_3_14,
-            code=handler_code(self),
+            code=handler_code(self, spec.user_code),
             handler=spec.handler,
             timeout=cdk.Duration.seconds(spec.timeout_seconds),
             memory_size=_MEMORY_MB,

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import tarfile
 from typing import Any
 
@@ -34,11 +35,22 @@ def handler(event: dict[str, Any], context: object) -> Any:
             )
         run_records.start(dynamodb, record, json.loads(item["recipe"]["S"]), **event["about"])
         variables = json.loads(item["variables"]["S"])
+        _move_metrics(variables["defaults"])
         if "script" in item:
             archive = f"{event['code_prefix']}/sourcedir.tar.gz"
             _pack(item["script"]["S"], archive)
             variables = _with_code(variables, item["script"]["S"], archive)
     return variables
+
+
+def _move_metrics(defaults: dict[str, Any]) -> None:
+    """The first release kept a recipe's metrics only in its request, where AWS refuses them for XGBoost."""
+    algorithm = defaults["request"]["AlgorithmSpecification"]
+    defaults.setdefault(
+        "metrics", {each["Name"]: each["Regex"] for each in algorithm.get("MetricDefinitions", ())}
+    )
+    if re.search(r"/sagemaker-xgboost:|^local/xgboost", algorithm.get("TrainingImage", "")):
+        algorithm.pop("MetricDefinitions", None)
 
 
 def _unknown(table: str, name: str) -> str:

@@ -12,9 +12,10 @@ from pipelines.local.aws.log_files import file_name
 from pipelines.local.folder import SUBFOLDERS, names_in, read_json
 from pipelines.local.stepfunctions.archive import Archive
 from pipelines.local.stepfunctions.run_files import StoredRun
+from pipelines.resource_kinds import KINDS, ResourceKind
 
 _URI = re.compile(r"""s3://[^\s"\\]+""")
-_JOB_KINDS = ("training-job", "transform-job")
+_JOB_KINDS = [kind for kind in KINDS.values() if kind.is_job]
 _FAILED_RELEASES = ("Rejected", "SmokeTestFailed", "DeployFailed")
 
 
@@ -37,9 +38,9 @@ def unneeded_in(root: Path, keep: int | None) -> list[Path]:
     }
     segments = {segment for uri in wanted for segment in uri.split("/")}
     jobs = [
-        _Job(root, path)
+        _Job(root, kind, path)
         for kind in _JOB_KINDS
-        for path in sorted((root / "sagemaker" / kind).glob("[!.]*.json"))
+        for path in sorted((root / "sagemaker" / kind.arn_type).glob("[!.]*.json"))
     ]
     # A job that no run made is the user's own.
     spared = {None, *map(_tag_of, ends)}
@@ -84,20 +85,22 @@ def remove(paths: Iterable[Path]) -> None:
 
 
 class _Job:
-    def __init__(self, root: Path, path: Path) -> None:
+    def __init__(self, root: Path, kind: ResourceKind, path: Path) -> None:
         record = read_json(path)
         self._root, self.path = root, path
         self._job: dict[str, Any] = record["description"]
-        self.name: str = self._job.get("TrainingJobName") or self._job["TransformJobName"]
+        self.name: str = self._job[kind.name_field]
         self.run = next((tag["Value"] for tag in record["tags"] if tag["Key"] == EXECUTION_TAG), None)
 
     def artifacts(self) -> Iterator[Path]:
         """Only under a prefix that holds the job's own name. Any other may be shared, or the user's."""
         output = self._job.get("OutputDataConfig", {}).get("S3OutputPath")
+        processed = self._job.get("ProcessingOutputConfig", {}).get("Outputs", ())
         uris = [
             output and f"{output.rstrip('/')}/{self.name}/output",
             self._job.get("CheckpointConfig", {}).get("S3Uri"),
             self._job.get("TransformOutput", {}).get("S3OutputPath"),
+            *(each.get("S3Output", {}).get("S3Uri") for each in processed),
         ]
         for parts in (uri.removeprefix("s3://").split("/") for uri in uris if uri):
             if self.name in parts and ".." not in parts:

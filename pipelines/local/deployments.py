@@ -17,7 +17,6 @@ from pipelines.errors import InvalidTemplate, TargetError
 from pipelines.local.api import Request, Route, body_of, json_reply, target_of, unsupported
 from pipelines.local.folder import read_json, slug, write_json
 from pipelines.local.locking import Address
-from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.resources import Table
 from pipelines.specs.aws.uploads import LocalData
 
@@ -69,7 +68,9 @@ class Deployments:
     def _deploy(self, deployment: Request) -> None:
         self._objects.ensure_bucket(deployment["bucket"])
         for name, function in deployment["functions"].items():
-            self._functions.register(name, Function(function["module"], timeout_seconds=function["timeout"]))
+            # The first release stored only the name of one of our own handlers' modules.
+            handler = function.get("handler") or f"pipelines.functions.{function['module']}.handler"
+            self._functions.register(name, handler, function["timeout"], function.get("user_code", {}))
         for table in deployment["tables"]:
             self._tables.ensure(Table(**table))
         for name in self._rules.get(deployment["name"], []):

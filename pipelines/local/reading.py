@@ -19,18 +19,14 @@ from pipelines.local.clock import Clock
 from pipelines.local.folder import read_json, region_of, slug
 from pipelines.local.locking import is_hosted
 from pipelines.local.stepfunctions.archive import Archive
+from pipelines.resource_kinds import KINDS
 
 _NO_USER_SETTINGS = {
     "profile": (None, None, None, None),
     "config_file": (None, None, os.devnull, None),
     "credentials_file": (None, None, os.devnull, None),
 }
-_DESCRIBED = {
-    "DescribeTrainingJob": "training-job",
-    "DescribeTransformJob": "transform-job",
-    "DescribeEndpoint": "endpoint",
-    "DescribeModel": "model",
-}
+_DESCRIBED = {f"Describe{kind.name}": kind.arn_type for kind in KINDS.values()}
 
 
 class FolderReader:

@@ -72,8 +72,9 @@ class LocalTarget(Target):
         plan.check_region(self.region, f"open LocalCloud(region={plan.region!r}) in a new folder")
         functions = {
             f"{self.name}-{each.name}": {
-                "module": each.handler.split(".")[-2],
+                "handler": each.handler,
                 "timeout": each.timeout_seconds,
+                "user_code": dict(each.user_code),
             }
             for each in plan.functions
         }

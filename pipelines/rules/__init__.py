@@ -13,18 +13,26 @@ from pipelines.rules.builtin.out_of_resources import DiskFull, OutOfMemory
 from pipelines.rules.builtin.overfit import Overfit
 from pipelines.rules.builtin.stalled import LowGpuUtilization, Stalled
 from pipelines.rules.builtin.vanishing_gradient import VanishingGradient
+from pipelines.rules.evaluation.host import Host
+from pipelines.rules.evaluation.job_facts import JobFacts
 from pipelines.rules.evaluation.replay import Replay, replay
 from pipelines.rules.repairs.hardware import LargerInstance, LargerVolume
+from pipelines.rules.repairs.history import Attempt
 from pipelines.rules.repairs.rate_search import SearchRate
-from pipelines.rules.repairs.repair import Repair, Scale, Set
+from pipelines.rules.repairs.repair import Change, Repair, Scale, Set
 from pipelines.rules.rule import Finding, Rule
+from pipelines.rules.settings import Settings
 
 __all__ = [
+    "Attempt",
+    "Change",
     "Debugger",
     "DiskFull",
     "ExplodingLoss",
     "Finding",
     "GateMissed",
+    "Host",
+    "JobFacts",
     "LargerInstance",
     "LargerVolume",
     "LogPattern",
@@ -38,6 +46,7 @@ __all__ = [
     "Scale",
     "SearchRate",
     "Set",
+    "Settings",
     "Stalled",
     "Threshold",
     "VanishingGradient",

@@ -37,6 +37,8 @@ class Rule(Serializable):
     """
 
     needs_gpu_metrics: ClassVar[bool] = False
+    watches: Sequence[str] = ()
+    """For a rule of your own: the values that `on_value` receives, by the names that the log gives them."""
     sources: tuple[Source, ...] = ()
     loss_series: tuple[str, ...] = ()
     """Those of its sources that stand for a loss."""
@@ -62,12 +64,13 @@ class Rule(Serializable):
                 'digits, starting with a letter, as in "LowAccuracy".'
             )
         self._name = name
+        self.sources += tuple(Source(self.name, "loss", metric, None) for metric in self.watches)
         if not isinstance(stop, bool):
             raise InvalidTemplate(f"{name or kind}: stop is {stop!r}. It must be True or False.")
         self.stop = stop
         self.repairs: tuple[Repair, ...] = tuple(repair) if isinstance(repair, Sequence) else (repair,)
         for item in self.repairs:
-            if not (isinstance(item, Repair) and item.is_built_in):
+            if not isinstance(item, Repair):
                 raise InvalidTemplate(
                     f"{name or kind}: {item!r} is not a repair. Use those of pipelines.rules, as in "
                     'repair=[Scale("learning_rate", 0.1)].'

@@ -78,13 +78,13 @@ class Execution(_workflow.Execution):  # type: ignore[name-defined]
 
     def logs(self, attempt: int | None = None) -> str:
         """What the run's jobs have printed so far, or only the job of one attempt, counted from 1."""
-        attempts = history.attempts_of(history.last_values(self._events()))
+        attempts = history.attempts_of(values := history.last_values(self._events()))
         if attempt is not None and not 1 <= attempt <= len(attempts):
             raise IndexError(f"attempt is {attempt}, but the run has made {len(attempts)}, counted from 1.")
         lines = []
-        for each in attempts if attempt is None else [attempts[attempt - 1]]:
-            log = JobLog(self._target.client("logs"), each["job_name"])
-            for stream in log.streams() if each["outcome"] != "NotStarted" else ():
+        for job, group in history.logged_jobs(values, attempt):
+            log = JobLog(self._target.client("logs"), job, group=group)
+            for stream in log.streams():
                 lines.append(f"==> {stream} <==")
                 lines.extend(plain_text(event["message"]) for page in log.pages(stream) for event in page)
         return "".join(f"{line}\n" for line in lines)

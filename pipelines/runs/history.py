@@ -12,9 +12,21 @@ from pipelines.functions.lib.run_history import (
     newest_first,
     result_of,
 )
+from pipelines.resource_kinds import PROCESSING_JOB, TRAINING_JOB
 from pipelines.runs.result import RunResult
 
-__all__ = ["Event", "assigned", "attempts_of", "last_values", "newest_first", "result"]
+__all__ = ["Event", "assigned", "attempts_of", "last_values", "logged_jobs", "newest_first", "result"]
+
+
+def logged_jobs(values: Mapping[str, Any], attempt: int | None = None) -> list[tuple[str, str]]:
+    """The name and log group of each job of a run, or of one attempt, counted from 1.
+
+    A job that was refused for its name is somebody else's, and is left out.
+    """
+    steps, attempts = values["release"].get("steps", ()), attempts_of(values)
+    jobs = [(each, TRAINING_JOB) for each in (attempts[attempt - 1 : attempt] if attempt else attempts)]
+    jobs = jobs if attempt else [*((each, PROCESSING_JOB) for each in steps), *jobs]
+    return [(job["job_name"], kind.log_group) for job, kind in jobs if job["outcome"] != "NotStarted"]
 
 
 def result(description: Mapping[str, Any], events: Iterable[Event]) -> RunResult:

@@ -30,6 +30,7 @@ class ProgressFormatter:
         self.loss: str | None = None
         self._recent: list[str] = []
         self._job: str | None = None
+        self._steps: dict[str, str] = {}
         self._said: set[Line] = set()
         self._publishing: dict[str, str] = {}
 
@@ -62,6 +63,13 @@ class ProgressFormatter:
                 yield Line(line.kind, printable(line.text))
 
     def _changes(self, variables: dict[str, Any]) -> Iterator[Line]:
+        match variables:
+            case {"release": {"steps": [*_, {"name": name, "job_name": job, "outcome": outcome}]}}:
+                if job not in self._steps:
+                    yield Line("attempt", f"Step {name}: {job}")
+                if self._steps.get(job) != outcome == "Completed":
+                    yield Line("good", f"    {name} completed")
+                self._steps[job] = outcome
         match variables:
             case {"check": {"loss": str(loss)}}:
                 self.loss = loss

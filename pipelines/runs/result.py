@@ -1,10 +1,11 @@
 """What a run gives back."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from pipelines.errors import PipelineError
+from pipelines.functions.lib.run_history import RESULT_KEYS, with_all_hyperparameters
 
 
 @dataclass(frozen=True)
@@ -25,14 +26,27 @@ class RunResult:
     note: str | None = None
     """Why a sound model was not deployed, or was not compared."""
     model_package: str | None = None
+    steps: list[dict[str, Any]] = field(default_factory=list)
+    """Each processing job's `name`, `job_name`, `outcome`, `cached` and `outputs`."""
+    other_keys: dict[str, Any] = field(default_factory=dict)
+    """What stages have added with `flow.result`. They read as attributes too."""
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "RunResult":
-        """Keys that a newer machine adds are ignored."""
-        return cls(**{each.name: data[each.name] for each in fields(cls) if each.name in data})
+        known = {key: value for key, value in data.items() if key in RESULT_KEYS}
+        known["attempts"] = with_all_hyperparameters(data.get("attempts", ()))
+        return cls(**known, other_keys={key: value for key, value in data.items() if key not in known})
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        own = asdict(self)
+        other_keys: dict[str, Any] = own.pop("other_keys")
+        return own | other_keys
+
+    def __getattr__(self, key: str) -> Any:
+        try:
+            return vars(self)["other_keys"][key]
+        except KeyError:
+            raise AttributeError(f"The run's result has no key {key!r}.") from None
 
 
 class RunFailed(PipelineError):

@@ -66,6 +66,10 @@ class Naming:
         readable = self.pipeline[:24].lower().replace("_", "-").rstrip("-")
         return f"{readable}-{hashlib.sha256(self.pipeline.encode()).hexdigest()[:6]}"
 
+    def patterns(self, original_prefix: str = "") -> list[str]:
+        """IAM's wildcards for every name that a run may give to a resource. The first covers our own names."""
+        return [f"{self.prefix}*", *([f"{original_prefix}*"] if self.original_names else [])]
+
     @property
     def max_job_name(self) -> int:
         return MAX_NAME - len(self.longest_job_prefix) - len(RETRY_SUFFIX) * self.retries

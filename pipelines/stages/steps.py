@@ -7,20 +7,31 @@ from typing import Any
 
 from pipelines.asl.expressions import Expr
 from pipelines.asl.sdk import states
-from pipelines.asl.states import Pass, State
 from pipelines.errors import InvalidTemplate
-from pipelines.stages.attempt import new_record
-from pipelines.stages.ending import RESULT
-from pipelines.stages.stage import Context, Stage
+from pipelines.stages.core.builder import Builder
+from pipelines.stages.core.ending import CURRENT_RESULT
+from pipelines.stages.core.stage import Stage, TrainedModel
+from pipelines.stages.core.variables import ATTEMPT, DEFAULTS, INPUT, SETTINGS
+from pipelines.stages.training.attempt import shown_hyperparameters
 
-RUN_DATA = Expr(
-    """$merge([$sift(<<result>>, function($value, $key) { $not($key in ["status", "error", "cause"]) }), {
-    "input": $input,
-    "hyperparameters": $attempt = null ? <<first>>.hyperparameters : $attempt.hyperparameters,
-    "inputs": $merge([{}, $defaults.request.InputDataConfig.{ChannelName: DataSource.S3DataSource.S3Uri},
-                      $settings.inputs])}])""",
-    result=RESULT,
-    first=new_record(),
+_RUN_DATA = Expr(
+    """$merge([$sift(<<result>>, function($value, $key) { $not($key in ["status", "error", "cause"]) }),
+    {"input": <<input>>}])""",
+    result=CURRENT_RESULT,
+    input=INPUT,
+)
+_WITH_THE_JOB = _RUN_DATA.updated(
+    hyperparameters=Expr(
+        "<<attempt>> = null ? <<first>> : <<attempt.hyperparameters>>",
+        attempt=ATTEMPT,
+        first=shown_hyperparameters(SETTINGS.hyperparameters, DEFAULTS),
+    ),
+    inputs=Expr(
+        """$merge([{}, <<defaults.request>>.InputDataConfig.{ChannelName: DataSource.S3DataSource.S3Uri},
+        <<settings.inputs>>])""",
+        defaults=DEFAULTS,
+        settings=SETTINGS,
+    ),
 )
 
 # As `stepfunctions.inputs.ExecutionInput` writes it, and as people do.
@@ -38,19 +49,18 @@ class Steps(Stage):
         self.name, self.error = name, error
         self._branch = _linked(name, steps if isinstance(steps, list | tuple) else [steps])
 
-    def build(self, context: Context, then: State) -> State:
-        context.own_keys.update(
-            a or b for a, b in _INPUT_KEY.findall(json.dumps(self._branch, ensure_ascii=False))
-        )
-        failure = context.ending.fail(self.error, f"A step of {self.name} failed: ", _WHAT_FAILED)
-        failed = Pass(f"{self.name} Failed", assign=failure.assign)
-        failed.next(failure.to)
-        own = _Branch(self.name, self._branch)
-        own.add_catch(states.Catch(failed, error_equals=["States.ALL"]))
-        own.next(then)
-        give = Pass(f"Input for {self.name}", output=RUN_DATA)
-        give.next(own)
-        return give
+    def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
+        keys = _INPUT_KEY.findall(json.dumps(self._branch, ensure_ascii=False))
+        flow.inputs.unchecked_keys.update(quoted or plain for quoted, plain in keys)
+        flow.sizes.passes_on_input = True
+        flow.assign(f"Input for {self.name}", {}, output=_WITH_THE_JOB if flow.job else _RUN_DATA)
+        own, failed = flow.add(_Branch(flow.named(self.name), self._branch)), flow.label()
+        own.add_catch(states.Catch(failed.to, error_equals=["States.ALL"]))
+        with flow.branch(failed):
+            failure = flow.fail(self.error, f"A step of {self.name} failed: ", _WHAT_FAILED)
+            flow.assign(f"{self.name} Failed", failure.assign)
+            flow.goto(flow.end())
+        return model
 
 
 class _Branch(states.Parallel):

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from pipelines.asl.states import Flow
+from pipelines.asl.expressions import Variable
+from pipelines.asl.states import LinkedStates
 from pipelines.errors import InvalidTemplate
 from pipelines.plan import Plan
 from pipelines.rules import Rule
@@ -14,19 +15,19 @@ from pipelines.specs.aws.deployment_defaults import DeploymentDefaults
 from pipelines.specs.aws.permissions import Statement, s3_access
 from pipelines.specs.aws.placeholders import BUCKET, MANAGED_ROLE, TOPIC, is_deferred, join, resolve
 from pipelines.specs.aws.tags import Tags, merge_tags
+from pipelines.specs.jobs.job_defaults import JobDefaults
 from pipelines.specs.jobs.training_job import TrainingJob
-from pipelines.specs.names import deployed_name, name_problem
+from pipelines.specs.names import Naming, deployed_name, name_problem
 from pipelines.specs.release.gate import Approval, Gate
 from pipelines.specs.release.serving import Serving
 from pipelines.specs.values import check_flag, check_type, check_whole, listed
-from pipelines.stages import run_input
-from pipelines.stages.deploy import DeployPerRun
-from pipelines.stages.ending import Ending
-from pipelines.stages.prepare import CheckInput, Prepare, input_keys
-from pipelines.stages.repairing import Limits
-from pipelines.stages.retraining import Retraining
-from pipelines.stages.stage import Context, Stage
+from pipelines.stages.core.builder import Builder
+from pipelines.stages.core.stage import NO_MODEL, Stage
+from pipelines.stages.core.validation import check_machine
+from pipelines.stages.inputs.job import JobInput
+from pipelines.stages.inputs.prepare import CheckInput, Prepare
 from pipelines.stages.steps import Steps
+from pipelines.stages.training.repair import Limits
 from pipelines.templates.deployed import Deployable
 from pipelines.templates.options import checked_rules
 
@@ -62,7 +63,8 @@ class WorkflowTemplate(Deployable):
         notify: An SNS topic's ARN, True for a topic that the target supplies, or False. By default
             True for a template that has rules, a gate or an approval.
         before_training: `stepfunctions` states or a Chain, which get the run's data as their input.
-        after_deploy: The same, once a new model is serving. With `deploy=False`, at the end.
+        after_training: Your own `Stage`s, which get the model once it has passed the gate.
+        after_deploy: As `before_training`, once a new model is serving. With `deploy=False`, at the end.
         tags: For the machine and for all that its runs create.
         stage: Appended to the name. By default `PIPELINES_STAGE`, if that is set.
     """
@@ -88,6 +90,7 @@ class WorkflowTemplate(Deployable):
         approval: Approval | bool = False,
         notify: bool | str | None = None,
         before_training: Any = (),
+        after_training: Stage | Sequence[Stage] = (),
         after_deploy: Any = (),
         tags: Tags | None = None,
         stage: str | None = None,
@@ -118,6 +121,7 @@ class WorkflowTemplate(Deployable):
         )
         self.approval = Approval() if approval is True else approval or None
         self.before_training, self.after_deploy = before_training, after_deploy
+        self.after_training = listed("after_training", after_training, Stage, "a Stage of pipelines.stages")
 
     @property
     def pipeline_name(self) -> str:
@@ -129,21 +133,24 @@ class WorkflowTemplate(Deployable):
         """The deployed name: `pipeline_name[-stage]`."""
         self._pipeline_name, self.has_explicit_name = name, True
 
-    @abstractmethod
-    def job(self) -> TrainingJob:
-        """The job as runs start it, with its channels, tags and output path."""
+    def job(self) -> Any:
+        """The template's own `TrainingJob`, with its channels, tags and output path; or None if it has none."""
+        return None
 
     @abstractmethod
-    def stages(self, job: TrainingJob) -> list[Stage]:
-        """The machine's stages, in order, once the input has been checked. Override it to add or replace one."""
+    def stages(self, job: Any) -> list[Stage]:
+        """The machine's stages, in order, once the input has been checked. `job` is what `job()` gives."""
 
-    @abstractmethod
-    def variables(self, job: TrainingJob) -> Mapping[str, Any]:
+    def variables(self, job: Any) -> Mapping[str, Any]:
         """What the stages read of the template: `gates`, `serving` and `file_systems`."""
+        return {"gates": [], "serving": None, "file_systems": {}}
+
+    def naming(self) -> Naming:
+        return Naming(self.name, original_names=False, retries=True)
 
     def build_workflow_definition(self) -> Any:
         """The machine's states, as a `stepfunctions` Chain."""
-        return self._build(self.job())[0]
+        return self._build(None)[0]
 
     @property
     def definition(self) -> Any:
@@ -155,20 +162,20 @@ class WorkflowTemplate(Deployable):
                 f"{type(self).__name__} overrides build_workflow_definition, from which the machine is not built. "
                 "Give your steps as before_training or after_deploy, or override stages(self, job)."
             )
-        job = surroundings.around(self.job()) if surroundings else self.job()
-        chain, context, stages = self._build(job)
-        keys, least = input_keys(context), ", ".join(f'"{key}": ...' for key in self.required_keys)
+        chain, flow = self._build(surroundings)
+        keys, least = flow.inputs.keys, ", ".join(f'"{key}": ...' for key in self.required_keys)
         return Plan.of(
             chain,
             comment=f"Pipeline {self.name}. Start it with {{{least}}}. The input's keys are: {', '.join(keys)}.",
+            check=lambda definition: check_machine(flow, definition),
             name=self.name,
             role=self.role,
             tags=merge_tags(self.tags),
-            region=job.traits.region,
+            region=flow.job.traits.region if flow.job else None,
             input_keys=keys,
-            channels=None if self.required_keys else run_input.limits(job)["channels"],
-            endpoint_per_run=any(isinstance(stage, DeployPerRun) for stage in stages),
-            event_rules=context.ending.clean_up.event_rules(),
+            channels=None if self.required_keys else list(flow.data.names),
+            endpoint_per_run=flow.endpoint_per_run,
+            event_rules=flow.clean_up.event_rules(),
             more_sagemaker_statements=self._sagemaker_statements(),
         )
 
@@ -213,17 +220,29 @@ class WorkflowTemplate(Deployable):
         """Code, and the local data of any run, are uploaded under the pipeline's name."""
         return s3_access(["s3:GetObject"], [join("s3://", self.s3_bucket or BUCKET, f"/{self.name}/")])
 
-    def _build(self, job: TrainingJob) -> tuple[Any, Context, list[Stage]]:
-        stages = [*self._first_stages(), *self.stages(job)]
-        has_news = self.approval is not None or any(isinstance(stage, Retraining) for stage in stages)
-        notify = has_news if self.notify is None else self.notify
-        ending = Ending(self.name, TOPIC if notify is True else notify or None)
-        context = Context(job, self.naming(), ending, self.required_keys, dict(self.variables(job)))
-        first = ending.result
-        for stage in reversed(stages):
-            first = stage.build(context, then=first)
-        ending.close()
-        return Flow(first), context, stages
+    def _is_script_mode(self) -> bool:
+        return bool((job := self.job()) and job.script_mode)
+
+    def _build(self, deployment: DeploymentDefaults | None) -> tuple[LinkedStates, Builder]:
+        job: TrainingJob | None = self.job()
+        job = deployment.around(job) if job and deployment else job
+        stages = [*self._first_stages(), *([JobInput(job)] if job else []), *self.stages(job)]
+        notify = (
+            any(getattr(stage, "notifies", False) for stage in stages) if self.notify is None else self.notify
+        )
+        defaults = (
+            JobDefaults.like(job)
+            if job
+            else JobDefaults.of(self.output_path, self.tags, deployment or DeploymentDefaults())
+        )
+        flow = Builder(self.naming(), defaults, job, TOPIC if notify is True else notify or None)
+        flow.inputs.unchecked_keys.update(self.required_keys)
+        for name, value in self.variables(job).items():
+            flow.declare(Variable(name), value)
+        model = NO_MODEL
+        for stage in stages:
+            model = flow.add_stage(stage, model)
+        return flow.finish(), flow
 
     def _policy(
         self, plan: Plan, statements: Sequence[Statement], account: str | None, region: str | None

@@ -12,11 +12,8 @@ from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.names import PREPROCESSOR_PREFIX, Naming
 from pipelines.specs.release.container import Container, on_training_hardware
 from pipelines.specs.release.serving import Serving
-from pipelines.stages.model import MODEL_CONTAINER
-from pipelines.stages.preprocessing import PREPROCESSOR_CONTAINER, FindPreprocessor, Preprocess
-from pipelines.stages.stage import Stage, StepId
+from pipelines.stages.training.preprocessing import Preprocess
 from pipelines.templates.options import Options
-from pipelines.templates.releasing import Release
 from pipelines.templates.training import TrainingPipeline
 
 _LINE_BY_LINE = (
@@ -82,7 +79,7 @@ class InferencePipeline(TrainingPipeline):
     def naming(self) -> Naming:
         return replace(super().naming(), longest_job_prefix=PREPROCESSOR_PREFIX)
 
-    def _before_attempts(self, job: TrainingJob) -> list[Stage]:
+    def _preprocessing(self, job: TrainingJob) -> list[Preprocess]:
         if not self._channels or not all(map(s3_source, self._channels)):
             raise InvalidTemplate(
                 "An InferencePipeline transforms its inputs, so give it some, all in S3 or local."
@@ -111,15 +108,6 @@ class InferencePipeline(TrainingPipeline):
             "for_serving": Container.of(fitting, Serving(served_on, environment=environment)),
         }
         return [Preprocess(fitting, containers, [self._transform(fitting, each) for each in self._channels])]
-
-    def _release(self, job: TrainingJob) -> Release:
-        release = super()._release(job)
-        return replace(
-            release,
-            before_model=[*release.before_model, FindPreprocessor()],
-            model_state=StepId.CreatePipelineModel,
-            containers=(PREPROCESSOR_CONTAINER, MODEL_CONTAINER),
-        )
 
     def _content_type(self, channel: dict[str, Any]) -> str:
         return self.content_type or channel.get("ContentType") or "text/csv"

@@ -14,6 +14,7 @@ from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.release.gate import Approval, Gate
 from pipelines.specs.release.serving import Serving
 from pipelines.specs.values import listed
+from pipelines.stages.core.stage import Stage
 
 _RESERVED = (*PLATFORM_FAILURES, "ServiceBusy", "Unchecked")
 
@@ -33,6 +34,7 @@ class Options(TypedDict, total=False):
     approval: Approval | bool
     notify: bool | str | None
     before_training: Any
+    after_training: Stage | Sequence[Stage]
     after_deploy: Any
     tags: Tags | None
     stage: str | None
@@ -42,10 +44,6 @@ def checked_rules(rules: Sequence[Rule] | None) -> list[Rule]:
     wanted = "a rule of pipelines.rules, such as ExplodingLoss()"
     checked, names = listed("rules", rules, Rule, wanted), set()
     for rule in checked:
-        if not rule.is_built_in:
-            raise InvalidTemplate(
-                f"rules has {rule!r}, whose class the Lambda function could not load. Give {wanted}."
-            )
         if rule.name in _RESERVED:
             raise InvalidTemplate(f"A rule may not be named {rule.name}, which the machine uses itself.")
         if rule.name in names:

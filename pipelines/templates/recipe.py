@@ -1,5 +1,6 @@
 """One machine for many models: the job is looked up by name when a run starts."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -11,21 +12,23 @@ from pipelines.runs.result import RunResult
 from pipelines.specs.aws.placeholders import BUCKET, join
 from pipelines.specs.aws.resources import Table
 from pipelines.specs.jobs.file_system import file_systems_in
+from pipelines.specs.jobs.job_defaults import placed
 from pipelines.specs.jobs.recipe import Recipe
 from pipelines.specs.jobs.training_job import TrainingJob
-from pipelines.specs.names import MAX_NAME, Naming
+from pipelines.specs.names import MAX_NAME
 from pipelines.specs.release.container import model_fields, on_training_hardware, serving_data
 from pipelines.specs.release.serving import Serving
 from pipelines.specs.values import listed
-from pipelines.stages.file_systems import FindFileSystems
-from pipelines.stages.prepare import CheckInput, Prepare, defaults_of
-from pipelines.stages.recipes import FindRecipe, OnlyIfServed, recipes_table
-from pipelines.stages.repack import Repack
-from pipelines.stages.retraining import Retraining
-from pipelines.stages.stage import Stage
+from pipelines.stages.core.sizes import MAX_STATE, size_when_built
+from pipelines.stages.core.stage import Stage
+from pipelines.stages.inputs.file_systems import FindFileSystems
+from pipelines.stages.inputs.job import defaults_of
+from pipelines.stages.inputs.prepare import CheckInput, Prepare
+from pipelines.stages.inputs.recipes import RECIPE, FindRecipe, OnlyIfServed, recipes_table
+from pipelines.stages.release.repack import Repack
+from pipelines.stages.training.retraining import Retraining
 from pipelines.templates.base import WorkflowTemplate
 from pipelines.templates.deployed import Inputs
-from pipelines.templates.job_defaults import placed
 from pipelines.templates.options import Options, check_job
 from pipelines.templates.releasing import Release
 
@@ -39,6 +42,8 @@ _ANY_JOB = {
     "HyperParameters": {"sagemaker_program": '"recipe"'},
     "ResourceConfig": {"InstanceType": "ml.m5.large", "InstanceCount": 1, "VolumeSizeInGB": 30},
 }
+# The machine adds its own role, network and tags.
+_LARGEST_RECIPE = MAX_STATE - 24 * 1024
 
 
 class RecipePipeline(WorkflowTemplate):
@@ -121,7 +126,7 @@ class RecipePipeline(WorkflowTemplate):
 
     def stages(self, job: TrainingJob) -> list[Stage]:
         prefix = self.naming().prefix
-        group = Expr("<<prefix>> & $lowercase($input.recipe)", prefix=f"{prefix}-"), f"{prefix}-*"
+        group = Expr("<<prefix>> & $lowercase(<<recipe>>)", prefix=f"{prefix}-", recipe=RECIPE), f"{prefix}-*"
         release = Release(
             deploy=True,
             endpoints=[f"{prefix}-*"],
@@ -132,11 +137,14 @@ class RecipePipeline(WorkflowTemplate):
             group=group if self.register is True else (self.register.lower(),) * 2 if self.register else None,
             approval=self.approval,
             before_model=[Repack(job)],
+            key=self.serving.kms_key if self.serving else None,
+            images=None,
         )
         return [
             FindFileSystems({"EFS", "FSxLustre"}),
             *self._own_steps("Before Training", self.before_training, "TrainingFailed"),
             Retraining(self._all_rules(), self._limits()),
+            *self.after_training,
             *([OnlyIfServed(), *release.stages()] if self.deploy else []),
             *self._own_steps("After Deploy", self.after_deploy, "DeployFailed"),
         ]
@@ -164,15 +172,18 @@ class RecipePipeline(WorkflowTemplate):
             if serving
             else None
         )
-        return {
+        variables = {
             "defaults": defaults,
             "gates": [gate.to_dict() for gate in gates],
             "serving": data,
             "file_systems": file_systems_in(recipe.inputs),
         }
-
-    def naming(self) -> Naming:
-        return Naming(self.name, original_names=False, retries=True)
+        if (size := size_when_built(variables)) > _LARGEST_RECIPE:
+            raise InvalidTemplate(
+                f"Recipe {recipe.name} takes {size:,} bytes, and a run has room for {_LARGEST_RECIPE:,}. "
+                "Shorten its smoke tests or its hyperparameters."
+            )
+        return variables
 
     def _first_stages(self) -> list[Stage]:
         own = join("s3://", self.s3_bucket or BUCKET, f"/{self.name}/")
@@ -199,6 +210,12 @@ class RecipePipeline(WorkflowTemplate):
         if not name.startswith(prefix) or serving.take_over:
             raise InvalidTemplate(
                 f"Recipe {recipe.name}: an endpoint_name must start with {prefix!r}, and take_over is not allowed."
+            )
+        if serving.kms_key and serving.kms_key != (self.serving and self.serving.kms_key):
+            warnings.warn(
+                f"Recipe {recipe.name} has a kms_key of its own. On AWS, grant the machine's role "
+                "kms:CreateGrant and kms:DescribeKey on it, or its endpoint cannot be created.",
+                stacklevel=4,
             )
         if len(name) > MAX_NAME:
             raise InvalidTemplate(

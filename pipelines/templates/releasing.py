@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pipelines.asl.expressions import Expr
+from pipelines.specs.aws.permissions import endpoint_key_access, image_access
 from pipelines.specs.release.gate import Approval
-from pipelines.stages.comparison import EarlyComparison, NothingToBeat
-from pipelines.stages.deploy import Deploy, DeployPerRun
-from pipelines.stages.model import MODEL_CONTAINER, ConfigureEndpoint, CreateModel, StartRelease
-from pipelines.stages.registry import Approve, Register
-from pipelines.stages.stage import Stage, StepId
-from pipelines.stages.trial import Trial
+from pipelines.stages.core.stage import Stage
+from pipelines.stages.release.comparison import EarlyComparison, NothingToBeat
+from pipelines.stages.release.deploy import Deploy, DeployPerRun
+from pipelines.stages.release.model import ConfigureEndpoint, CreateModel, StartRelease
+from pipelines.stages.release.registry import Approve, Register
+from pipelines.stages.release.staging import StagingTest
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,16 @@ class Release:
     group: tuple[str, str] | None
     """The registry's group, and IAM's pattern for it."""
     approval: Approval | None
-    before_model: Sequence[Stage] = ()
-    model_state: StepId = StepId.CreateModel
-    containers: Sequence[Expr] = (MODEL_CONTAINER,)
+    before_model: Sequence[Stage]
+    key: str | None
+    """The KMS key of the endpoint's volumes."""
+    images: Sequence[str] | None
+    """Those that serve the model, or None if they are only known when a run starts."""
 
     def stages(self) -> list[Stage]:
         stages: list[Stage] = []
         is_lasting = self.deploy and bool(self.endpoints)
+        key_access = endpoint_key_access(self.key) if self.key else []
         if self.beat_live and not is_lasting:
             stages.append(NothingToBeat())
         elif self.beat_live and (self.smoke_tests or self.group or self.approval):
@@ -41,16 +44,19 @@ class Release:
         if self.deploy or self.group:
             stages += [StartRelease(makes_model=self.deploy), *self.before_model]
         if self.deploy:
-            stages += [CreateModel(self.model_state, self.containers), ConfigureEndpoint()]
+            stages += [CreateModel(), ConfigureEndpoint()]
         if is_lasting and self.smoke_tests:
-            stages.append(Trial(self.endpoints))
+            stages.append(StagingTest(key_access))
         if self.group:
-            stages.append(Register(*self.group, self.containers, pending=self.approval is not None))
+            stages.append(Register(*self.group, self.approval is not None, image_access(self.images)))
         if self.approval:
             stages.append(Approve(self.approval, self.group[1] if self.group else None))
         if is_lasting:
-            options = {"smoke_tests": self.smoke_tests, "beat_live": self.beat_live}
-            stages.append(Deploy(self.endpoints, take_over=self.take_over, alarms=self.alarms, **options))
+            stages.append(
+                Deploy(
+                    self.endpoints, self.smoke_tests, self.beat_live, self.take_over, self.alarms, key_access
+                )
+            )
         elif self.deploy:
             stages.append(DeployPerRun())
         return stages

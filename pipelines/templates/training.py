@@ -9,21 +9,23 @@ from pipelines.rules.settings import Settings, unquote
 from pipelines.specs.aws.permissions import Statement, s3_access
 from pipelines.specs.aws.placeholders import resolve
 from pipelines.specs.jobs.adapters import as_job
-from pipelines.specs.jobs.channels import channels_from, s3_source
+from pipelines.specs.jobs.channels import channels_from
 from pipelines.specs.jobs.debugger import attached_rules, with_debugger
 from pipelines.specs.jobs.estimator import refuse_stop_action
 from pipelines.specs.jobs.file_system import file_systems_in
+from pipelines.specs.jobs.job_defaults import placed, with_own_model_dir
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.names import Naming, name_problem
 from pipelines.specs.release.container import Container, on_training_hardware, serving_data
 from pipelines.specs.release.serving import Serving
-from pipelines.stages.file_systems import FindFileSystems
-from pipelines.stages.repack import Repack
-from pipelines.stages.retraining import Retraining
-from pipelines.stages.stage import Stage
+from pipelines.stages.core.stage import Stage
+from pipelines.stages.inputs.file_systems import FindFileSystems
+from pipelines.stages.inputs.job import LocateChannels, replaceable_channels
+from pipelines.stages.release.repack import Repack
 from pipelines.stages.training import Training
+from pipelines.stages.training.preprocessing import FindPreprocessor, Preprocess
+from pipelines.stages.training.retraining import Retraining
 from pipelines.templates.base import WorkflowTemplate
-from pipelines.templates.job_defaults import placed, with_own_model_dir
 from pipelines.templates.options import Options, check_job
 from pipelines.templates.releasing import Release
 
@@ -74,12 +76,15 @@ class TrainingPipeline(WorkflowTemplate):
             each["DataSource"].get("FileSystemDataSource") for each in job.request.get("InputDataConfig", ())
         )
         kinds = {source["FileSystemType"] for source in sources if source}
+        preprocessing = self._preprocessing(job)
         return [
             *([FindFileSystems(kinds)] if file_systems_in(self.inputs) else []),
             *self._own_steps("Before Training", self.before_training, "TrainingFailed"),
-            *self._before_attempts(job),
+            LocateChannels(job),
+            *preprocessing,
             Retraining(rules, self._limits()) if self._is_watched() else Training(),
-            *self._release(job).stages(),
+            *self.after_training,
+            *self._release(job, preprocessing).stages(),
             *self._own_steps("After Deploy", self.after_deploy, "DeployFailed"),
         ]
 
@@ -98,17 +103,12 @@ class TrainingPipeline(WorkflowTemplate):
     def input_template(self) -> dict[str, Any]:
         """The input that `{}` stands for."""
         job = self.job()
-        sources = {each["ChannelName"]: s3_source(each) for each in job.request.get("InputDataConfig", ())}
         own = set(job.settings.own_names()) - set(job.traits.holds_job_name)
         template = {
             "hyperparameters": {
                 name: unquote(value) for name, value in job.hyperparameters.items() if name in own
             },
-            "inputs": {
-                name: s["S3Uri"]
-                for name, s in sources.items()
-                if s and name not in job.traits.protected_channels
-            },
+            "inputs": replaceable_channels(job),
             "instance_type": job.instance_type,
             "instance_count": job.request["ResourceConfig"].get("InstanceCount"),
             "spot": job.request.get("EnableManagedSpotTraining", False),
@@ -121,7 +121,7 @@ class TrainingPipeline(WorkflowTemplate):
     def _gate_rule(self, settings: Settings) -> Rule:
         return GateMissed(stop=True)
 
-    def _before_attempts(self, job: TrainingJob) -> list[Stage]:
+    def _preprocessing(self, job: TrainingJob) -> list[Preprocess]:
         return []
 
     def _is_watched(self) -> bool:
@@ -130,9 +130,6 @@ class TrainingPipeline(WorkflowTemplate):
 
     def _keeps_one_endpoint(self) -> bool:
         return self.serving is not None
-
-    def _is_script_mode(self) -> bool:
-        return self.job().script_mode
 
     def _placed(self, job: TrainingJob) -> TrainingJob:
         return placed(
@@ -148,14 +145,15 @@ class TrainingPipeline(WorkflowTemplate):
     def _serving(self, job: TrainingJob) -> Serving:
         return self.serving or on_training_hardware(job)
 
-    def _release(self, job: TrainingJob) -> Release:
+    def _release(self, job: TrainingJob, preprocessing: list[Preprocess]) -> Release:
         serving, endpoint = self.serving or Serving("ml.m5.large"), self._lasting_endpoint()
         group = (
             self._named_after_pipeline("group", "register")
             if self.register is True
             else self.register or None
         )
-        needs_code = (self.deploy or group) and Container.of(job, self._serving(job)).code_to_add
+        own = [Container.of(job, self._serving(job))] if self.deploy or group else []
+        containers = [*own, *(each.containers["for_serving"] for each in preprocessing)]
         return Release(
             deploy=self.deploy,
             # Whether IAM sees a name in its own case or in lower case has changed over the years.
@@ -166,7 +164,12 @@ class TrainingPipeline(WorkflowTemplate):
             alarms=bool(serving.alarms),
             group=(group.lower(), group.lower()) if group else None,
             approval=self.approval,
-            before_model=[Repack(job)] if needs_code else [],
+            before_model=[
+                *(Repack(job) for each in own if each.code_to_add),
+                *map(FindPreprocessor, preprocessing),
+            ],
+            key=serving.kms_key,
+            images=[each.definition["Image"] for each in containers],
         )
 
     def _sagemaker_statements(self) -> list[Statement]:

@@ -44,7 +44,7 @@ def test_a_missing_non_finite_or_poor_metric_fails_the_gate(cloud):
         assert (result.error, outcomes(result)) == ("GateFailed", ["GateMissed"])
         assert words in result.cause
     cloud.inject(faults.Prints("accuracy=0.95", times=3))
-    for last in ("nan", "0.2,", "tensor(nan)"):
+    for last in ("nan", "0,2", "tensor(nan)"):
         assert f"was {last!r}, not a finite number" in scoring(pipeline, last).cause
     unprinted = toy_job()
     unprinted.request["AlgorithmSpecification"]["MetricDefinitions"][0]["Regex"] = r"score=(\S+)"

@@ -146,7 +146,7 @@ def test_each_attempt_has_its_own_checkpoints_and_model_dir(cloud):
     )
     for attempt in run(retraining(job, rules=[TENTH])).attempts:
         sent = describe_job(name := attempt["job_name"])
-        assert sent["CheckpointConfig"]["S3Uri"] == f"s3://pipelines-local/kept/{name}"
+        assert sent["CheckpointConfig"]["S3Uri"] == f"s3://pipelines-local/kept/{name}/"
         assert json.loads(sent["HyperParameters"]["model_dir"]) == f"s3://lake/tf/{name}"
 
 

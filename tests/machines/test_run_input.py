@@ -85,7 +85,7 @@ def test_spot_is_switched_on_for_one_run(cloud):
     job = describe_job(result.attempts[0]["job_name"])
     assert job["EnableManagedSpotTraining"]
     assert job["StoppingCondition"] == {"MaxRuntimeInSeconds": 600, "MaxWaitTimeInSeconds": 4200}
-    assert job["CheckpointConfig"]["S3Uri"].endswith(f"/{job['TrainingJobName']}/checkpoints")
+    assert job["CheckpointConfig"]["S3Uri"].endswith(f"/{job['TrainingJobName']}/checkpoints/")
 
 
 def test_a_move_to_a_gpu_gets_the_gpu_image(cloud):

@@ -71,7 +71,8 @@ def test_the_last_value_counts_in_any_form(monkeypatch):
         if last in NUMBERS:
             assert got.values == {"m": float(last.replace(",", ""))}, (expression, output)
         else:
-            assert not got.values and last in got.unreadable["m"], (expression, output)
+            assert not got.values
+            assert last in got.unreadable["m"], (expression, output)
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from botocore.client import BaseClient
 from pipelines.local.api import ACCOUNT
 from pipelines.local.aws.functions import Functions
 from pipelines.local.target import LocalTarget
+from pipelines.resource_kinds import KINDS, MODEL
 from pipelines.targets.target import Cloud
 from tests.support.runs import eventually
 
@@ -20,10 +21,7 @@ MACHINE = "machine"
 _INVOKE = Functions.invoke.__code__
 _IAM_NAMES = {"efs": "elasticfilesystem", "sagemaker-runtime": "sagemaker", "stepfunctions": "states"}
 _SAGEMAKER_NAMES = {
-    "TrainingJobName": "training-job/{}",
-    "TransformJobName": "transform-job/{}",
-    "EndpointName": "endpoint/{}",
-    "EndpointConfigName": "endpoint-config/{}",
+    **{kind.name_field: f"{kind.arn_type}/{{}}" for kind in KINDS.values() if kind is not MODEL},
     "ModelPackageGroupName": "model-package-group/{}",
 }
 
@@ -86,6 +84,8 @@ def permissions_for(client, operation, request):
             return [(action, f"{here}log-group:{group}:log-stream:{request.get('logStreamName', '')}")]
         case "dynamodb", {"TableName": table}:
             return [(action, f"{here}table/{table}")]
+        case "s3", {"Bucket": bucket} if operation == "ListObjectsV2":
+            return [("s3:ListBucket", f"arn:{client.meta.partition}:s3:::{bucket}")]
         case "s3", {"Bucket": bucket, "Key": key}:
             return [(action, f"arn:{client.meta.partition}:s3:::{bucket}/{key}")]
         case _, {"TopicArn": arn} | {"FunctionName": arn} | {"executionArn": arn}:

@@ -6,7 +6,7 @@ from pathlib import Path
 import boto3
 from botocore import xform_name
 
-from pipelines import TrainingJob
+from pipelines import ProcessingJob, TrainingJob
 from pipelines.targets.target import Cloud
 
 TOY = Path(__file__).with_name("toy.py")
@@ -76,3 +76,22 @@ def eventually(condition, seconds=60):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.05)
     return value
+
+
+def split_job(name, inputs, outputs=("train",), arguments=(), **more):
+    """See split.py."""
+    script = TOY.with_name("split.py")
+    return ProcessingJob.from_script(
+        script, name=name, inputs=inputs, outputs=outputs, arguments=arguments, **SKLEARN | more
+    )
+
+
+def put(uri, text):
+    bucket, _, key = uri.removeprefix("s3://").partition("/")
+    (s3 := boto3.client("s3")).create_bucket(Bucket=bucket)
+    s3.put_object(Bucket=bucket, Key=key, Body=text.encode())
+
+
+def read(uri):
+    bucket, _, key = uri.removeprefix("s3://").partition("/")
+    return boto3.client("s3").get_object(Bucket=bucket, Key=key)["Body"].read().decode()

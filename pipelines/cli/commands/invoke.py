@@ -43,7 +43,8 @@ def invoke(
     data, content_type = _request(body, content_type)
     if content_type.startswith("text/csv") and (problem := csv_problem(data.decode(errors="replace"))):
         Terminal(stderr=True).say(
-            f"Warning: {problem} Unless the script has its own input_fn, the model gets NaN there.", "finding"
+            f"Warning: {problem} Unless the script has its own input_fn, the model fails or gets NaN there.",
+            "finding",
         )
     with backend.connected() as account:
         runtime = account.client("sagemaker-runtime")

@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from pipelines.cli.accounts import Account
 from pipelines.cli.backend import Backend, backend_options
 from pipelines.cli.failures import Refused
 from pipelines.cli.terminal import Terminal
@@ -23,30 +22,22 @@ _REDRAW = re.compile(r"[\r\b]+")
 @click.option("-f", "--follow", is_flag=True, help="Go on until the run has ended.")
 @backend_options
 def logs(run: str, attempt: int | None, follow: bool, backend: Backend) -> None:
-    """Print what the training jobs of RUN have printed."""
+    """Print what the jobs of RUN have printed."""
     account = backend.reading()
     arn, printer = account.runs.find(run)["executionArn"], _Printer(account.client("logs"))
     while True:
         # The status is read first, so that the last pass sees all that came before the end.
         goes_on = follow and account.runs.find(arn)["status"] == "RUNNING"
-        jobs = _job_names(account, arn)
-        for job in jobs[attempt - 1 : attempt] if attempt else jobs:
-            printer.catch_up(job)
+        values = history.last_values(history.newest_first(account.client("stepfunctions"), arn))
+        for job, group in history.logged_jobs(values, attempt):
+            printer.catch_up(job, group)
         if not goes_on:
             break
         time.sleep(max(backend.poll_seconds, 0.5))
-    if attempt and attempt > len(jobs):
-        raise Refused(f"--attempt is {attempt}, but the run has made {len(jobs)}.")
+    if attempt and attempt > (made := len(history.attempts_of(values))):
+        raise Refused(f"--attempt is {attempt}, but the run has made {made}.")
     if printer.stream is None:
         Terminal(stderr=True).say("No job of this run has printed anything.")
-
-
-def _job_names(account: Account, arn: str) -> list[str]:
-    values = history.last_values(history.newest_first(account.client("stepfunctions"), arn))
-    # A job that was refused for its name is a stranger's. "" keeps its place, and has no log.
-    return [
-        "" if each["outcome"] == "NotStarted" else each["job_name"] for each in history.attempts_of(values)
-    ]
 
 
 class _Printer:
@@ -57,9 +48,9 @@ class _Printer:
         self._logs: dict[str, JobLog] = {}
         self.stream: str | None = None
 
-    def catch_up(self, job: str) -> None:
-        log = self._logs.setdefault(job, JobLog(self._client, job))
-        for stream in log.streams() if job else ():
+    def catch_up(self, job: str, group: str) -> None:
+        log = self._logs.setdefault(job, JobLog(self._client, job, group=group))
+        for stream in log.streams():
             for page in filter(None, log.pages(stream)):
                 if stream != self.stream:
                     self.stream = stream

@@ -36,6 +36,11 @@ def show(run: str, follow: bool, as_json: bool, backend: Backend) -> None:
     terminal.say(f"Run {found['name']}", "heading")
     for name, value in _facts(account, found, backend).items():
         terminal.say(f"  {name + ':':<9} {value}")
+    for step in result.steps:
+        terminal.say()
+        terminal.say(f"Step {step['name']}: {step['job_name']}", "attempt")
+        for name, value in {"outcome": step["outcome"], **step["outputs"]}.items():
+            terminal.say(f"  {name + ':':<9} {value}")
     for number, attempt in enumerate(result.attempts, start=1):
         terminal.say()
         _say_attempt(terminal, number, attempt)

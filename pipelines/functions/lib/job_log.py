@@ -1,4 +1,4 @@
-"""A training job's log in CloudWatch: one stream for each host, and a new one after each restart."""
+"""A job's log in CloudWatch: one stream for each host, and a new one after each restart."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,14 +9,16 @@ from pipelines.constants import TRAINING_LOGS
 class JobLog:
     """Reads on from `cursors`, which maps each stream to its token and is moved along page by page."""
 
-    def __init__(self, logs: Any, job_name: str, cursors: dict[str, str] | None = None) -> None:
-        self._logs, self._job_name = logs, job_name
+    def __init__(
+        self, logs: Any, job_name: str, cursors: dict[str, str] | None = None, group: str = TRAINING_LOGS
+    ) -> None:
+        self._logs, self._job_name, self._group = logs, job_name, group
         self.cursors = dict(cursors or {})
 
     def streams(self) -> list[str]:
         # The slash keeps job-1 from matching job-10.
         pages = self._logs.get_paginator("describe_log_streams").paginate(
-            logGroupName=TRAINING_LOGS, logStreamNamePrefix=f"{self._job_name}/"
+            logGroupName=self._group, logStreamNamePrefix=f"{self._job_name}/"
         )
         try:
             return [stream["logStreamName"] for page in pages for stream in page["logStreams"]]
@@ -29,7 +31,7 @@ class JobLog:
         while True:
             sent = {"nextToken": self.cursors[key]} if key in self.cursors else {}
             page = self._logs.get_log_events(
-                logGroupName=TRAINING_LOGS, logStreamName=stream, startFromHead=True, **sent
+                logGroupName=self._group, logStreamName=stream, startFromHead=True, **sent
             )
             self.cursors[key] = page["nextForwardToken"]
             yield page["events"]

@@ -1,10 +1,13 @@
 """Reads a run's variables, and so its result, from its execution history."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 Event = Mapping[str, Any]
+
+FORMAT_VERSION = 2
+"""Of the variables below, in `run.format`. A history of format 1 has no number, no `steps` and no `like_next`."""
 
 INITIAL_VARIABLES: dict[str, Any] = {
     "earlier": [],
@@ -15,6 +18,7 @@ INITIAL_VARIABLES: dict[str, Any] = {
         "gate": [],
         "note": None,
         "model_package": None,
+        "steps": [],
     },
     "failure": None,
     "result": None,
@@ -26,6 +30,9 @@ INITIAL_VARIABLES: dict[str, Any] = {
 `leftovers` has a `kind` and a `name` for each side job and temporary resource that may exist. `record` says
 where the run of a recipe is recorded.
 """
+
+RESULT_KEYS = ("status", "error", "cause", "run", "attempts", *INITIAL_VARIABLES["release"])
+"""Those that every run's result has."""
 
 _UNHANDLED = {"ABORTED": "Aborted", "TIMED_OUT": "TimedOut"}
 
@@ -59,6 +66,16 @@ def attempts_of(values: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [*values["earlier"], *filter(None, [values["attempt"]])]
 
 
+def with_all_hyperparameters(attempts: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """A record that was shortened to fit has only the hyperparameters in which the next attempt differs."""
+    whole: list[dict[str, Any]] = []
+    for record in map(dict, reversed(attempts)):
+        if record.pop("like_next", False) and whole:
+            record["hyperparameters"] = whole[-1]["hyperparameters"] | record["hyperparameters"]
+        whole.append(record)
+    return whole[::-1]
+
+
 def result_of(description: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
     """What the `Result` state wrote; or, for a run that was cut short, as far as it had got."""
     status = description["status"]
@@ -66,14 +83,16 @@ def result_of(description: Mapping[str, Any], values: Mapping[str, Any]) -> dict
         return dict(values["result"])
     error = _UNHANDLED.get(status, "InternalError")
     reason = ": ".join(filter(None, [description.get("error"), description.get("cause")]))
+
+    def cut_short(jobs: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+        return [each | {"outcome": error} if each["outcome"] == "InProgress" else each for each in jobs]
+
     return {
         "status": status,
         "error": error,
         "cause": reason or f"The execution {'timed out' if status == 'TIMED_OUT' else 'was stopped'}.",
         "run": values.get("run", {}).get("name", description["name"]),
-        "attempts": [
-            each | {"outcome": error} if each["outcome"] == "InProgress" else each
-            for each in attempts_of(values)
-        ],
+        "attempts": cut_short(attempts_of(values)),
         **values["release"],
+        "steps": cut_short(values["release"].get("steps", ())),
     }

@@ -8,10 +8,9 @@ from botocore import xform_name
 from botocore.exceptions import ClientError
 
 from pipelines.constants import RUN_TAG
+from pipelines.resource_kinds import KINDS
 
-JOBS = ("TrainingJob", "TransformJob")
-# An endpoint needs its config and model until it is gone.
-_ORDER = (*JOBS, "Endpoint", "EndpointConfig", "Model")
+JOBS = tuple(name for name, kind in KINDS.items() if kind.is_job)
 _BUSY = ("Creating", "Updating", "SystemUpdating", "RollingBack")
 _NOT_FOUND = ("Could not find", "not found")
 
@@ -28,7 +27,7 @@ def leftovers_of(values: Mapping[str, Any]) -> list[tuple[str, str]]:
     found = [(each["kind"], each["name"]) for each in values["leftovers"]]
     if values["attempt"] and values["attempt"]["outcome"] != "NotStarted":
         found.append(("TrainingJob", values["attempt"]["job_name"]))
-    return sorted(dict.fromkeys(found), key=lambda each: _ORDER.index(each[0]))
+    return sorted(dict.fromkeys(found), key=lambda each: list(KINDS).index(each[0]))
 
 
 def remove(sagemaker: Any, kind: str, name: str, run_id: str) -> Outcome:
@@ -44,7 +43,7 @@ def remove(sagemaker: Any, kind: str, name: str, run_id: str) -> Outcome:
             return Outcome.DONE
         if status in _BUSY:
             return Outcome.BUSY
-        getattr(sagemaker, f"{'stop' if kind in JOBS else 'delete'}_{noun}")(**request)
+        getattr(sagemaker, xform_name(KINDS[kind].removal))(**request)
     except ClientError as error:
         code, message = error.response["Error"]["Code"], error.response["Error"].get("Message", "")
         if code == "ResourceNotFound" or (

@@ -3,17 +3,20 @@
 import importlib
 import json
 import re
+import sys
 import time
 import traceback
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, ClassVar
 
 from werkzeug.wrappers import Request, Response
 
 from pipelines.functions.lib.clock import SLEEP
 from pipelines.local.api import ApiError, Route, body_of, signed_for
 from pipelines.local.clock import Clock
-from pipelines.specs.aws.function import Function
 
 _INVOKE = re.compile(r"/2015-03-31/functions/([^/]+)/invocations")
 
@@ -28,13 +31,34 @@ class _Context:
         return int((self.deadline - time.monotonic()) * 1000)
 
 
+class _UserModules:
+    """Imports the modules that hold users' own code. Each is named after its contents, so none is ever stale."""
+
+    sources: ClassVar[dict[str, str]] = {}
+
+    @classmethod
+    def find_spec(cls, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, cls) if name in cls.sources else None  # type: ignore[arg-type]
+
+    @staticmethod
+    def create_module(spec: ModuleSpec) -> None:
+        return None
+
+    @classmethod
+    def exec_module(cls, module: ModuleType) -> None:
+        exec(compile(cls.sources[module.__name__], f"{module.__name__}.py", "exec"), vars(module))
+
+
 class Functions:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._by_name: dict[str, Function] = {}
+        self._by_name: dict[str, tuple[str, int]] = {}
 
-    def register(self, name: str, function: Function) -> None:
-        self._by_name[name] = function
+    def register(self, name: str, handler: str, timeout_seconds: int, user_code: Mapping[str, str]) -> None:
+        self._by_name[name] = handler, timeout_seconds
+        _UserModules.sources.update(user_code)
+        if user_code and _UserModules not in sys.meta_path:
+            sys.meta_path.append(_UserModules)
 
     def route(self, request: Request) -> Route | None:
         if signed_for(request, "lambda") and (function := _INVOKE.fullmatch(request.path)):
@@ -45,11 +69,11 @@ class Functions:
         function = self._by_name.get(name_or_arn.rpartition(":")[2])
         if function is None:
             raise ApiError("ResourceNotFoundException", f"Function not found: {name_or_arn}", 404)
-        module, _, attribute = function.handler.rpartition(".")
-        handler = getattr(importlib.import_module(module), attribute)
+        (module, _, attribute), timeout_seconds = function[0].rpartition("."), function[1]
         SLEEP.set(self._clock.wait)
         try:
-            reply = handler(event, _Context(time.monotonic() + function.timeout_seconds))
+            handler = getattr(importlib.import_module(module), attribute)
+            reply = handler(event, _Context(time.monotonic() + timeout_seconds))
             return Response(json.dumps(reply, allow_nan=False), content_type="application/json")
         except Exception as error:
             failure = {

@@ -61,6 +61,10 @@ class ContainerProcess:
         """Send SIGTERM."""
         self._send(b"T")
 
+    def interrupt(self) -> None:
+        """Send SIGINT."""
+        self._send(b"I")
+
     def kill(self) -> None:
         self._send(b"K")
 

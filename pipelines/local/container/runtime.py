@@ -28,6 +28,15 @@ def variables(base: Path, code: Path | None, given: Mapping[str, str]) -> dict[s
     }
 
 
+def without_pip(variables: Mapping[str, str]) -> dict[str, str]:
+    """For a command that runs pip itself, which must not change the user's own environment."""
+    folder = str(_SHIMS / "no_pip")
+    return {
+        **variables,
+        **{name: os.pathsep.join([folder, variables[name]]) for name in ("PATH", "PYTHONPATH")},
+    }
+
+
 def _link_helpers(base: Path) -> Path:
     """A folder with the model server, and a shim for each of AWS's toolkits that is not installed."""
     (folder := base / "helpers").mkdir()

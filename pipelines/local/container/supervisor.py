@@ -61,8 +61,8 @@ def _signal_group(leader: int, number: int) -> None:
 
 
 def _forward_signals(leader: int) -> None:
-    while os.read(0, 1) == b"T":
-        _signal_group(leader, signal.SIGTERM)
+    while number := {b"T": signal.SIGTERM, b"I": signal.SIGINT}.get(os.read(0, 1)):
+        _signal_group(leader, number)
     _signal_group(leader, signal.SIGKILL)
 
 

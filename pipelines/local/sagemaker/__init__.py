@@ -21,6 +21,7 @@ from pipelines.local.api import (
 from pipelines.local.sagemaker.endpoints import Endpoints
 from pipelines.local.sagemaker.jobs import Jobs
 from pipelines.local.sagemaker.models import Models
+from pipelines.local.sagemaker.processing import ProcessingJobs
 from pipelines.local.sagemaker.records import Backends, Records
 from pipelines.local.sagemaker.registry import Registry
 from pipelines.local.sagemaker.transforms import Transforms
@@ -35,7 +36,9 @@ class SageMaker:
         models, registry = Models(backends), Registry(backends)
         self.jobs, self.endpoints = Jobs(backends), Endpoints(backends, models)
         self.transforms = Transforms(backends, models)
+        self.processing = ProcessingJobs(backends)
         self._tagged = [
+            self.processing.records,
             self.transforms.records,
             self.jobs.records,
             models.models,
@@ -52,6 +55,10 @@ class SageMaker:
             "DescribeTransformJob": self.transforms.records.describe,
             "StopTransformJob": self.transforms.stop,
             "ListTransformJobs": self.transforms.records.listing,
+            "CreateProcessingJob": self.processing.create,
+            "DescribeProcessingJob": self.processing.records.describe,
+            "StopProcessingJob": self.processing.stop,
+            "ListProcessingJobs": self.processing.records.listing,
             "CreateModel": models.create_model,
             "DescribeModel": models.models.describe,
             "DeleteModel": models.models.delete,
@@ -88,6 +95,7 @@ class SageMaker:
 
     def close(self) -> None:
         self.jobs.close()
+        self.processing.close()
         self.transforms.close()
         self.endpoints.close()
 
@@ -103,6 +111,6 @@ class SageMaker:
     def _owner_of(self, arn: str) -> tuple[Records, str]:
         resource_type, _, name = arn.rpartition(":")[2].partition("/")
         for records in self._tagged:
-            if records.kind.resource_type == resource_type:
+            if records.kind.arn_type == resource_type:
                 return records, name
         raise invalid(f"Invalid resource ARN: {arn}")

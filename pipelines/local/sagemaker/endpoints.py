@@ -14,11 +14,11 @@ from pipelines.local.clock import Work
 from pipelines.local.faults.endpoints import AlarmFires, EndpointFails, EndpointQuota
 from pipelines.local.sagemaker.instance import EndpointInstance, StartupFailed
 from pipelines.local.sagemaker.models import Models
-from pipelines.local.sagemaker.records import Backends, Records, ResourceKind
+from pipelines.local.sagemaker.records import Backends, Records, RecordType
+from pipelines.resource_kinds import ENDPOINT
 
-_ENDPOINT = ResourceKind(
-    "Endpoint",
-    "endpoint",
+_ENDPOINT = RecordType(
+    ENDPOINT,
     "Endpoints",
     missing='Could not find endpoint "{arn}".',
     exists='Cannot create already existing endpoint "{arn}".',

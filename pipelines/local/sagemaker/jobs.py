@@ -6,13 +6,13 @@ from pipelines.local.api import Request, invalid
 from pipelines.local.faults.calls import QuotaExceeded
 from pipelines.local.sagemaker.job_faults import JobFaults
 from pipelines.local.sagemaker.job_run import JobRun
-from pipelines.local.sagemaker.records import Backends, Records, ResourceKind
+from pipelines.local.sagemaker.records import Backends, Records, RecordType
+from pipelines.resource_kinds import TRAINING_JOB
 from pipelines.specs.jobs.channels import s3_source
 from pipelines.specs.jobs.images import is_amazon_algorithm
 
-_JOB = ResourceKind(
-    "TrainingJob",
-    "training-job",
+_JOB = RecordType(
+    TRAINING_JOB,
     "TrainingJobSummaries",
     missing="Requested resource not found.",
     exists="Training job names must be unique within an AWS account and region, and a training job with "
@@ -28,14 +28,7 @@ class Jobs:
         self.records = Records(backends, _JOB)
         self._runs: dict[str, JobRun] = {}
         self._job_faults: dict[str, JobFaults] = {}
-        for job in self.records.all():
-            if job["TrainingJobStatus"] in (
-                "InProgress",
-                "Stopping",
-            ):  # The local cloud was killed during the job.
-                self.records.update(
-                    job["TrainingJobName"], TrainingJobStatus="Stopped", SecondaryStatus="Stopped"
-                )
+        self.records.stop_interrupted_jobs(SecondaryStatus="Stopped")
 
     def create(self, request: Request) -> dict[str, Any]:
         name = request["TrainingJobName"]

@@ -3,18 +3,17 @@
 from typing import Any
 
 from pipelines.local.api import Request, invalid
-from pipelines.local.sagemaker.records import Backends, Records, ResourceKind
+from pipelines.local.sagemaker.records import Backends, Records, RecordType
+from pipelines.resource_kinds import ENDPOINT_CONFIG, MODEL
 
-_MODEL = ResourceKind(
-    "Model",
-    "model",
+_MODEL = RecordType(
+    MODEL,
     "Models",
     missing='Could not find model "{arn}".',
     exists='Cannot create already existing model "{arn}".',
 )
-_CONFIG = ResourceKind(
-    "EndpointConfig",
-    "endpoint-config",
+_CONFIG = RecordType(
+    ENDPOINT_CONFIG,
     "EndpointConfigs",
     missing='Could not find endpoint configuration "{arn}".',
     exists='Cannot create already existing endpoint configuration "{arn}".',

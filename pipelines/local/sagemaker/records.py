@@ -15,6 +15,7 @@ from pipelines.local.clock import Clock
 from pipelines.local.faults.fault import Faults
 from pipelines.local.folder import read_json, write_json
 from pipelines.local.sagemaker.images import Images
+from pipelines.resource_kinds import ResourceKind
 
 _MAX_TAGS = 50
 _LIST_OPTIONS = {"MaxResults", "NameContains", "NextToken", "SortBy", "SortOrder", "StatusEquals"}
@@ -37,11 +38,10 @@ class Backends:
 
 
 @dataclass(frozen=True)
-class ResourceKind:
-    """One type of resource, with AWS's own error texts. `{arn}` and `{name}` are filled in."""
+class RecordType:
+    """A kind of resource, with AWS's own error texts. `{arn}` and `{name}` are filled in."""
 
-    noun: str
-    resource_type: str
+    kind: ResourceKind
     list_key: str
     missing: str
     exists: str
@@ -51,19 +51,17 @@ class ResourceKind:
 class Records:
     """All the resources of one kind. Names that differ only in case are one name."""
 
-    def __init__(self, backends: Backends, kind: ResourceKind) -> None:
-        self.kind, self._backends = kind, backends
+    def __init__(self, backends: Backends, texts: RecordType) -> None:
+        self.kind, self._texts, self._backends = texts.kind, texts, backends
         self.lock = threading.RLock()
-        self._folder = backends.root / "sagemaker" / kind.resource_type
+        self._folder = backends.root / "sagemaker" / self.kind.arn_type
         self._records: dict[str, dict[str, Any]] = {p.stem: read_json(p) for p in self._folder.glob("*.json")}
         # The clock may have run ahead when these were written, and must not go back.
         backends.clock.advance_to(max((record["written"] for record in self._records.values()), default=0))
 
     def arn(self, name: str) -> str:
         backends = self._backends
-        return (
-            f"arn:{backends.partition}:sagemaker:{backends.region}:{ACCOUNT}:{self.kind.resource_type}/{name}"
-        )
+        return f"arn:{backends.partition}:sagemaker:{backends.region}:{ACCOUNT}:{self.kind.arn_type}/{name}"
 
     def all(self) -> list[dict[str, Any]]:
         with self.lock:
@@ -74,14 +72,21 @@ class Records:
             description: dict[str, Any] = copy.deepcopy(self._record(name)["description"])
             return description
 
+    def stop_interrupted_jobs(self, **more: str) -> None:
+        """Those that were running when the local cloud was killed."""
+        status = f"{self.kind.name}Status"
+        for job in self.all():
+            if job[status] in ("InProgress", "Stopping"):
+                self.update(job[self.kind.name_field], **{status: "Stopped"}, **more)
+
     def check_free(self, name: str) -> None:
         if name.lower() in self._records:
-            raise ApiError(self.kind.exists_code, self.kind.exists.format(arn=self.arn(name), name=name))
+            raise ApiError(self._texts.exists_code, self._texts.exists.format(arn=self.arn(name), name=name))
 
     def create(self, request: Request, **fields: Any) -> dict[str, Any]:
         """Store a create request as the resource's description, and return the API's reply."""
-        name = request[f"{self.kind.noun}Name"]
-        reply = {f"{self.kind.noun}Arn": self.arn(name)}
+        name = request[f"{self.kind.name}Name"]
+        reply = {f"{self.kind.name}Arn": self.arn(name)}
         given = {key: value for key, value in request.items() if key != "Tags"}
         description = given | reply | {"CreationTime": self._backends.clock.now()} | fields
         with self.lock:
@@ -108,10 +113,10 @@ class Records:
             self._store(name, self._record(name) | {"tags": list(merged.values())})
 
     def describe(self, request: Request) -> dict[str, Any]:
-        return self.get(request[f"{self.kind.noun}Name"])
+        return self.get(request[f"{self.kind.name}Name"])
 
     def delete(self, request: Request) -> dict[str, Any]:
-        name = request[f"{self.kind.noun}Name"]
+        name = request[f"{self.kind.name}Name"]
         with self.lock:
             self._record(name)
             (self._folder / f"{name.lower()}.json").unlink()
@@ -121,8 +126,8 @@ class Records:
     def listing(self, request: Request) -> dict[str, Any]:
         if unknown := request.keys() - _LIST_OPTIONS:
             raise unsupported(f"{min(unknown)} in a listing")
-        name, status = f"{self.kind.noun}Name", f"{self.kind.noun}Status"
-        keys = (name, f"{self.kind.noun}Arn", status, "CreationTime", "LastModifiedTime", "TrainingEndTime")
+        name, status = f"{self.kind.name}Name", f"{self.kind.name}Status"
+        keys = (name, f"{self.kind.name}Arn", status, "CreationTime", "LastModifiedTime", "TrainingEndTime")
         found = [
             {key: each[key] for key in keys if key in each}
             for each in self.all()
@@ -131,11 +136,11 @@ class Records:
         ]
         order = {"Name": name, "Status": status}.get(request.get("SortBy", ""), "CreationTime")
         found.sort(key=lambda each: each[order], reverse=request.get("SortOrder") != "Ascending")
-        return page(found, self.kind.list_key, "NextToken", request, request.get("MaxResults", 10))
+        return page(found, self._texts.list_key, "NextToken", request, request.get("MaxResults", 10))
 
     def _record(self, name: str) -> dict[str, Any]:
         if name.lower() not in self._records:
-            raise invalid(self.kind.missing.format(arn=self.arn(name)))
+            raise invalid(self._texts.missing.format(arn=self.arn(name)))
         return self._records[name.lower()]
 
     def _store(self, name: str, record: dict[str, Any]) -> None:

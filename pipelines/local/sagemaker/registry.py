@@ -3,19 +3,18 @@
 from typing import Any
 
 from pipelines.local.api import Request, invalid, page, unsupported
-from pipelines.local.sagemaker.records import Backends, Records, ResourceKind
+from pipelines.local.sagemaker.records import Backends, Records, RecordType
+from pipelines.resource_kinds import ResourceKind
 
-_GROUP = ResourceKind(
-    "ModelPackageGroup",
-    "model-package-group",
+_GROUP = RecordType(
+    ResourceKind("ModelPackageGroup"),
     "ModelPackageGroupSummaryList",
     missing="ModelPackageGroup {arn} does not exist.",
     exists="Model Package Group already exists: {arn}",
 )
 # A version is stored as `<group>.<number>`, because the name becomes a file name.
-_PACKAGE = ResourceKind(
-    "ModelPackage",
-    "model-package",
+_PACKAGE = RecordType(
+    ResourceKind("ModelPackage"),
     "ModelPackageSummaryList",
     missing="ModelPackage {arn} does not exist.",
     exists="Model Package already exists: {arn}",

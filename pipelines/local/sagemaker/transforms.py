@@ -10,14 +10,12 @@ from pipelines.local.api import Request, invalid, unsupported
 from pipelines.local.aws.s3 import StorageError, Stored
 from pipelines.local.sagemaker.batches import batches
 from pipelines.local.sagemaker.models import Models
-from pipelines.local.sagemaker.records import Backends, Records, ResourceKind
+from pipelines.local.sagemaker.records import Backends, Records, RecordType
 from pipelines.local.sagemaker.served_model import ServedModel, StartupFailed, Unhealthy
+from pipelines.resource_kinds import TRANSFORM_JOB
 
-TRANSFORM_LOGS = "/aws/sagemaker/TransformJobs"
-
-_TRANSFORM = ResourceKind(
-    "TransformJob",
-    "transform-job",
+_TRANSFORM = RecordType(
+    TRANSFORM_JOB,
     "TransformJobSummaries",
     missing="Could not find requested job with name {arn}",
     exists="Job name must be unique within an AWS account and region, and a job with this name already "
@@ -34,12 +32,7 @@ class Transforms:
         self._backends, self._models = backends, models
         self.records = Records(backends, _TRANSFORM)
         self._runs: dict[str, _TransformRun] = {}
-        for job in self.records.all():
-            if job["TransformJobStatus"] in (
-                "InProgress",
-                "Stopping",
-            ):  # The local cloud was killed during the job.
-                self.records.update(job["TransformJobName"], TransformJobStatus="Stopped")
+        self.records.stop_interrupted_jobs()
 
     def create(self, request: Request) -> dict[str, Any]:
         name = request["TransformJobName"]
@@ -83,9 +76,9 @@ class _TransformRun(threading.Thread):
         self._backends, self._records, self._job = backends, records, records.get(name)
         stream = f"{name}/i-{secrets.token_hex(8)}-{int(backends.clock.now())}"
         self._served = ServedModel(
-            backends, model, backends.root / "work" / "transforms" / name, TRANSFORM_LOGS, stream
+            backends, model, backends.root / "work" / "transforms" / name, TRANSFORM_JOB.log_group, stream
         )
-        self._data_log = backends.logs.stream(TRANSFORM_LOGS, f"{stream}/data-log")
+        self._data_log = backends.logs.stream(TRANSFORM_JOB.log_group, f"{stream}/data-log")
         self._stopping = threading.Event()
         self._work = backends.clock.begin(is_job=True)
         self.start()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 
 _TOKEN = re.compile(
     r"\\(?:x\w\w|u\w{4}|U\w{8}|N\{.*?\}|\d+|.)"  # an escape
@@ -58,7 +59,7 @@ def required_text(pattern: re.Pattern[str]) -> str:
 def is_linear(expression: str) -> bool:
     """True for the likes of `loss: ([0-9.]+)`, which cannot backtrack far: a word, then one repeat."""
     tokens = _TOKEN.findall(expression.replace(r":\s*", ":").replace(r"=\s*", "="))
-    repeated = [before for before, token in zip(tokens, tokens[1:], strict=False) if token[0] in "*+{"]
+    repeated = [before for before, token in pairwise(tokens) if token[0] in "*+{"]
     choices = sum(token in "?|" for token in tokens)
     starts_with_a_word = bool(re.match(r"(?:\^|\\b)?\w\w", expression))
     return starts_with_a_word and len(repeated) <= 1 and ")" not in repeated and choices <= 8

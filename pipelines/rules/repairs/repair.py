@@ -28,7 +28,9 @@ class Repair(Serializable):
     instance_types: tuple[str, ...] = ()
     """The types that the user named for it. They may need another image than the job's."""
 
-    @abstractmethod
+    def __str__(self) -> str:
+        return type(self).__name__
+
     def check(self, settings: Settings) -> None:
         """Raise `InvalidTemplate` if this repair could never apply to the job."""
 

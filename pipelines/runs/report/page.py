@@ -43,7 +43,11 @@ def page(story: ReportData) -> str:
             _verdict(story.result),
         ),
         _totals(story),
-        tag("main", tag("div", _gate(story.result), _attempts(story), _release(story.result)), _path(story)),
+        tag(
+            "main",
+            tag("div", _gate(story.result), _steps(story.result), _attempts(story), _release(story.result)),
+            _path(story),
+        ),
         _machine(story),
         tag("footer", story.description["executionArn"], class_="quiet"),
     )
@@ -109,6 +113,29 @@ def _gate(result: Mapping[str, Any]) -> Content:
         for check in result.get("gate") or ()
     ]
     return _section("Gate", tag("div", rows, class_="card gate")) if rows else None
+
+
+def _steps(result: Mapping[str, Any]) -> Content:
+    cards = [
+        tag(
+            "div",
+            tag(
+                "h3",
+                step["name"],
+                " ",
+                badge(step["outcome"], "good" if step["outcome"] == "Completed" else "bad"),
+            ),
+            facts(
+                {
+                    name: tag("code", text)
+                    for name, text in {"Job": step["job_name"], **step["outputs"]}.items()
+                }
+            ),
+            class_="card",
+        )
+        for step in result.get("steps") or ()
+    ]
+    return _section("Processing", cards) if cards else None
 
 
 def _attempts(story: ReportData) -> Markup:

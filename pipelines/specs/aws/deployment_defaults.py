@@ -59,12 +59,19 @@ class DeploymentDefaults:
     subnets: Sequence[str] = ()
     security_groups: Sequence[str] = ()
 
+    @property
+    def vpc_config(self) -> dict[str, list[str]] | None:
+        return (
+            {"Subnets": list(self.subnets), "SecurityGroupIds": list(self.security_groups)}
+            if self.subnets
+            else None
+        )
+
     def around(self, job: TrainingJob) -> TrainingJob:
         request = copy.deepcopy(job.request)
         request["Tags"] = merge_tags(self.tags, request.get("Tags"))
         if self.kms_key:
             request["OutputDataConfig"].setdefault("KmsKeyId", self.kms_key)
-        if self.subnets:
-            network = {"Subnets": list(self.subnets), "SecurityGroupIds": list(self.security_groups)}
-            request.setdefault("VpcConfig", network)
+        if self.vpc_config:
+            request.setdefault("VpcConfig", self.vpc_config)
         return TrainingJob(request, traits=job.traits)

@@ -1,10 +1,19 @@
 """IAM statements, and the ARNs that they are scoped to."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pipelines.specs.aws.placeholders import ACCOUNT, PARTITION, REGION, derive, join
+from pipelines.specs.aws.placeholders import (
+    ACCOUNT,
+    PARTITION,
+    REGION,
+    Placeholder,
+    derive,
+    is_deferred,
+    join,
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,41 @@ def pass_role(role: str) -> Statement:
     return Statement(
         ["iam:PassRole"], [role], {"StringEquals": {"iam:PassedToService": "sagemaker.amazonaws.com"}}
     )
+
+
+def on_key(key: str, actions: Sequence[str], condition: dict[str, Any] | None = None) -> Statement:
+    """SageMaker takes a KMS key's ARN, id or alias. IAM takes only the ARN. A CDK token may be either."""
+    before, is_alias, alias = key.partition("alias/")
+    if is_alias:
+        by_alias = {"ForAnyValue:StringEquals": {"kms:ResourceAliases": f"alias/{alias}"}}
+        return Statement(
+            actions, [f"{before}key/*" if before else arn("kms", "key/*")], by_alias | (condition or {})
+        )
+    return Statement(
+        actions, [key if key.startswith("arn:") or is_deferred(key) else arn("kms", f"key/{key}")], condition
+    )
+
+
+def endpoint_key_access(key: str) -> list[Statement]:
+    """CreateEndpoint and UpdateEndpoint make a grant on the volumes' key, with the caller's rights."""
+    for_aws = {"Bool": {"kms:GrantIsForAWSResource": "true"}}
+    return [on_key(key, ["kms:CreateGrant"], for_aws), on_key(key, ["kms:DescribeKey"])]
+
+
+def image_access(images: Sequence[str] | None) -> list[Statement]:
+    """CreateModelPackage reads an image of the user's own with the caller's rights. None means any in the account."""
+
+    def repository(partition: str, image: str) -> str:
+        if found := re.match(r"(.+?)\.dkr\.ecr(?:-fips)?\.(.+?)\.[^/]+/([^:@]+)", image):
+            return f"arn:{partition}:ecr:{found[2]}:{found[1]}:repository/{found[3]}"
+        return ""
+
+    own = [derive(repository, PARTITION, each) for each in images or () if not isinstance(each, Placeholder)]
+    any_other = images is None or any(
+        is_deferred(each) and not isinstance(each, Placeholder) for each in images
+    )
+    repositories = [arn("ecr", "repository/*")] if any_other else list(filter(None, own))
+    return [Statement(["ecr:BatchGetImage", "ecr:DescribeImages"], repositories)] if repositories else []
 
 
 def s3_access(actions: Sequence[str], uris: Sequence[str]) -> list[Statement]:

@@ -113,7 +113,7 @@ class TrainingJob:
         `dependencies` are files and folders that are put beside the script.
         """
         code = Code(script, source_dir, dependencies)
-        training_image, traits = _images(framework, version, image, str(instance_type))
+        training_image, traits = image_and_traits(framework, version, image, str(instance_type))
         code, program, variables = entry_point.for_training(code, framework_of(training_image))
         if program != code.program:
             traits = replace(traits, program=code.program)
@@ -147,7 +147,7 @@ class TrainingJob:
         if checkpoint_uri is not None:
             request["CheckpointConfig"] = {"S3Uri": checkpoint_uri}
         if subnets or security_groups:
-            request["VpcConfig"] = _vpc_config(subnets, security_groups)
+            request["VpcConfig"] = vpc_config(subnets, security_groups)
         return cls(request, traits=replace(traits, spot_needs_checkpoints=True))
 
     @property
@@ -234,7 +234,7 @@ def _traits_of(request: Mapping[str, Any]) -> Traits:
     return Traits()
 
 
-def _images(
+def image_and_traits(
     framework: str | None, version: str | None, image: str | None, instance_type: str
 ) -> tuple[str, Traits]:
     if image is not None:
@@ -254,7 +254,7 @@ def _images(
     )
 
 
-def _vpc_config(subnets: Sequence[str] | None, security_groups: Sequence[str] | None) -> dict[str, list[str]]:
+def vpc_config(subnets: Sequence[str] | None, security_groups: Sequence[str] | None) -> dict[str, list[str]]:
     if not subnets or not security_groups or isinstance(subnets, str) or isinstance(security_groups, str):
         raise InvalidTemplate(
             f"subnets is {subnets!r} and security_groups is {security_groups!r}. A VPC needs a list of ids for each."

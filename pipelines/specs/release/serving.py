@@ -20,6 +20,7 @@ VARIANT = "AllTraffic"
 _LONGEST_DEPLOYMENT = 28_800
 _TIME_TO_START = 3600
 _ALARM_WAIT = 300
+_MOST_KEPT = 92
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Serving:
         check_type("traffic", self.traffic, (Canary, Linear), "a Canary or a Linear")
         check_type("environment", self.environment, Mapping, "a dict of strings")
         check_flag("take_over", self.take_over)
-        check_whole("keep", self.keep, 2, 100)
+        check_whole("keep", self.keep, 2, _MOST_KEPT)
         if self.entry_point is not None:
             object.__setattr__(self, "code", Code(self.entry_point, self.source_dir))
         elif self.source_dir is not None:

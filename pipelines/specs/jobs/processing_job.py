@@ -1,0 +1,240 @@
+"""A job that turns data into other data."""
+
+import copy
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from pipelines.errors import InvalidTemplate, did_you_mean
+from pipelines.specs.aws.placeholders import role_arn
+from pipelines.specs.aws.shapes import request_problems
+from pipelines.specs.aws.uploads import Code, PathLike
+from pipelines.specs.jobs.channels import data_uri
+from pipelines.specs.jobs.references import Reference, check_is_intact
+from pipelines.specs.jobs.training_job import ONE_DAY, image_and_traits, vpc_config
+from pipelines.specs.values import check_type
+
+INPUT_FOLDER, OUTPUT_FOLDER = "/opt/ml/processing/input", "/opt/ml/processing/output"
+
+_MOST_INPUTS = _MOST_OUTPUTS = 10
+_NAME = re.compile(r"[a-zA-Z0-9][\w.-]{0,29}", re.ASCII)
+_CODE = "code"
+_CARRY_CODE = (_CODE, "entrypoint", "model")
+# A processing job has no toolkit to unpack and start the script. Each word may have 256 characters.
+_START_SCRIPT = (
+    'cd "$SM_CHANNEL_CODE" && tar -xzf sourcedir.tar.gz'
+    " && { [ ! -f requirements.txt ] || pip install -r requirements.txt; }"
+    ' && PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}" exec python3 -u "./$0" "$@"'
+)
+
+
+class Output(Reference):
+    """What a processing job writes. Give it as a channel or as another job's input."""
+
+    job: "ProcessingJob"
+    name: str
+
+    def __new__(cls, job: "ProcessingJob", name: str) -> Self:
+        self = cls._named(f"{job.name}/{name}/")
+        self.job, self.name = job, name
+        return self
+
+
+class ProcessingJob:
+    """A CreateProcessingJob request. `name` stands in the names of its states and jobs, and in the result.
+
+    `ProcessingJobName` is ignored. `RoleArn` may be left to the target. An output with no `S3Uri` gets a new
+    folder in each run. An input's `S3Uri` may be a local path, or another job's `output(...)`.
+    """
+
+    def __init__(self, request: Mapping[str, Any], *, name: str = "process") -> None:
+        if not isinstance(request, Mapping):
+            raise InvalidTemplate(
+                f"ProcessingJob takes a CreateProcessingJob request as a dict, not {request!r}. Use "
+                "ProcessingJob.from_script() for a script, and from_processor() for one of the SDK's processors."
+            )
+        self.name = _checked_name("A processing job's name", name)
+        self.request: dict[str, Any] = copy.deepcopy(dict(request))
+        self.request.pop("ProcessingJobName", None)
+        self.request["RoleArn"] = role_arn(self.request.get("RoleArn"))
+        self.request.setdefault("StoppingCondition", {"MaxRuntimeInSeconds": ONE_DAY})
+        self._check()
+        self.inputs: dict[str, str] = {}
+        """Its data, by name. A run's `inputs` may replace what is not another job's output."""
+        self.code: list[str] = []
+        """The addresses of the inputs that carry code or a model, which a run may not replace."""
+        command = " ".join(self.request["AppSpecification"].get("ContainerEntrypoint", ())) + " "
+        for each in self.request.get("ProcessingInputs", ()):
+            if source := each.get("S3Input"):
+                key = each["InputName"]
+                uri = source["S3Uri"] = check_is_intact(key, data_uri(key, source["S3Uri"]))
+                is_run = re.search(re.escape(source.get("LocalPath", "\0").rstrip("/")) + "[/ ]", command)
+                if (key in _CARRY_CODE or is_run) and not isinstance(uri, Reference):
+                    self.code.append(uri)
+                else:
+                    self.inputs[key] = uri
+
+    @classmethod
+    def from_script(
+        cls,
+        script: PathLike,
+        *,
+        name: str | None = None,
+        inputs: Mapping[str, PathLike] | None = None,
+        outputs: Sequence[str] = (),
+        arguments: Sequence[object] = (),
+        framework: str | None = None,
+        version: str | None = None,
+        image: str | None = None,
+        instance_type: str = "ml.m5.large",
+        instance_count: int = 1,
+        source_dir: PathLike | None = None,
+        dependencies: Sequence[PathLike] = (),
+        environment: Mapping[str, str] | None = None,
+        max_run: int = ONE_DAY,
+        volume_size: int = 30,
+        role: str | None = None,
+        subnets: Sequence[str] | None = None,
+        security_groups: Sequence[str] | None = None,
+    ) -> "ProcessingJob":
+        """A job that runs a Python `script`. The other arguments are those of `TrainingJob.from_script`.
+
+        The script finds each input in the folder `SM_CHANNEL_<NAME>`, and writes each output to `SM_OUTPUT_<NAME>`.
+        """
+        code = Code(script, source_dir, dependencies)
+        check_type("inputs", inputs, Mapping, 'a dict, such as {"raw": "data/raw"}')
+        check_type("environment", environment, Mapping, "a dict of strings")
+        for argument, given in (("outputs", outputs), ("arguments", arguments)):
+            check_type(argument, given, (list, tuple), "a list")
+        name = (
+            re.sub(r"[^a-zA-Z0-9_]+", "-", Path(code.program).stem).strip("-_")[:30] if name is None else name
+        )
+        for each in outputs:
+            _checked_name(f"An output of {name}", each)
+        request: dict[str, Any] = {
+            "AppSpecification": {
+                "ImageUri": image_and_traits(framework, version, image, str(instance_type))[0],
+                "ContainerEntrypoint": ["/bin/bash", "-c", _START_SCRIPT, code.program],
+                **({"ContainerArguments": list(map(str, arguments))} if arguments else {}),
+            },
+            "ProcessingResources": {
+                "ClusterConfig": {
+                    "InstanceType": instance_type,
+                    "InstanceCount": instance_count,
+                    "VolumeSizeInGB": volume_size,
+                }
+            },
+            "ProcessingInputs": [_input(_CODE, code)],
+            "Environment": {
+                **(environment or {}),
+                _variable("CHANNEL", _CODE): f"{INPUT_FOLDER}/{_CODE}",
+                **{_variable("OUTPUT", each): f"{OUTPUT_FOLDER}/{each}" for each in outputs},
+            },
+            "RoleArn": role,
+            "StoppingCondition": {"MaxRuntimeInSeconds": max_run},
+        }
+        if outputs:
+            request["ProcessingOutputConfig"] = {"Outputs": [_output(each) for each in outputs]}
+        if subnets or security_groups:
+            request["NetworkConfig"] = {"VpcConfig": vpc_config(subnets, security_groups)}
+        return cls(request, name=name).with_inputs(inputs or {})
+
+    @property
+    def outputs(self) -> dict[str, str | None]:
+        """Each output in S3, with its address if it has a fixed one."""
+        listed = self.request.get("ProcessingOutputConfig", {}).get("Outputs", ())
+        return {each["OutputName"]: each["S3Output"].get("S3Uri") for each in listed if "S3Output" in each}
+
+    def output(self, name: str) -> Output:
+        """A reference to one of its outputs. A template that is given it runs this job first."""
+        if name not in self.outputs:
+            raise InvalidTemplate(
+                f"The processing job {self.name} has no output {name!r}. It has: {', '.join(self.outputs) or 'none'}."
+                + did_you_mean(str(name), self.outputs)
+            )
+        return Output(self, name)
+
+    def with_inputs(self, inputs: Mapping[str, PathLike]) -> "ProcessingJob":
+        """The same job with more data, or with other data under a name that it has."""
+        if not inputs:
+            return self
+        request = copy.deepcopy(self.request)
+        entries = {each["InputName"]: each for each in request.get("ProcessingInputs", ())}
+        for name, source in inputs.items():
+            if _checked_name(f"An input of {self.name}", name) == _CODE:
+                raise InvalidTemplate(
+                    f"{self.name} has an input {name!r}, the name of the job's own code. Rename it."
+                )
+            entries.setdefault(name, _input(name, source))["S3Input"]["S3Uri"] = source
+            request.setdefault("Environment", {})[_variable("CHANNEL", name)] = entries[name]["S3Input"][
+                "LocalPath"
+            ]
+        return ProcessingJob(request | {"ProcessingInputs": list(entries.values())}, name=self.name)
+
+    def _check(self) -> None:
+        complete: dict[str, Any] = {
+            "AppSpecification": None,
+            "ProcessingResources": None,
+            **copy.deepcopy(self.request),
+        }
+        inputs = complete.get("ProcessingInputs", [])
+        outputs = complete.get("ProcessingOutputConfig", {}).get("Outputs", [])
+        for what, entries, most in (("Input", inputs, _MOST_INPUTS), ("Output", outputs, _MOST_OUTPUTS)):
+            if len(entries) > most:
+                raise InvalidTemplate(
+                    f"{self.name} has {len(entries)} {what.lower()}s, and SageMaker takes {most}, the job's code "
+                    "among the inputs. Put several under one prefix."
+                )
+            seen: dict[str, str] = {}
+            for each in entries:
+                name = each.get(f"{what}Name", "")
+                if (variable := _variable(what, name)) in seen:
+                    raise InvalidTemplate(
+                        f"{self.name} has the {what.lower()}s {seen[variable]!r} and {name!r}. Rename one."
+                    )
+                seen[variable] = name
+                if isinstance(place := each.get(f"S3{what}"), dict) and (
+                    what == "Input" or "S3Uri" not in place
+                ):
+                    place["S3Uri"] = "s3://bucket/"
+        if problems := request_problems(
+            "sagemaker", "CreateProcessingJob", complete | {"ProcessingJobName": "job"}
+        ):
+            raise InvalidTemplate(
+                f"SageMaker would refuse the processing job {self.name}:\n  " + "\n  ".join(problems)
+            )
+
+    def __repr__(self) -> str:
+        return f"ProcessingJob({self.name!r})"
+
+
+def _checked_name(argument: str, name: str) -> str:
+    if not (isinstance(name, str) and _NAME.fullmatch(name)):
+        raise InvalidTemplate(
+            f"{argument} is {name!r}. Use 1 to 30 letters, digits, dots, hyphens and underscores, starting "
+            "with a letter or digit."
+        )
+    return name
+
+
+def _variable(kind: str, name: str) -> str:
+    return f"SM_{kind}_{re.sub('[^A-Z0-9]', '_', name.upper())}"
+
+
+def _input(name: str, source: PathLike) -> dict[str, Any]:
+    place = {
+        "S3Uri": source,
+        "LocalPath": f"{INPUT_FOLDER}/{name}",
+        "S3DataType": "S3Prefix",
+        "S3InputMode": "File",
+        "S3DataDistributionType": "FullyReplicated",
+    }
+    return {"InputName": name, "S3Input": place}
+
+
+def _output(name: str) -> dict[str, Any]:
+    return {
+        "OutputName": name,
+        "S3Output": {"LocalPath": f"{OUTPUT_FOLDER}/{name}", "S3UploadMode": "EndOfJob"},
+    }

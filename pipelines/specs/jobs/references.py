@@ -1,0 +1,39 @@
+"""Data whose address is only known while a run is under way."""
+
+from typing import Self
+
+from pipelines.errors import InvalidTemplate
+
+# No real bucket has an underscore in its name.
+_PREFIX = "s3://known_at_run_time/"
+
+
+class Reference(str):
+    """It reads as an S3 URI, so that it passes through the SDK's classes. A run puts the real one in its place."""
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    @classmethod
+    def _named(cls, path: str) -> Self:
+        return str.__new__(cls, _PREFIX + path)
+
+
+class Located(Reference):
+    """The address that an expression gives."""
+
+    expression: str
+
+    def __new__(cls, expression: str) -> Self:
+        self = cls._named("expression")
+        self.expression = expression
+        return self
+
+
+def check_is_intact(channel: str, uri: str) -> str:
+    if uri.startswith(_PREFIX) and not isinstance(uri, Reference):
+        raise InvalidTemplate(
+            f"The data of {channel!r} is a job's output that has been turned into plain text. Give the output "
+            'itself, or {"DataSource": output, "ContentType": ...}. It cannot be cut or added to.'
+        )
+    return uri

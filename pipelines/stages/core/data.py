@@ -1,0 +1,129 @@
+"""Where a run's data is: plain data by its name in `inputs`, and outputs by the processing job that makes them."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from pipelines.asl.expressions import Expr
+from pipelines.errors import InvalidTemplate
+from pipelines.specs.aws.uploads import LocalData
+from pipelines.specs.jobs.processing_job import Output, ProcessingJob
+from pipelines.specs.jobs.references import Located
+from pipelines.stages.core.flow import Scope
+from pipelines.stages.core.processing import FinishedJob, run_processing_job
+from pipelines.stages.core.run_input import EACH_KEY, InputCheck, for_each_key, is_object, value_check
+from pipelines.stages.core.variables import INPUT
+
+if TYPE_CHECKING:
+    from pipelines.stages.core.builder import Builder
+
+GIVEN_INPUTS = INPUT.get("inputs")
+
+
+class RunData:
+    def __init__(self, flow: "Builder") -> None:
+        self._flow = flow
+        self.names: dict[str, str] = {}
+        """The data that a run's `inputs` may replace."""
+        self.more_names: list[Expr] = []
+        """Lists of such names that are only known once the run has started."""
+        self._addresses = flow.variable("data addresses")
+        self._outputs: list[Output] = []
+        self._after_shortcuts: list[ProcessingJob] = []
+        self._jobs: list[ProcessingJob] = []
+        self._has_place = self._is_filled = False
+
+    def add_name(self, name: str, uri: str) -> None:
+        known = self.names.setdefault(name, uri)
+        if _address(known) != _address(uri):
+            raise InvalidTemplate(
+                f"The name {name!r} stands for {_address(known)} and for {_address(uri)}. A run's inputs "
+                "replace data by its name, so rename one of them."
+            )
+
+    def locate(self, name: str, source: str, *, for_training: bool = False) -> Expr:
+        """The S3 URI of an expression, of a job's output, or of plain data that a run may replace under `name`.
+
+        A job that only `for_training` needs is skipped by a run that trains nothing.
+        """
+        if isinstance(source, Expr | Located):
+            return source if isinstance(source, Expr) else Expr("<<uri>>", uri=source.expression)
+        if isinstance(source, Output):
+            self._outputs.append(source)
+            self.require(source.job, for_training=for_training)
+            return FinishedJob(source.job.name, source.job).output(source.name)
+        self.add_name(name, source)
+        self._flow.initial_values.setdefault(self._addresses, {})[name] = source
+        return Expr("$merge([<<own>>, <<given>>])", own=self._addresses, given=GIVEN_INPUTS).get(name)
+
+    def require(self, job: ProcessingJob, *, for_training: bool = False) -> None:
+        """Have the run include a job, once, and the jobs that it depends on."""
+        if self._is_filled:
+            return
+        self.run_jobs_here()
+        for each in _in_order(job, ()):
+            if any(other.name == each.name and other is not each for other in self._jobs):
+                raise InvalidTemplate(f"Two processing jobs are called {each.name!r}. Give one another name.")
+            self._jobs += [] if each in self._jobs else [each]
+            self._after_shortcuts += [] if for_training else [each]
+
+    def run_jobs_here(self) -> None:
+        """The first call fixes where all processing jobs run, also those that later stages refer to."""
+        if not self._has_place:
+            self._has_place = True
+            self._flow.later(self._add_jobs)
+
+    def checks(self) -> list[InputCheck]:
+        known = Expr("[$distinct(<<names>>)]", names=[*self.names, *self.more_names])
+        listed = Expr('$count(<<known>>) = 0 ? "none." : $join(<<known>>, ", ") & "."', known=known)
+        uri = GIVEN_INPUTS.get(EACH_KEY)
+        is_uri = Expr('$type(<<uri>>) = "string" and $length(<<uri>>) <= 1024', uri=uri)
+        return [
+            value_check("inputs", is_object(GIVEN_INPUTS), 'Give an object, as in {"train": "s3://b/new/"}.'),
+            for_each_key(
+                GIVEN_INPUTS, ~EACH_KEY.is_in(known), "The pipeline has no S3 channel", "It has: ", listed
+            ),
+            for_each_key(
+                GIVEN_INPUTS,
+                ~(is_uri & uri.matches_whole(r"s3:\/\/[^\/\s]+(\/.*)?")),
+                "There is no S3 URI for the channel",
+                "Give one such as s3://bucket/folder/.",
+            ),
+        ]
+
+    def _add_jobs(self) -> None:
+        flow, self._is_filled = self._flow, True
+        self._outputs += [
+            each for job in self._jobs for each in job.inputs.values() if isinstance(each, Output)
+        ]
+        shortcuts = {key: each for key, each in flow.inputs.shortcuts.items() if each.needs_data}
+        first = [job for job in self._jobs if job in self._after_shortcuts]
+        start = flow.next()
+        for job in first:
+            self._add_job(job)
+        if first and shortcuts:
+            trains = flow.choice("Does the run train?")
+            for key, shortcut in shortcuts.items():
+                trains.when(shortcut.applies, shortcut.route, key)
+                shortcut.route = start
+            trains.otherwise(flow.next())
+        for job in self._jobs:
+            if job not in first:
+                self._add_job(job)
+
+    def _add_job(self, job: ProcessingJob) -> None:
+        needed = list(dict.fromkeys(each.name for each in self._outputs if each.job is job))
+        with self._flow.within(Scope(f"ProcessingJob {job.name!r}")):
+            run_processing_job(self._flow, f"Process {job.name}", job, {}, step=job.name, not_empty=needed)
+
+
+def _in_order(job: ProcessingJob, waiting: tuple[ProcessingJob, ...]) -> Iterator[ProcessingJob]:
+    if job in waiting:
+        cycle = " → ".join(each.name for each in (*waiting[waiting.index(job) :], job))
+        raise InvalidTemplate(f"These jobs wait for each other's outputs, in a cycle: {cycle}.")
+    for earlier in dict.fromkeys(each.job for each in job.inputs.values() if isinstance(each, Output)):
+        yield from _in_order(earlier, (*waiting, job))
+    yield job
+
+
+def _address(uri: str) -> str:
+    return str(uri.path if isinstance(uri, LocalData) else uri)

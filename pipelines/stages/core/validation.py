@@ -1,0 +1,78 @@
+"""Refuses a machine that could not be created, or that would fail in the middle of a run. Errors name the stage."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from pipelines.asl.checks import branches, next_states, problems_by_state, state_names
+from pipelines.asl.expressions import VariableName
+from pipelines.asl.jsonata import parse, sources_in
+from pipelines.errors import InvalidTemplate, did_you_mean
+from pipelines.stages.core.sizes import MAX_DEFINITION, size_when_built
+
+if TYPE_CHECKING:
+    from pipelines.stages.core.builder import Builder
+
+# A `Stage.build` may replace these whole. The run's other variables it may only change.
+_REPLACEABLE = {"failure", "gates", "serving", "settings"}
+# JSONata has no word for "no value", so people read a variable of such a name.
+_NO_VALUE = {"nothing", "undefined"}
+
+
+def check_machine(flow: "Builder", definition: Mapping[str, Any]) -> None:
+    states = definition["States"]
+    problems = [*problems_by_state(definition), *_unassigned(definition), *_overwritten(flow, states)]
+    for state, problem in problems:
+        owner = next((name for name, each in states.items() if name == state or state in _inner(each)), "")
+        raise InvalidTemplate(
+            f"Stage {flow.stage_of_state.get(owner, 'unknown')}, state {state!r}: {problem}"
+        )
+    if (size := size_when_built(definition)) > MAX_DEFINITION:
+        raise InvalidTemplate(
+            f"The machine's definition would have {size:,} bytes, and Step Functions takes {MAX_DEFINITION:,}. "
+            "Split its jobs among several pipelines."
+        )
+
+
+def _unassigned(definition: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    states = definition["States"]
+    assigns = {name: {key for key, _ in _assignments(state)} for name, state in states.items()}
+    before: dict[str, set[str]] = {definition["StartAt"]: set()}
+    pending = [definition["StartAt"]]
+    while pending:
+        name = pending.pop(0)
+        after = before[name] | assigns[name]
+        for target in next_states(states[name]):
+            if target in states and (target not in before or not after <= before[target]):
+                before[target] = before.get(target, set()) | after
+                pending += [] if target in pending else [target]
+    for name, known in before.items():
+        if states[name].get("QueryLanguage") == "JSONata" and not _inner(states[name]):
+            reads = {each for source in sources_in(states[name]) for each in parse(source).reads}
+            for variable in sorted(reads - known - _NO_VALUE):
+                yield (
+                    name,
+                    f"it reads ${variable}, which no state before it assigns.{did_you_mean(variable, known)}",
+                )
+
+
+def _overwritten(flow: "Builder", states: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for name, state in states.items():
+        for key, value in _assignments(state):
+            if isinstance(key, VariableName) or key in _REPLACEABLE or key in flow.shared_variables:
+                continue
+            is_changed = any(key in parse(source).reads for source in sources_in(value))
+            if key in flow.stage_of_variable and not is_changed:
+                owner = flow.stage_of_variable[key]
+                yield (
+                    name,
+                    f"it overwrites ${key}, which belongs to {owner}. Make your own with flow.variable().",
+                )
+
+
+def _assignments(state: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for part in (state, *state.get("Choices", ()), *state.get("Catch", ())):
+        yield from part.get("Assign", {}).items()
+
+
+def _inner(state: Mapping[str, Any]) -> list[str]:
+    return [name for branch in branches(state) for name in state_names(branch)]

@@ -1,0 +1,1 @@
+"""The stages that take a trained model to an endpoint."""

@@ -1,0 +1,146 @@
+"""`beat_live`: holds the new model's metrics against those of the last verified release.
+
+Read Live Config → Read Live Job → Compare with Live → Is the model better?
+"""
+
+from pipelines.asl.expressions import Expr, concat, value_of
+from pipelines.asl.states import Route
+from pipelines.constants import JOB_TAG
+from pipelines.resource_kinds import ENDPOINT_CONFIG, TRAINING_JOB
+from pipelines.specs.names import ORIGINAL_JOB_PREFIX
+from pipelines.stages.core.builder import Builder
+from pipelines.stages.core.calls import CAUSE, FEW_RETRIES
+from pipelines.stages.core.jobs import TRAINING_DATA
+from pipelines.stages.core.ownership import read_tags, tag_value
+from pipelines.stages.core.stage import Stage, TrainedModel
+from pipelines.stages.core.variables import API_ERROR, GATES, RELEASE, SERVING
+from pipelines.stages.release.history import ReleaseHistory
+from pipelines.stages.release.rollout import Endpoint
+from pipelines.stages.training.attempt import FINAL_METRICS
+
+MUST_BEAT_LIVE = Expr("<<gates>>[beat_live != null]", gates=GATES).has_items()
+
+# The verdicts are in the order of the gates.
+_VERDICTS = """($metrics := <<live_metrics>>; [$map(<<gates>>, function($gate, $n) {(
+    $verdict := <<release.gate>>[$n];
+    $floor := $substringBefore($verdict.detail, "; ");
+    $live := $metrics != null ? $lookup($metrics, $gate.metric);
+    $better := $gate.beat_live = "higher" ? $verdict.value > $live : $verdict.value < $live;
+    $gate.beat_live = null ? $verdict
+    : $exists($live)
+      ? $merge([$verdict, {"live": $live, "passed": $better, "detail": $floor & "; "
+          & ($better ? "" : "not ") & $gate.beat_live & " than the live model's " & $string($live)}])
+      : $merge([$verdict, {"live": null, "passed": true, "detail": $floor & "; "
+          & ($metrics = null ? "no model is live" : "the live model has none recorded")
+          & ", so only the floor applies"}])
+)})])"""
+
+_WITH_VERDICTS = """($verdicts := <<verdicts>>;
+    $said := [$verdicts[$exists(live) and (live = null or $not(passed))].detail,
+      <<other_data>> and $exists($verdicts[$type(live) = "number"])
+        ? "The two scores come from different data, so they may not be comparable"];
+    $merge([<<release>>, {"gate": $verdicts, "note": $count($said) = 0 ? null : $join($said, ". ") & "."}]))"""
+
+
+def compared(live_metrics: Expr, other_data: Expr) -> Expr:
+    """The result so far, with each gate's verdict and a note. `live_metrics` is null where no model is live."""
+    verdicts = Expr(_VERDICTS, gates=GATES, release=RELEASE, live_metrics=live_metrics)
+    return Expr(_WITH_VERDICTS, verdicts=verdicts, release=RELEASE, other_data=other_data)
+
+
+def compare(
+    flow: Builder,
+    model: TrainedModel,
+    endpoint: Endpoint,
+    history: ReleaseHistory,
+    not_better: Route,
+    suffix: str = "",
+) -> None:
+    """For once the endpoint has been described. `suffix` tells two sets of these states apart."""
+    config, live, live_job = (
+        history.last_verified(endpoint.seen.config),
+        flow.variable("live"),
+        flow.variable("live job"),
+    )
+    judge, unread, done = flow.label(), flow.label(), flow.label()
+    none_recorded = judge.assigning({live: {"metrics": {}}})
+
+    is_live = flow.choice(f"Is a model live{suffix.lower()}?")
+    is_live.when(~MUST_BEAT_LIVE, done, "no such gate")
+    serves_nothing = endpoint.seen.status.is_in(["Absent", "Failed", "Creating", "Deleting"])
+    is_live.when(serves_nothing | config.equals(None), judge.assigning({live: None}), "no")
+    if not flow.naming.original_names:  # The role could not read a config of another name.
+        is_ours = Expr("$contains(<<config>>, <<prefix>>)", config=config, prefix=flow.naming.prefix)
+        is_live.when(~is_ours, none_recorded, "not ours")
+    is_live.otherwise(flow.next())
+
+    arn, assign = endpoint.config_arn(config), {live_job: tag_value(JOB_TAG)}
+    tags = read_tags(flow, f"Read Live Config{suffix}", arn, on=flow.arns(ENDPOINT_CONFIG), assign=assign)
+    tags.on_any_error(unread.assigning({API_ERROR: CAUSE}))
+    has_job = flow.choice(f"Is a job recorded{suffix.lower()}?")
+    has_job.when(live_job.equals(""), none_recorded, "no")
+    has_job.otherwise(flow.next())
+    job = flow.call(
+        f"Read Live Job{suffix}",
+        "sagemaker:describeTrainingJob",
+        {"TrainingJobName": live_job},
+        on=flow.arns(TRAINING_JOB, ORIGINAL_JOB_PREFIX),
+        assign={live: {"metrics": FINAL_METRICS, "data": TRAINING_DATA}},
+    )
+    job.on_any_error(unread.assigning({API_ERROR: CAUSE}))
+    # A model that cannot be compared for any other reason than that nothing is recorded does not go live.
+    with flow.branch(unread):
+        is_gone = flow.choice(f"Is the live record gone{suffix.lower()}?")
+        is_gone.when(API_ERROR.matches("Could not find|not found"), none_recorded, "yes")
+        is_gone.otherwise(
+            flow.fail("DeployFailed", "The live model's metrics could not be read: ", API_ERROR)
+        )
+
+    flow.place(judge)
+    # The history has the values that the gate read in the log. SageMaker's own serve for an entry of format 1.
+    live_metrics = Expr(
+        "<<live>> = null ? null : $exists(<<entry>>.metrics) ? <<entry>>.metrics : <<live>>.metrics",
+        live=live,
+        entry=history.entry(config),
+    )
+    other_data = live.get("data").exists() & live.get("data").differs_from(model.data)
+    flow.assign(f"Compare with Live{suffix}", {RELEASE: compared(live_metrics, other_data)})
+    is_better = flow.choice(f"Is the model better{suffix.lower()}?")
+    kept = RELEASE.updated(
+        endpoint_name=SERVING.endpoint, note=concat("The live model stays. ", RELEASE.note)
+    )
+    has_lost = Expr("false in [<<release.gate>>.passed]", release=RELEASE)
+    is_better.when(has_lost, not_better.assigning({RELEASE: kept}), "no")
+    is_better.otherwise(done)
+    flow.place(done)
+
+
+class EarlyComparison(Stage):
+    """Spares a model that is no better its smoke test and its approval. It is compared again under the lock."""
+
+    def __init__(self, patterns: list[str]) -> None:
+        self._patterns = patterns
+
+    def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
+        endpoint, history, done = (
+            Endpoint(flow, SERVING.endpoint, self._patterns),
+            ReleaseHistory(flow),
+            flow.label(),
+        )
+        endpoint.look("Look at Live Endpoint", FEW_RETRIES)
+        history.read("Read Release History").on_any_error(done)
+        is_known = flow.choice("Is the live endpoint settled?")
+        is_settled = endpoint.seen.status.is_in(["InService", "Absent"])
+        is_known.when(is_settled & ~history.is_unverified(endpoint.seen.config), flow.next(), "yes")
+        is_known.otherwise(done)
+        compare(flow, model, endpoint, history, flow.end(), " First")
+        flow.place(done)
+        return model
+
+
+class NothingToBeat(Stage):
+    """For a `beat_live` gate in a pipeline with no lasting endpoint."""
+
+    def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
+        flow.assign("Compare with Live", {RELEASE: compared(value_of(None), value_of(False))})
+        return model

@@ -1,0 +1,307 @@
+"""Puts the run's config on an endpoint.
+
+    Take Turn → Deploy → Is the endpoint free? → Is the endpoint ours? → (compare) → Record Release
+      → Create or Update Endpoint → (wait) → Smoke Test Live → Record Verified → Tidy Up → End Turn
+                  ↑                               │ fails
+                  └───────── Roll Back ←──────────┘
+
+On a lasting endpoint, the state named Deploy calls DescribeEndpoint. For an endpoint per run, it creates it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pipelines.asl.expressions import Expr, concat, if_else
+from pipelines.asl.states import Assign, Route
+from pipelines.resource_kinds import ENDPOINT, ENDPOINT_CONFIG
+from pipelines.specs.aws.permissions import Statement, arn
+from pipelines.stages.core.builder import Builder
+from pipelines.stages.core.calls import CAUSE, FEW_RETRIES, FUNCTION_ERROR
+from pipelines.stages.core.clean_up import track, untrack
+from pipelines.stages.core.ownership import MADE_BY_THIS_PIPELINE, read_tags
+from pipelines.stages.core.run_input import boolean_check, is_true
+from pipelines.stages.core.sizes import size_of
+from pipelines.stages.core.stage import Stage, StepId, TrainedModel
+from pipelines.stages.core.variables import API_ERROR, FAILURE, GATES, HAS_FAILED, RELEASE, RUN, SERVING
+from pipelines.stages.release.comparison import compare
+from pipelines.stages.release.history import ReleaseHistory
+from pipelines.stages.release.prune import prune
+from pipelines.stages.release.rollout import MAX_POLLS, Endpoint, Rollout
+from pipelines.stages.release.staging import HAS_SMOKE_TESTS, smoke_test
+
+WANTS_ROLLBACK = is_true("rollback")
+
+# What a deletion is told when it is retried after a lost reply.
+_WAS_DELETED = API_ERROR.matches("Could not find endpoint|in-progress endpoint")
+
+_SERVES_ANOTHER_PIPELINE = """$not(<<serving.take_over>>) and $not(<<config>> in [<<entries>>.config])
+    and $contains(<<config>>, /-[0-9a-f]{6}([0-9a-f]{10}$|-)/) and $not($contains(<<config>>, <<prefix>>))"""
+
+# An update would shrink the fleet to its config's count. Keep it if something else has made it larger.
+_WAS_SCALED = """$exists(<<serving.variant>>.InitialInstanceCount) and $exists(<<seen.instances>>)
+    and <<seen.instances>> > <<serving.variant>>.InitialInstanceCount
+    and $not(<<seen.instances>> in [<<live>>.count])"""
+
+# Going back happens all at once, and under no alarms: those may be ringing because of what it replaces.
+_UPDATE = """$merge([
+    {"EndpointName": <<serving.endpoint>>, "EndpointConfigName": <<target>>},
+    <<target>> = <<run.name>> ? <<serving.update>> : {},
+    <<was_scaled>>
+      ? {"RetainAllVariantProperties": true,
+         "ExcludeRetainedVariantProperties": [{"VariantPropertyType": "DataCaptureConfig"}]} : {}])"""
+
+# A config that is gone back to counts as new, and keeps its own predecessor.
+_RECORDED = """(
+    $entry := $exists(<<known>>) ? <<known>> : <<target>> = <<run.name>> ? <<new>>
+      : {"config": <<target>>, "previous": null};
+    [<<entries>>[config != <<target>>], $merge([$entry, {"since": <<run.start>>}])]
+)"""
+
+# The history of 92 releases must fit into one variable.
+_METRICS_TO_KEEP = """<<size>> <= 600 ? <<metrics>>
+    : $merge([{}, $sift(<<metrics>>, function($value, $name) { $name in [<<gates>>.metric] })])"""
+
+
+@dataclass
+class DeployPerRun(Stage):
+    """An endpoint that is named after the run, as `stepfunctions.template` made."""
+
+    def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
+        flow.endpoint_per_run = True
+        endpoint = Endpoint(flow, RUN.name, flow.naming.patterns())
+        flow.clean_up.covers(ENDPOINT, endpoint.arns)
+        flow.assign("Start Deployment", track(RUN.name, ENDPOINT))
+        rollout = Rollout(flow, "Endpoint", endpoint, RUN.name, flow.arns(ENDPOINT_CONFIG))
+        rollout.create(StepId.Deploy.value)
+        deployed = RELEASE.updated(endpoint_name=RUN.name, deployed=True)
+        rollout.wait_until_serving({RELEASE: deployed, **untrack(RUN.name)})
+        return model
+
+
+@dataclass
+class Deploy(Stage):
+    """Creates or updates the lasting endpoint, whose name IAM's `patterns` cover.
+
+    `statements` are what the machine needs for that, beside the calls themselves.
+    """
+
+    patterns: list[str]
+    smoke_tests: bool
+    beat_live: bool
+    take_over: bool
+    alarms: bool
+    statements: Sequence[Statement] = ()
+
+    def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
+        _Deployment(flow, self).add_states(model)
+        return model
+
+
+class _Deployment:
+    def __init__(self, flow: Builder, options: Deploy) -> None:
+        self._flow, self._options = flow, options
+        self._endpoint, self._history = (
+            Endpoint(flow, SERVING.endpoint, options.patterns),
+            ReleaseHistory(flow),
+        )
+        self._target, self._was_scaled = flow.variable("target"), flow.variable("was scaled", False)
+        # Going back to what somebody else had put there takes the right to use that config.
+        configs = [arn("sagemaker", "endpoint-config/*")] if options.take_over else flow.arns(ENDPOINT_CONFIG)
+        self._rollout = Rollout(flow, "Endpoint", self._endpoint, self._target, configs, options.statements)
+        self._live = self._history.entry(self._endpoint.seen.config)
+        self._previous = self._live.get("previous")
+        self._has_previous = Expr('$type(<<previous>>) = "string"', previous=self._previous)
+        self._switch, self._prune, self._unlock = flow.label(), flow.label(), flow.label()
+
+    def add_states(self, model: TrainedModel) -> None:
+        flow = self._flow
+        flow.place(
+            flow.inputs.add_shortcut("rollback", WANTS_ROLLBACK, boolean_check("rollback"), needs_data=False)
+        )
+        self._history.acquire_lock()
+        self._wait_until_free()
+        self._decide(model)
+        self._switch_endpoint()
+        self._verify()
+        flow.place(self._prune)
+        prune(flow, self._history, self._endpoint)
+        flow.place(self._unlock)
+        self._history.release_lock()
+        # The stages after a deployment follow only one that took place.
+        is_new = flow.choice("Was a new model deployed?")
+        is_new.when(RELEASE.deployed & ~WANTS_ROLLBACK, flow.next(), "yes")
+        is_new.otherwise(flow.end())
+
+    def _wait_until_free(self) -> None:
+        flow, endpoint, seen, fail = self._flow, self._endpoint, self._endpoint.seen, self._rollout.fail
+        again, wait, failed, done = flow.next(), flow.label(), flow.label(), flow.label()
+        endpoint.look(StepId.Deploy.value, FEW_RETRIES)
+        is_free = flow.choice("Is the endpoint free?")
+        is_free.when(
+            seen.status.equals("Unreadable"), fail(" could not be read: ", seen.reason), "unreadable"
+        )
+        is_free.when(endpoint.is_absent, done, "absent")
+        is_free.when(endpoint.is_settled, flow.next(), "yes")
+        is_free.when(endpoint.polls.at_least(MAX_POLLS), self._rollout.too_long, "too long")
+        is_free.otherwise(wait)
+        with flow.branch(wait):
+            endpoint.wait("Wait until Free")
+            flow.goto(again)
+
+        made_it = flow.variable("endpoint is ours")
+        tags = read_tags(
+            flow, "Read Endpoint Tags", seen.arn, on=endpoint.arns, assign={made_it: MADE_BY_THIS_PIPELINE}
+        )
+        tags.on_any_error(fail("'s tags could not be read: ", CAUSE))
+        is_ours = flow.choice("Is the endpoint ours?")
+        foreign = " was not made by this pipeline. Give Serving another endpoint_name, or take_over=True."
+        is_ours.when(~(made_it | SERVING.take_over), fail(foreign), "no")
+        # An endpoint keeps the tags of its maker, also once another pipeline has taken it over.
+        parts = {"serving": SERVING, "config": seen.config, "entries": self._history.entries}
+        lost = fail(" now serves ", seen.config, " of another pipeline. Give take_over=True.")
+        is_ours.when(Expr(_SERVES_ANOTHER_PIPELINE, prefix=flow.naming.prefix, **parts), lost, "no longer")
+        is_ours.when(seen.status.equals("Failed"), failed, "failed")
+        is_ours.otherwise(done)
+
+        # An endpoint whose creation failed serves nothing, and can only be deleted.
+        with flow.branch(failed):
+            stays = fail(" is Failed, and could not be deleted: ", API_ERROR)
+            self._delete_endpoint("Delete Failed Endpoint", "Was the endpoint gone?", wait, stays)
+        flow.place(done)
+
+    def _decide(self, model: TrainedModel) -> None:
+        flow, history, seen, fail = self._flow, self._history, self._endpoint.seen, self._rollout.fail
+        record, discard = flow.label(), flow.label()
+        verified = if_else(seen.status.is_in(["Absent", "Failed"]), None, history.last_verified(seen.config))
+
+        what = flow.choice("What is to be released?")
+        what.when(
+            WANTS_ROLLBACK & self._has_previous,
+            record.assigning({self._target: self._previous}),
+            "the model before",
+        )
+        what.when(
+            WANTS_ROLLBACK, fail(" has no earlier model that is kept. from_job releases any job."), "nothing"
+        )
+        one_way = (
+            " is serverless. AWS could not put it back after a move to instances, should the smoke test fail. "
+            "Release once with no smoke_test, or give Serving another endpoint_name."
+        )
+        to_instances = seen.is_serverless.equals(True) & SERVING.variant.get("InstanceType").exists()
+        what.when(to_instances & HAS_SMOKE_TESTS, fail(one_way), "no way back")
+        is_older = Expr("$max([0, <<live>>.since]) > <<run.start>>", live=history.entry(verified), run=RUN)
+        note = concat("The live model stays: ", verified, " was released by a newer run.")
+        what.when(is_older, discard.assigning({RELEASE: RELEASE.updated(note=note)}), "a newer run won")
+        what.when(Expr("true"), flow.next({self._target: RUN.name}), "the new model")
+        if self._options.beat_live:
+            compare(flow, model, self._endpoint, history, not_better=discard)
+
+        flow.place(record)
+        new = {
+            "config": RUN.name,
+            "count": SERVING.variant.get("InitialInstanceCount"),
+            "previous": verified,
+            "verified": ~HAS_SMOKE_TESTS,
+            "job": model.job_name,
+            "metrics": Expr(
+                _METRICS_TO_KEEP, size=size_of(model.metrics), metrics=model.metrics, gates=GATES
+            ),
+        }
+        parts = {"entries": history.entries, "known": history.entry(self._target), "target": self._target}
+        was_scaled = {self._was_scaled: Expr(_WAS_SCALED, serving=SERVING, seen=seen, live=self._live)}
+        write = history.write(
+            "Record Release", Expr(_RECORDED, new=new, run=RUN, **parts), {**untrack(RUN.name), **was_scaled}
+        )
+        write.on_any_error(fail("'s release could not be recorded, so it was not begun: ", CAUSE))
+        with flow.branch(discard):
+            self._discard(was_scaled)
+
+    def _discard(self, was_scaled: Assign) -> None:
+        """A model that stays off the endpoint enters the history only so that it is pruned."""
+        flow, entries, config = self._flow, self._history.entries, self._endpoint.seen.config
+        discarded = {
+            entries: Expr('[<<entries>>, {"config": <<run.name>>}]', entries=entries, run=RUN),
+            RELEASE: RELEASE.updated(model_name=None, endpoint_name=SERVING.endpoint),
+        }
+        flow.assign("Discard Model", {**discarded, **was_scaled})
+        # The model that won may not be the one that serves, if an earlier run failed to go back to it.
+        note = concat(
+            RELEASE.note, " ", config, " never passed its live test, so ", self._previous, " is put back."
+        )
+        restore = self._switch.assigning({self._target: self._previous, RELEASE: RELEASE.updated(note=note)})
+        is_verified = flow.choice("Is the serving model verified?")
+        is_verified.when(self._history.is_unverified(config) & self._has_previous, restore, "no")
+        is_verified.otherwise(self._prune)
+
+    def _switch_endpoint(self) -> None:
+        flow, rollout, update = self._flow, self._rollout, self._flow.label()
+        flow.place(self._switch)
+        exists = flow.choice("Does the endpoint exist?")
+        exists.when(self._endpoint.is_absent, flow.next(), "no")
+        exists.otherwise(update)
+        rollout.create("Create Endpoint")
+
+        flow.place(update)
+        alarms = [
+            Statement(["cloudwatch:DescribeAlarms"], [arn("cloudwatch", "alarm:*")])
+        ] * self._options.alarms
+        arguments = Expr(_UPDATE, serving=SERVING, target=self._target, run=RUN, was_scaled=self._was_scaled)
+        rollout.change("Update Endpoint", "updateEndpoint", arguments, *alarms).sagemaker_statements = alarms
+        # AWS's own maintenance or scaling may have got in between the look and the update.
+        retries = flow.variable("update retries", 0)
+        rollout.wait_until_serving(
+            if_busy=(~retries.at_least(3), update.assigning({retries: retries.plus(1)}))
+        )
+
+    def _verify(self) -> None:
+        flow, history = self._flow, self._history
+        deployed = {
+            RELEASE: RELEASE.updated(endpoint_name=SERVING.endpoint, model_name=self._target, deployed=True)
+        }
+        went_back = FAILURE.updated(
+            cause=concat(FAILURE.cause, " The endpoint is back on ", self._target, ".")
+        )
+        serves = flow.choice("What does the endpoint serve?")
+        serves.when(WANTS_ROLLBACK, self._unlock.assigning(deployed), "the model before")
+        serves.when(HAS_FAILED, flow.end({FAILURE: went_back}), "the model before")
+        serves.when(self._target.differs_from(RUN.name), self._prune, "the verified model")
+        if self._options.smoke_tests:
+            serves.when(HAS_SMOKE_TESTS, flow.next(), "the new model")
+            go_back = flow.label()
+            failed = flow.fail(
+                "SmokeTestFailed", "The new model failed on ", SERVING.endpoint, ": ", FUNCTION_ERROR
+            )
+            smoke_test(flow, "Smoke Test Live", self._endpoint, deployed).on_any_error(failed.via(go_back))
+            verified = Expr(
+                '[<<entries>>.(config = <<run.name>> ? $merge([$, {"verified": true}]) : $)]',
+                entries=history.entries,
+                run=RUN,
+            )
+            # If this fails, End Turn writes it.
+            history.write("Record Verified", verified).on_any_error(flow.next({history.entries: verified}))
+            with flow.branch(go_back):
+                self._go_back()
+        serves.otherwise(self._prune.assigning(deployed))
+
+    def _go_back(self) -> None:
+        flow, delete = self._flow, self._flow.label()
+        can_go_back = flow.choice("Is there a model to go back to?")
+        can_go_back.when(self._has_previous, flow.next(), "yes")
+        can_go_back.otherwise(delete)
+        flow.assign("Roll Back", {self._target: self._previous})
+        flow.goto(self._switch)
+
+        flow.place(delete)
+        deleted = concat(FAILURE.cause, " With no model to go back to, the endpoint was deleted.")
+        stays = self._rollout.fail(" could not be deleted, and may still serve it: ", API_ERROR)
+        ending = flow.end({FAILURE: FAILURE.updated(cause=deleted)})
+        self._delete_endpoint("Delete New Endpoint", "Is the new endpoint gone?", ending, stays)
+
+    def _delete_endpoint(self, state: str, question: str, then: Route, otherwise: Route) -> None:
+        flow, refused = self._flow, self._flow.label()
+        self._endpoint.delete(state, then.assign).on_any_error(refused.assigning({API_ERROR: CAUSE}))
+        flow.goto(Route(then.to))
+        flow.place(refused)
+        was_gone = flow.choice(question)
+        was_gone.when(_WAS_DELETED, then, "yes")
+        was_gone.otherwise(otherwise)

@@ -1,0 +1,144 @@
+"""The release history of a lasting endpoint, and the lock that lets one run at a time change both.
+
+Take Turn ─ held ─→ Read Turn → Check Holder → Is the turn free? ─ no ─→ Wait for Turn → Read Turn
+
+The lock belongs to an execution for as long as that runs, so no ending can leave the endpoint locked.
+docs/releases.md describes the format.
+"""
+
+from typing import Any
+
+from pipelines.asl.expressions import Expr
+from pipelines.asl.states import Assign, Route, Task
+from pipelines.specs.aws.permissions import arn
+from pipelines.specs.aws.resources import Table
+from pipelines.specs.names import Naming
+from pipelines.stages.core.builder import Builder
+from pipelines.stages.core.calls import CAUSE, REPLY
+from pipelines.stages.core.variables import SERVING
+from pipelines.stages.release.rollout import MAX_POLLS, poll_seconds
+
+FORMAT_VERSION = 2
+
+_KEY = {"pk": {"S": "endpoint"}, "sk": {"S": Expr("$lowercase(<<serving.endpoint>>)", serving=SERVING)}}
+_THIS_RUN = {"S": Expr("$states.context.Execution.Id")}
+
+
+def releases_table(naming: Naming) -> Table:
+    return Table("Releases", f"{naming.prefix}-releases", keeps_data=False)
+
+
+class ReleaseHistory:
+    def __init__(self, flow: Builder) -> None:
+        self._flow, self._table = flow, releases_table(flow.naming)
+        self.entries = flow.variable("history")
+
+    def entry(self, config: Expr) -> Expr:
+        return Expr("<<entries>>[config = <<config>>][0]", entries=self.entries, config=config)
+
+    def is_unverified(self, config: Expr) -> Expr:
+        """An entry of format 1 does not say, and counts as verified. So does a config that somebody else made."""
+        return self.entry(config).get("verified").equals(False)
+
+    def last_verified(self, config: Expr) -> Expr:
+        """`config` if it has passed its live test, or else the release that it replaced, which may be null."""
+        return Expr(
+            "<<unverified>> ? <<entry>>.previous : <<config>>",
+            unverified=self.is_unverified(config),
+            entry=self.entry(config),
+            config=config,
+        )
+
+    def read(self, state: str) -> Task:
+        """Without the lock."""
+        return self._read_item(state, {self.entries: _entries_in(REPLY.get("Item"))})
+
+    def write(
+        self, state: str, entries: Expr, assign: Assign | None = None, *, release_lock: bool = False
+    ) -> Task:
+        arguments = {
+            "UpdateExpression": "SET ledger = :ledger, #format = :format" + " REMOVE holder" * release_lock,
+            "ConditionExpression": "holder = :me",
+            "ExpressionAttributeNames": {"#format": "format"},
+            "ExpressionAttributeValues": {
+                ":me": _THIS_RUN,
+                ":ledger": {"S": Expr("$string(<<entries>>)", entries=entries)},
+                ":format": {"N": str(FORMAT_VERSION)},
+            },
+        }
+        return self._update(state, arguments, {self.entries: entries, **(assign or {})})
+
+    def acquire_lock(self) -> None:
+        flow, stale_holder = self._flow, self._flow.variable("stale lock holder", "nobody")
+        stored_format, is_held, take = flow.variable("history format"), flow.label(), flow.next()
+        # The condition accepts this run too, so that a retry after a lost reply succeeds.
+        arguments = {
+            "UpdateExpression": "SET holder = :me",
+            "ConditionExpression": "attribute_not_exists(holder) OR holder IN (:me, :stale)",
+            "ExpressionAttributeValues": {":me": _THIS_RUN, ":stale": {"S": stale_holder}},
+            "ReturnValues": "ALL_NEW",
+        }
+        stored = {
+            self.entries: _entries_in(REPLY.get("Attributes")),
+            stored_format: Expr("$max([1, $number($states.result.Attributes.format.N)])"),
+        }
+        lock = self._update("Take Turn", arguments, stored)
+        lock.on_error(["DynamoDb.ConditionalCheckFailedException"], is_held)
+        lock.on_any_error(self._not_locked(CAUSE))
+        with flow.branch(is_held):
+            self._wait_for_holder(take, stale_holder)
+        is_known = flow.choice("Can the release history be read?")
+        newer = self._not_locked("its release history has format ", stored_format, ". Upgrade the library.")
+        is_known.when(stored_format.at_least(FORMAT_VERSION + 1), newer, "no")
+        is_known.otherwise(flow.next())
+
+    def release_lock(self) -> None:
+        """If this fails, the lock ends with the run."""
+        self.write("End Turn", self.entries, release_lock=True).on_any_error(self._flow.next())
+
+    def _wait_for_holder(self, take: Route, stale_holder: Expr) -> None:
+        flow, again = self._flow, self._flow.next()
+        holder, is_running = flow.variable("lock holder"), flow.variable("lock holder runs")
+        polls = flow.variable("lock polls", 0)
+        found = {holder: Expr("$join([$states.result.Item.holder.S])"), polls: polls.plus(1)}
+        self._read_item("Read Turn", found).on_any_error(self._not_locked(CAUSE))
+        is_held = flow.choice("Does a run hold the turn?")
+        is_held.when(holder.equals(""), take, "no")
+        is_held.otherwise(flow.next())
+
+        check = flow.call(
+            "Check Holder",
+            "sfn:describeExecution",
+            {"ExecutionArn": holder},
+            on=[arn("states", f"execution:{flow.naming.pipeline}:*")],
+            assign={is_running: REPLY.get("Status").equals("RUNNING")},
+        )
+        check.on_error(["Sfn.ExecutionDoesNotExistException"], flow.next({is_running: False}))
+        check.on_any_error(self._not_locked(CAUSE))
+        is_free = flow.choice("Is the turn free?")
+        is_free.when(~is_running, take.assigning({stale_holder: holder}), "yes")
+        is_free.when(
+            polls.at_least(MAX_POLLS), self._not_locked(holder, " has held it for hours."), "too long"
+        )
+        is_free.otherwise(flow.next())
+        flow.wait("Wait for Turn", poll_seconds(polls))
+        flow.goto(again)
+
+    def _not_locked(self, *cause: str) -> Route:
+        return self._flow.fail("DeployFailed", "Could not lock endpoint ", SERVING.endpoint, ": ", *cause)
+
+    def _read_item(self, state: str, assign: Assign) -> Task:
+        arguments = {"TableName": self._table.name, "Key": _KEY, "ConsistentRead": True}
+        return self._flow.call(
+            state, "dynamodb:getItem", arguments, on=[self._table.arn], table=self._table, assign=assign
+        )
+
+    def _update(self, state: str, arguments: dict[str, Any], assign: Assign) -> Task:
+        arguments = {"TableName": self._table.name, "Key": _KEY, **arguments}
+        return self._flow.call(
+            state, "dynamodb:updateItem", arguments, on=[self._table.arn], table=self._table, assign=assign
+        )
+
+
+def _entries_in(item: Expr) -> Expr:
+    return Expr("($stored := <<item>>.ledger.S; $exists($stored) ? $parse($stored) : [])", item=item)

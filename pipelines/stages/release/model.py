@@ -1,0 +1,71 @@
+"""Makes a model of the artifact, and an endpoint config for the model. Both are named after the run."""
+
+from dataclasses import replace
+
+from pipelines.asl.expressions import Expr, Variable
+from pipelines.constants import JOB_TAG
+from pipelines.resource_kinds import ENDPOINT_CONFIG, MODEL
+from pipelines.specs.aws.permissions import pass_role
+from pipelines.stages.core.builder import Builder
+from pipelines.stages.core.clean_up import track
+from pipelines.stages.core.ownership import create_once
+from pipelines.stages.core.stage import Stage, StepId, TrainedModel
+from pipelines.stages.core.variables import RELEASE, RUN, SERVING, tags
+
+
+def container(spec: Expr, artifact: Expr) -> Expr:
+    """The definition of a `specs.release.container.Container`, with its model's data."""
+    return Expr(
+        r"""$merge([<<spec>>.definition, <<spec>>.is_archive ? {"ModelDataUrl": <<artifact>>}
+        : {"ModelDataSource": {"S3DataSource": {"S3DataType": "S3Prefix", "CompressionType": "None",
+             "S3Uri": $replace(<<artifact>>, /\/+$/, "") & "/"}}}])""",
+        spec=spec,
+        artifact=artifact,
+    )
+
+
+def containers_of(model: TrainedModel) -> list[Expr]:
+    """With several, each one's reply is the next one's request."""
+    return [*filter(None, [model.preprocessor]), container(SERVING.container, model.artifact)]
+
+
+class StartRelease(Stage):
+    """From here on, a run that ends early leaves a model and a config for the clean-up."""
+
+    def __init__(self, *, makes_model: bool) -> None:
+        self._makes_model = makes_model
+
+    def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
+        artifact = flow.declare(Variable("artifact"))
+        flow.shared_variables.add(artifact.identifier)
+        tracked = track(RUN.name, ENDPOINT_CONFIG, MODEL) if self._makes_model else {}
+        chosen = {artifact: model.artifact, RELEASE: RELEASE.updated(model_data=model.artifact)}
+        flow.assign("Start Release", {**chosen, **tracked})
+        return replace(model, artifact=artifact)
+
+
+class CreateModel(Stage):
+    def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
+        only, *more = containers = containers_of(model)
+        served = {"Containers": containers} if more else {"PrimaryContainer": only}
+        create_once(
+            flow,
+            (StepId.CreatePipelineModel if more else StepId.CreateModel).value,
+            MODEL,
+            RUN.name,
+            SERVING.model.updated(ModelName=RUN.name, Tags=tags(), **served),
+            assign={RELEASE: RELEASE.updated(model_name=RUN.name)},
+            also=[pass_role(flow.defaults.role)],
+        )
+        return model
+
+
+class ConfigureEndpoint(Stage):
+    def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
+        arguments = SERVING.config.updated(
+            EndpointConfigName=RUN.name,
+            ProductionVariants=[SERVING.variant.updated(ModelName=RUN.name)],
+            Tags=tags([{"Key": JOB_TAG, "Value": model.job_name}]),
+        )
+        create_once(flow, StepId.ConfigureEndpoint.value, ENDPOINT_CONFIG, RUN.name, arguments)
+        return model

@@ -1,0 +1,139 @@
+"""Registers a model that has passed, and waits for a person to approve it.
+
+Create Model Group → Register Model → Notify Approver → Wait for Approval → Mark Approved
+
+If the run then fails, for whatever reason, `Mark Rejected` follows its result.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pipelines.asl.expressions import Expr
+from pipelines.asl.states import Task
+from pipelines.specs.aws.permissions import Statement, arn, s3_access
+from pipelines.specs.release.gate import APPROVAL_STATE, Approval
+from pipelines.stages.core.builder import Builder
+from pipelines.stages.core.calls import CAUSE, FEW_RETRIES, REPLY
+from pipelines.stages.core.stage import Stage, TrainedModel
+from pipelines.stages.core.variables import FAILURE, HAS_FAILED, RELEASE, RUN, tags
+from pipelines.stages.release.history import releases_table
+from pipelines.stages.release.model import containers_of
+
+# The registry takes at most 50 entries, in the characters that tags allow.
+_METADATA = r"""(
+    $clean := function($text) { $substring($replace($text, /[^a-zA-Z0-9 _.:\/=+@-]/, "_"), 0, 128) };
+    $metrics := [$each(<<model.metrics>>, function($value, $name) { {$clean("metric:" & $name): $string($value)} })];
+    $merge([{"run": <<run.name>>, "job": <<model.job_name>>, "execution": <<run.tags>>[0].Value}, $metrics[[0..39]]])
+)"""
+
+
+def _packages(group: str) -> list[str]:
+    return [arn("sagemaker", f"model-package/{group}/*")]
+
+
+@dataclass
+class Register(Stage):
+    """Adds a version to the group `name`, which the IAM wildcard `pattern` covers.
+
+    `statements` let the machine read the images, which the registry checks with the caller's rights.
+    """
+
+    name: str
+    pattern: str
+    pending: bool
+    statements: Sequence[Statement] = ()
+
+    def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
+        groups = [arn("sagemaker", f"model-package-group/{self.pattern}")]
+        group = flow.call(
+            "Create Model Group",
+            "sagemaker:createModelPackageGroup",
+            {"ModelPackageGroupName": self.name, "Tags": tags()},
+            on=groups,
+            retries=FEW_RETRIES,
+            also=[Statement(["sagemaker:AddTags"], groups)],
+        )
+        # Usually the group exists. If it is missing for another reason, the next call says so.
+        group.on_any_error(flow.next())
+
+        arguments = {
+            "ModelPackageGroupName": self.name,
+            "ClientToken": RUN.id,
+            "ModelApprovalStatus": "PendingManualApproval" if self.pending else "Approved",
+            "InferenceSpecification": {"Containers": containers_of(model)},
+            "CustomerMetadataProperties": Expr(_METADATA, model=model, run=RUN),
+        }
+        register = flow.call(
+            "Register Model",
+            "sagemaker:createModelPackage",
+            arguments,
+            on=_packages(self.pattern),
+            assign={RELEASE: RELEASE.updated(model_package=REPLY.get("ModelPackageArn"))},
+            also=[*s3_access(["s3:GetObject"], [flow.defaults.output_path])[:1], *self.statements],
+        )
+        register.on_any_error(flow.fail("DeployFailed", "The model could not be registered: ", CAUSE))
+        flow.ending.last_steps.append(lambda: self._reject_if_failed(flow))
+        return model
+
+    def _reject_if_failed(self, flow: Builder) -> None:
+        """Whoever deploys the latest approved version must not get one whose release failed."""
+        done = flow.label()
+        has_failed = flow.choice("Did a registered model fail?")
+        has_failed.when(HAS_FAILED & RELEASE.model_package.differs_from(None), flow.next(), "yes")
+        has_failed.otherwise(done)
+        _mark(flow, self.pattern, "Rejected", FAILURE.cause).on_any_error(done)
+        flow.place(done)
+
+
+@dataclass
+class Approve(Stage):
+    """`group` is the IAM wildcard of the group whose newest version's status follows the answer, if any."""
+
+    approval: Approval
+    group: str | None
+    notifies = True
+
+    def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
+        table, timeout, answer = releases_table(flow.naming), self.approval.timeout, flow.variable("answer")
+        run = Expr("$states.context.Execution.Name")
+        flow.notify(
+            "Notify Approver",
+            "approval needed",
+            *("Training job ", model.job_name, " has passed, with the metrics ", model.metrics),
+            f". Answer within {timeout:,} s, adding --aws for a run on AWS:\n  pipelines approve ",
+            *(run, "\n  pipelines reject ", run),
+        )
+        # A Task can only wait after a call that carries its token. This one changes nothing and cannot be lost
+        # as a message can. Whoever answers reads the token from the history.
+        key = {"pk": {"S": Expr("$states.context.Task.Token")}, "sk": {"S": "approval"}}
+        wait = flow.call(
+            APPROVAL_STATE,
+            "dynamodb:getItem.waitForTaskToken",
+            {"TableName": table.name, "Key": key},
+            on=[table.arn],
+            table=table,
+            timeout_seconds=timeout,
+            assign={
+                answer: Expr('$exists($states.result.reason) ? $string($states.result.reason) : "Approved."')
+            },
+        )
+        wait.on_error(["Rejected"], flow.fail("Rejected", "The release was rejected: ", CAUSE))
+        wait.on_error(
+            ["States.Timeout"], flow.fail("Rejected", f"Nobody approved the release within {timeout:,} s.")
+        )
+        wait.on_any_error(flow.fail("DeployFailed", "The run could not wait for approval: ", CAUSE))
+        if self.group:
+            unmarked = flow.fail(
+                "DeployFailed", "The model was approved, but the registry did not take that: ", CAUSE
+            )
+            _mark(flow, self.group, "Approved", answer).on_any_error(unmarked)
+        return model
+
+
+def _mark(flow: Builder, group: str, status: str, reason: Expr) -> Task:
+    arguments = {
+        "ModelPackageArn": RELEASE.model_package,
+        "ModelApprovalStatus": status,
+        "ApprovalDescription": Expr(r'$substring($replace(<<reason>>, /\s+/, " "), 0, 1000)', reason=reason),
+    }
+    return flow.call(f"Mark {status}", "sagemaker:updateModelPackage", arguments, on=_packages(group))

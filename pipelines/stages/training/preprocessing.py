@@ -1,0 +1,188 @@
+"""Fits a preprocessor, and transforms each channel with it, once a run.
+
+Train Preprocessor → Create Preprocessor Model → Transform Input (for each channel) → Delete Preprocessor Model
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from pipelines.asl.expressions import Expr, Variable, concat, if_else
+from pipelines.constants import PREPROCESSOR_TAG
+from pipelines.resource_kinds import MODEL, TRAINING_JOB, TRANSFORM_JOB
+from pipelines.specs.aws.permissions import pass_role
+from pipelines.specs.jobs.training_job import TrainingJob
+from pipelines.specs.names import PREPROCESSOR_PREFIX
+from pipelines.specs.release.container import Container, model_fields
+from pipelines.stages.core.builder import Builder
+from pipelines.stages.core.calls import CAUSE, FEW_RETRIES
+from pipelines.stages.core.clean_up import track, untrack
+from pipelines.stages.core.jobs import JobCall, run_job
+from pipelines.stages.core.ownership import create_once, tag_value
+from pipelines.stages.core.requests import can_sync, sagemaker_statements
+from pipelines.stages.core.stage import Stage, StepId, TrainedModel
+from pipelines.stages.core.variables import DEFAULTS, PIPELINE_TAGS, RUN, SETTINGS, tags
+from pipelines.stages.inputs.job import defaults_of
+from pipelines.stages.release.model import container
+from pipelines.stages.release.repack import repack
+from pipelines.stages.training.attempt import channels
+
+_NAME = if_else(RUN.original_names, concat(PREPROCESSOR_PREFIX, RUN.name), concat(RUN.stem, "-preprocessor"))
+
+_HYPERPARAMETERS = r"""$merge([{}, $each(<<own.job>>.settings.hyperparameters, function($value, $key) {(
+    $around := $lookup(<<own.job>>.holds_job_name, $key);
+    {$key: $key = "sagemaker_job_name" ? "\"" & <<name>> & "\""
+       : $exists($around) ? $around.before & <<name>> & $around.after : $value})})])"""
+
+_TRANSFORM = """($own := <<channel>>;
+    $source := $merge([$own.source, {"S3Uri": $lookup(<<settings.inputs>>, $own.channel)}]);
+    $merge([$own.request, {
+      "ModelName": <<name>>, "Tags": <<tags>>,
+      "TransformInput": $merge([$own.request.TransformInput, {"DataSource": {"S3DataSource": $source}}]),
+      "TransformOutput": $merge([$own.request.TransformOutput, {"S3OutputPath": <<output>>}])}]))"""
+
+
+class _Preprocessor(Variable):
+    job: Expr
+    tags: Expr
+    model: Expr
+    transforms: Expr
+    for_transform: Expr
+    for_serving: Expr
+
+
+class Preprocess(Stage):
+    """Afterwards the job's settings name the transformed data, so that a retrain does not repeat any of this."""
+
+    def __init__(
+        self, job: TrainingJob, containers: Mapping[str, Container], transforms: list[dict[str, Any]]
+    ) -> None:
+        self.job, self.containers, self.transforms = job, containers, transforms
+
+    def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
+        job = self.job
+        data = {
+            "job": defaults_of(job),
+            "tags": job.request.get("Tags", []),
+            "model": model_fields(job),
+            "transforms": self.transforms,
+            **{key: each.to_dict() for key, each in self.containers.items()},
+        }
+        own, fitted = flow.variable("spec", data, of=_Preprocessor), flow.variable("fitted")
+        self.for_serving, self.job_name = own.for_serving, flow.variable("job name")
+        flow.notifier.environments.append(own.job.get("request").get("Environment"))
+        # `from_job` finds the preprocessor that belongs to a job by this tag.
+        flow.from_job_tags[self.job_name] = tag_value(PREPROCESSOR_TAG)
+
+        self._fit(flow, own, fitted)
+        if self.containers["for_transform"].code_to_add:
+            repack(flow, job, own.for_transform, fitted, "preprocessor")
+        tag = {"Key": PREPROCESSOR_TAG, "Value": fitted.get("job_name")}
+        tagged = {PIPELINE_TAGS: Expr("$append(<<tags>>, [<<tag>>])", tags=PIPELINE_TAGS, tag=tag)}
+        flow.assign(
+            "Keep Preprocessor", {self.job_name: fitted.get("job_name"), **tagged, **track(_NAME, MODEL)}
+        )
+        create_once(
+            flow,
+            StepId.CreatePreprocessorModel.value,
+            MODEL,
+            _NAME,
+            own.model.updated(
+                ModelName=_NAME,
+                Tags=tags(),
+                PrimaryContainer=container(own.for_transform, fitted.get("artifact")),
+            ),
+            noun="Preprocessor Model",
+            error="TrainingFailed",
+            also=[pass_role(job.request["RoleArn"])],
+        )
+        self._transform_channels(flow, own)
+        delete = flow.call(
+            "Delete Preprocessor Model",
+            "sagemaker:deleteModel",
+            {"ModelName": _NAME},
+            on=flow.arns(MODEL),
+            retries=FEW_RETRIES,
+            assign=untrack(_NAME),
+        )
+        delete.on_any_error(flow.next())
+        return model
+
+    def _fit(self, flow: Builder, own: _Preprocessor, fitted: Variable) -> None:
+        job, request = self.job, own.job.get("request")
+        call = JobCall(
+            TRAINING_JOB,
+            "Preprocessor Job",
+            _NAME,
+            flow.naming.patterns(PREPROCESSOR_PREFIX),
+            request.updated(
+                InputDataConfig=channels(request.get("InputDataConfig"), SETTINGS),
+                HyperParameters=Expr(_HYPERPARAMETERS, own=own, name=_NAME),
+                Tags=tags(own.tags),
+                **(
+                    {"EnableManagedSpotTraining": True}
+                    if job.request.get("EnableManagedSpotTraining")
+                    else {}
+                ),
+            ),
+            sync=can_sync(job.request),
+            statements=[pass_role(job.request["RoleArn"])],
+            sagemaker_statements=sagemaker_statements(job),
+        )
+        run_job(
+            flow,
+            StepId.TrainPreprocessor.value,
+            call,
+            lambda done: {fitted: {"artifact": done.artifact, "job_name": _NAME}},
+        )
+
+    def _transform_channels(self, flow: Builder, own: _Preprocessor) -> None:
+        count = flow.variable("transformed", 0)
+        channel = Expr("<<own.transforms>>[<<count>>]", own=own, count=count)
+        output = Expr(
+            r"""$replace(<<defaults.request>>.OutputDataConfig.S3OutputPath, /\/+$/, "")
+            & "/" & <<run.stem>> & "-transformed/" & <<channel>>.channel & "/" """,
+            defaults=DEFAULTS,
+            run=RUN,
+            channel=channel,
+        )
+        call = JobCall(
+            TRANSFORM_JOB,
+            "Transform Job",
+            concat(RUN.stem, "-transform-", count.plus(1)),
+            flow.naming.patterns()[:1],
+            Expr(_TRANSFORM, channel=channel, settings=SETTINGS, name=_NAME, tags=tags(), output=output),
+            sync=True,
+        )
+        inputs = Expr(
+            "$merge([<<s.inputs>>, {<<c>>.channel: <<output>>}])", s=SETTINGS, c=channel, output=output
+        )
+        again = flow.next()
+        run_job(
+            flow,
+            StepId.TransformInput.value,
+            call,
+            lambda _: {SETTINGS: SETTINGS.updated(inputs=inputs), count: count.plus(1)},
+        )
+        more = flow.choice("Is there another channel?")
+        more.when(~count.at_least(len(self.transforms)), again, "yes")
+        more.otherwise(flow.next())
+
+
+class FindPreprocessor(Stage):
+    """Puts the preprocessor of this run, or of the one whose job it reuses, in front of the model."""
+
+    def __init__(self, preprocess: Preprocess) -> None:
+        self._preprocess = preprocess
+
+    def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
+        artifact = flow.variable("artifact")
+        find = flow.call(
+            "Find Preprocessor",
+            "sagemaker:describeTrainingJob",
+            {"TrainingJobName": self._preprocess.job_name},
+            on=flow.arns(TRAINING_JOB, PREPROCESSOR_PREFIX),
+            assign={artifact: Expr("$states.result.ModelArtifacts.S3ModelArtifacts")},
+        )
+        find.on_any_error(flow.fail("DeployFailed", "The job's preprocessor could not be found: ", CAUSE))
+        return replace(model, preprocessor=container(self._preprocess.for_serving, artifact))

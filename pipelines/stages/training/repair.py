@@ -1,0 +1,144 @@
+"""After a finding, once its job has ended: plans the next attempt, or ends the run.
+
+Which repair? → Repair <rule> or Plan Retry → Is there a repair? → Notify Retrain → Wait to Retrain
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pipelines.asl.expressions import Expr, Variable
+from pipelines.asl.states import Route
+from pipelines.rules import GateMissed, Rule
+from pipelines.rules.builtin.platform import PLATFORM_FAILURES
+from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.user_code import UserCode, with_user_code
+from pipelines.stages.core.builder import Builder
+from pipelines.stages.core.calls import FUNCTION_ERROR, PAYLOAD
+from pipelines.stages.core.ending import ALL_ATTEMPTS
+from pipelines.stages.core.variables import ATTEMPT, EARLIER, RELEASE
+from pipelines.stages.training import attempt
+from pipelines.stages.training.reuse import REUSES
+from pipelines.stages.training.training import Attempts
+
+
+class FindingData(Variable):
+    rule: Expr
+    detail: Expr
+
+
+class RepairPlan(Variable):
+    repair: Expr
+    settings: Expr
+    tried: Expr
+    wait: Expr
+    reason: Expr
+    """Why there is no repair."""
+
+
+FINDING = FindingData("finding")
+"""Null while no rule has fired on the latest attempt."""
+FOUND = (" ended in ", FINDING.rule, ": ", FINDING.detail, ". ")
+
+_MISSED_GATE = FINDING.rule.equals(GateMissed.__name__)
+_PLATFORM_FAILED = FINDING.rule.is_in(PLATFORM_FAILURES)
+_ATTEMPTS = Expr(
+    '[<<all>>.{"outcome": outcome, "instance_type": instance_type, "billable_seconds": billable_seconds}]',
+    all=ALL_ATTEMPTS,
+)
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_attempts: int
+    max_billable_seconds: int | None
+    fallback_instance_types: Sequence[str]
+
+
+class Repairs:
+    def __init__(self, flow: Builder, attempts: Attempts, rules: Sequence[Rule], limits: Limits) -> None:
+        self._flow, self._attempts, self._rules, self._limits = flow, attempts, rules, limits
+        self._tried, self._plan = flow.variable("tried", []), flow.variable("plan", of=RepairPlan)
+        most = limits.max_attempts if any(rule.repairs for rule in rules) else 1
+        self.attempts_left = Expr("<<most>> - $count(<<tried>>) - 1", most=most, tried=self._tried)
+
+    def add_states(self, retrain: Route) -> None:
+        self._choose_repair()
+        self._apply_repair()
+        self._flow.goto(retrain)
+
+    def _choose_repair(self) -> None:
+        flow, job = self._flow, self._attempts.job
+        which = flow.choice("Which repair?")
+        unsound = flow.fail(
+            "InvalidInput", "from_job is ", ATTEMPT.job_name, ", which", *FOUND, "It cannot be released."
+        )
+        which.when(REUSES & ~_MISSED_GATE, unsound, "from_job")
+        fallbacks = list(self._limits.fallback_instance_types)
+        retry = self._plan_with("Plan Retry", {}, job_name=ATTEMPT.job_name, fallbacks=fallbacks)
+        which.when(_PLATFORM_FAILED, retry, "AWS failed")
+        for rule in self._rules:
+            if rule.repairs:
+                (described,), user_code = with_user_code([rule])
+                repair = self._plan_with(
+                    f"Repair {rule.name}",
+                    user_code,
+                    rule=described,
+                    finding=FINDING,
+                    tried=self._tried,
+                    script_mode=self._attempts.spec.script_mode,
+                )
+                which.when(FINDING.rule.equals(rule.name) & ~REUSES, repair, rule.name)
+        if any(isinstance(rule, GateMissed) for rule in self._rules):
+            which.when(_MISSED_GATE, self._gate_failed())
+        # A script may raise on meeting NaN, or not, and the ending should not depend on who was quicker.
+        ran_out = job.summary.status.equals("Failed") & FINDING.rule.is_in(["OutOfMemory", "DiskFull"])
+        which.when(ran_out, job.fail("TrainingFailed", *FOUND, "The rule has no repair."))
+        which.otherwise(job.fail("TrainingStopped", *FOUND, "The rule has no repair, so the run ends."))
+
+    def _plan_with(self, state: str, user_code: UserCode, **payload: Any) -> Route:
+        payload |= {
+            "settings": self._attempts.settings,
+            "attempts": _ATTEMPTS,
+            "max_attempts": self._limits.max_attempts,
+            "max_billable_seconds": self._limits.max_billable_seconds,
+        }
+        function = Function("repair", timeout_seconds=30, user_code=user_code)
+        with self._flow.branch(start := self._flow.label()):
+            task = self._flow.invoke(state, function, payload, {self._plan: PAYLOAD})
+            task.on_any_error(
+                self._attempts.job.fail(
+                    "TrainingFailed", *FOUND, "No repair could be planned: ", FUNCTION_ERROR
+                )
+            )
+        return start
+
+    def _apply_repair(self) -> None:
+        flow, job, plan, settings = self._flow, self._attempts.job, self._plan, self._attempts.settings
+        is_repaired = flow.choice("Is there a repair?")
+        is_repaired.when(plan.repair.exists(), flow.next(), "yes")
+        is_repaired.when(_PLATFORM_FAILED, job.fail("TrainingFailed", *FOUND, plan.reason))
+        is_repaired.when(_MISSED_GATE, self._gate_failed(plan.reason))
+        is_repaired.otherwise(job.fail("RepairsExhausted", *FOUND, plan.reason))
+
+        news = ("After ", FINDING.rule, " in ", ATTEMPT.job_name, ", the next attempt has: ", plan.repair)
+        flow.notify("Notify Retrain", "retraining", *news)
+        repaired = Expr("$merge([<<settings>>, <<plan.settings>>])", settings=settings, plan=plan)
+        shown = attempt.shown_hyperparameters(repaired.get("hyperparameters"), self._attempts.defaults)
+        next_attempt = {
+            settings: repaired,
+            EARLIER: attempt.archived(ATTEMPT.updated(repair=plan.repair), shown),
+            self._tried: Expr(
+                "$exists(<<plan.tried>>) ? <<plan.tried>> : <<tried>>", plan=plan, tried=self._tried
+            ),
+            RELEASE: RELEASE.updated(gate=[], model_data=None),
+            ATTEMPT: None,
+        }
+        flow.wait("Wait to Retrain", plan.wait, next_attempt)
+
+    def _gate_failed(self, *more: str) -> Route:
+        job = self._attempts.job
+        failed = self._flow.fail(
+            "GateFailed", *job.subject, " missed the gate: ", FINDING.detail, ". ", *more
+        )
+        return failed.assigning({RELEASE: RELEASE.updated(model_data=job.summary.artifact)})
