@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from pipelines.asl.checks import state_names
 from pipelines.asl.sdk import states
 from pipelines.asl.states import State, Task, reachable_states
 from pipelines.errors import InvalidTemplate
+from pipelines.specs.aws.deployment_defaults import DeploymentDefaults
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement
 from pipelines.specs.aws.resources import EventRule, Table
@@ -88,3 +89,15 @@ class Plan:
                 f"The estimator was built for {self.region}, and so are its images, but the target is in "
                 f"{region}. Give it a sagemaker_session in {region}, or {advice}."
             )
+
+
+@runtime_checkable
+class Plannable(Protocol):
+    """All that a target knows of a template."""
+
+    name: str
+    has_explicit_name: bool
+    role: str | None
+    s3_bucket: str | None
+
+    def plan(self, surroundings: DeploymentDefaults | None = None) -> Plan: ...

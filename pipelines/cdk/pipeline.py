@@ -27,12 +27,12 @@ from pipelines.cdk.stack_limits import StackLimits, nests_functions
 from pipelines.cdk.storage import Retention, new_bucket, new_key, new_table
 from pipelines.cdk.triggers import Triggers
 from pipelines.errors import InvalidTemplate
+from pipelines.plan import Plannable
 from pipelines.specs.aws.deployment_defaults import BUCKET_TAG, DeploymentDefaults, function_name
 from pipelines.specs.aws.permissions import s3_access
 from pipelines.specs.aws.placeholders import TOPIC, TRAINING_ROLE, is_deferred
 from pipelines.specs.aws.tags import Tags, merge_tags
 from pipelines.targets.staleness import Fingerprint
-from pipelines.templates.base import WorkflowTemplate
 
 
 class Pipeline(Construct):
@@ -66,7 +66,7 @@ class Pipeline(Construct):
         scope: Construct,
         id: str,
         *,
-        template: WorkflowTemplate,
+        template: Plannable,
         bucket: s3.IBucket | None = None,
         role: iam.IRole | None = None,
         training_role: iam.IRole | None = None,
@@ -320,7 +320,7 @@ class Pipeline(Construct):
             cdk.CfnOutput(self, "TopicArn", value=self.topic.topic_arn)
 
 
-def _with_fingerprint(definition: dict[str, Any], template: WorkflowTemplate) -> dict[str, Any]:
+def _with_fingerprint(definition: dict[str, Any], template: Plannable) -> dict[str, Any]:
     try:
         return Fingerprint.of(template.plan()).added_to(definition)
     except InvalidTemplate:  # It needs the construct's VPC, say, so execute() could not compare it either.

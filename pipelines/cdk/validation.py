@@ -7,8 +7,7 @@ from constructs import Construct
 
 from pipelines.cdk.definition import values_of
 from pipelines.errors import InvalidTemplate
-from pipelines.plan import Plan
-from pipelines.templates.base import WorkflowTemplate
+from pipelines.plan import Plan, Plannable
 
 _IMPORTS = {
     "bucket": "s3.Bucket.from_bucket_name()",
@@ -21,7 +20,7 @@ _IMPORTS = {
 
 
 def check_template(template: object) -> None:
-    if not isinstance(template, WorkflowTemplate):
+    if not isinstance(template, Plannable):
         raise InvalidTemplate(f"template is {template!r}. Give a template, such as a TrainingPipeline.")
     if not template.has_explicit_name:
         raise InvalidTemplate(

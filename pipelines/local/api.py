@@ -10,12 +10,12 @@ if TYPE_CHECKING:
 ACCOUNT = "123456789012"
 
 Request = dict[str, Any]
-Route = tuple[str, Callable[[], "wrappers.Response"]]
+RoutedCall = tuple[str, Callable[[], "wrappers.Response"]]
 """The name of the operation that an HTTP request asks for, and how to answer it."""
 
 
 class Service(Protocol):
-    def route(self, request: "wrappers.Request") -> Route | None:
+    def route(self, request: "wrappers.Request") -> RoutedCall | None:
         """None if the request is for another service."""
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipelines.errors import InvalidTemplate, TargetError
-from pipelines.local.api import Request, Route, body_of, json_reply, target_of, unsupported
+from pipelines.local.api import Request, RoutedCall, body_of, json_reply, target_of, unsupported
 from pipelines.local.folder import read_json, slug, write_json
 from pipelines.local.locking import Address
 from pipelines.specs.aws.resources import Table
@@ -46,7 +46,7 @@ class Deployments:
             for path in sorted(folder.glob("[!.]*.json")):
                 apply(read_json(path))
 
-    def route(self, request: "wrappers.Request") -> Route | None:
+    def route(self, request: "wrappers.Request") -> RoutedCall | None:
         service, operation = target_of(request)
         if service == _SERVICE:
             return operation, lambda: json_reply(self.call(operation, body_of(request)))

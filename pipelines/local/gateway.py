@@ -17,7 +17,7 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 from werkzeug.wrappers import Request, Response
 
 from pipelines.errors import TargetError
-from pipelines.local.api import ApiError, Route, Service, json_reply, signed_for, target_of, unsupported
+from pipelines.local.api import ApiError, RoutedCall, Service, json_reply, signed_for, target_of, unsupported
 from pipelines.local.faults.calls import CallFault
 from pipelines.local.faults.fault import Faults
 from pipelines.local.isolation import LOOPBACK
@@ -65,7 +65,7 @@ class Gateway:
             call()
         raise fault.error()
 
-    def _route(self, request: Request) -> Route:
+    def _route(self, request: Request) -> RoutedCall:
         routes = (service.route(request) for service in self.services)
         return next(filter(None, routes), (target_of(request)[1], lambda: self._ask_moto(request)))
 

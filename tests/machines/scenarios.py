@@ -23,8 +23,9 @@ from pipelines import (
     TrainingPipeline,
 )
 from pipelines.local import faults
+from pipelines.resource_kinds import ENDPOINT, KINDS
 from pipelines.rules import LogPattern, LowGpuUtilization, default_rules, gate_rule
-from tests.support.runs import TOY, eventually, job_of, toy_job
+from tests.support.runs import TOY, eventually, job_of, split_job, toy_job
 
 FLOOR = 0.5
 # This image needs the serving code repacked into the artifact.
@@ -62,8 +63,14 @@ TEMPLATES = {
     "lasting": lambda name: TrainingPipeline(
         _job(), pipeline_name=name, serving=Serving("ml.m5.large", keep=2)
     ),
+    "tested": lambda name: TrainingPipeline(
+        _job(), pipeline_name=name, serving=Serving("ml.m5.large", smoke_test=SERVING.smoke_test)
+    ),
     "retraining": lambda name: RetrainingPipeline(_job(**PYTORCH), inputs=DATA | MOUNTS, **_options(name)),
     "inference": lambda name: InferencePipeline(_job(**PYTORCH), _job(**PYTORCH), DATA, **_options(name)),
+    "processing": lambda name: TrainingPipeline(
+        _job(), inputs={"train": split_job("split", DATA).output("train")}, pipeline_name=name, deploy=False
+    ),
     "recipes": lambda name: RecipePipeline(reads=["s3://lake/"], **_options(name)),
 }
 
@@ -86,7 +93,7 @@ class Venue:
         self.pipeline.create()
         self.plan, self._input = self.pipeline.plan(), {}
         self.tasks = {task.state_id for task in self.plan.tasks}
-        self.endpoint = None if self.plan.endpoint_per_run else name
+        self.endpoint = name if "rollback" in self.plan.input_keys else None
         if isinstance(self.pipeline, RecipePipeline):
             self._input, self.endpoint = {"recipe": "toy"}, f"{self.pipeline.naming().prefix}-toy"
             fields = {"hyperparameters": {"learning_rate": 0.1, "batch_size": 64}, "inputs": DATA | MOUNTS}
@@ -193,7 +200,7 @@ class Scenario:
 
 
 def _lost_replies(_):
-    kinds = ("TrainingJob", "TransformJob", "Model", "EndpointConfig")
+    kinds = [name for name, kind in KINDS.items() if kind is not ENDPOINT]
     return [faults.LostReply(f"Create{kind}", times=None) for kind in kinds]
 
 

@@ -5,6 +5,7 @@ templates, with the same states after it, is struck in the first.
 """
 
 import json
+import re
 from collections import defaultdict
 from contextlib import nullcontext
 from pathlib import Path
@@ -12,12 +13,16 @@ from pathlib import Path
 import boto3
 import pytest
 
+from pipelines.functions.lib.temporary_resources import JOBS
 from tests.machines.scenarios import FLOOR, SCENARIOS, TEMPLATES, Venue, furnish, scenario_for
 from tests.support.client import steady_client
 from tests.support.fault_injector import KINDS, TRANSIENT, FaultInjector
 from tests.support.runs import ask, eventually, history, job_of, names_of
 
-ERRORS = ("InvalidInput", "TrainingFailed", "GateFailed", "Rejected", "SmokeTestFailed", "DeployFailed")
+DOCS = Path(__file__).parents[2] / "docs"
+ERRORS = re.findall(
+    r"^\| `(\w+)` \|", (DOCS / "runs.md").read_text().partition("| `error` |")[2], re.MULTILINE
+)
 TASKS_A_TEST = 5
 
 
@@ -46,7 +51,7 @@ CASES = cases()
 
 def test_the_docs_have_todays_counts():
     distinct = sum(len(case.values[2]) for case in CASES)
-    page = " ".join((Path(__file__).parents[2] / "docs" / "releases.md").read_text().split())
+    page = " ".join((DOCS / "releases.md").read_text().split())
     assert f"{len(list(all_tasks()))} Tasks, of which {distinct} differ" in page
     assert f"{distinct * len(KINDS)} runs" in page
 
@@ -74,7 +79,7 @@ def check(venue, scenario, run_input, strike):
     assert strike.has_struck, "No scenario reaches this Task. Add one to scenarios.py."
     venue.cloud.heal()
 
-    check_ending(result, execution, scenario, strike)
+    check_ending(result, execution, scenario, strike, venue.pipeline.deploy)
     check_jobs(result, set(names_of("TrainingJob")) - jobs_before, reuses="from_job" in run_input)
     assert [name for name in names_of("Endpoint") if name.endswith("-trial")] == []
     if result.deployed:
@@ -93,21 +98,23 @@ def busy_endpoints():
     return [each for each in endpoints if each["EndpointStatus"] not in ("InService", "Failed")]
 
 
-def check_ending(result, execution, scenario, strike):
+def check_ending(result, execution, scenario, strike, deploys):
     assert result.status == execution.describe()["status"]
     assert (result.status == "SUCCEEDED") == (result.error is None)
     if strike.kind in TRANSIENT:
-        assert (result.error, result.deployed) == (scenario.error, scenario.error is None), result.cause
+        assert (result.error, result.deployed) == (scenario.error, scenario.error is None and deploys), (
+            result.cause
+        )
     elif strike.kind == "abort":
         assert result.error == "Aborted"
     elif result.error:
         assert result.error in ERRORS, result.cause
     else:
-        assert result.deployed
+        assert result.deployed == deploys
 
 
 def check_jobs(result, new_jobs, reuses):
-    for kind in ("TrainingJob", "TransformJob"):
+    for kind in JOBS:
         assert names_of(kind, StatusEquals="InProgress") == []
     side_jobs = {name for name in new_jobs if "-repack-" in name or name.endswith("-preprocessor")}
     started = [each for each in result.attempts if each["outcome"] != "NotStarted"]

@@ -21,6 +21,9 @@ REASONS = {
     ): "SageMaker may read the rollback alarms with the caller's rights.",
     (MACHINE, "s3:GetObject"): "The registry checks the artifact with the caller's rights.",
     ("CleanUp", "sagemaker:StopTransformJob"): "Step Functions stops a .sync job itself, but only tries to.",
+    ("CleanUp", "sagemaker:StopProcessingJob"): "The same.",
+    (MACHINE, "ecr:BatchGetImage"): "The registry checks a recipe's own image with the caller's rights.",
+    (MACHINE, "ecr:DescribeImages"): "The same.",
     ("FindRecipe", "s3:ListBucket"): "Without it S3 reports a missing script as a denial.",
     ("FindFileSystems", "ec2:DescribeNetworkInterfaceAttribute"): "EFS needs it to give security groups.",
 }
@@ -31,7 +34,7 @@ UNSCOPED = (
     "iam:PassRole",
 )
 # An abort during these leaves each kind of thing for the clean-up.
-ABORTED_IN = ("Training", "Transform Input", "Create Trial Endpoint")
+ABORTED_IN = ("Training", "Process split", "Transform Input", "Create Trial Endpoint")
 
 
 def exercise(venue, calls):

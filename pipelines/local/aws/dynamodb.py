@@ -9,7 +9,7 @@ from typing import Any
 
 from werkzeug.wrappers import Request, Response
 
-from pipelines.local.api import Route, body_of, target_of
+from pipelines.local.api import RoutedCall, body_of, target_of
 from pipelines.local.folder import read_json, write_json
 from pipelines.specs.aws.resources import KEYS, Table
 
@@ -29,7 +29,7 @@ class Tables:
         if not (self._folder / table.name / "table.json").exists():
             write_json(self._folder / table.name / "table.json", table.create_request())
 
-    def route(self, request: Request) -> Route | None:
+    def route(self, request: Request) -> RoutedCall | None:
         service, operation = target_of(request)
         return (
             (operation, lambda: self._call(operation, request)) if service.startswith("DynamoDB_") else None

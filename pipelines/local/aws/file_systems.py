@@ -8,7 +8,7 @@ from typing import Any
 
 from werkzeug.wrappers import Request, Response
 
-from pipelines.local.api import ApiError, Route, body_of, json_reply, page, signed_for, target_of
+from pipelines.local.api import ApiError, RoutedCall, body_of, json_reply, page, signed_for, target_of
 
 _PAGE = 2
 """Small, so that a caller who does not page is found out."""
@@ -61,7 +61,7 @@ class FileSystems:
             raise ValueError(f"Unable to mount {mount.id}: there is no directory {source['DirectoryPath']}.")
         return folder
 
-    def route(self, request: Request) -> Route | None:
+    def route(self, request: Request) -> RoutedCall | None:
         if signed_for(request, "fsx") and target_of(request)[1] == "DescribeFileSystems":
             return "DescribeFileSystems", lambda: self._describe_fsx(body_of(request))
         if signed_for(request, "elasticfilesystem"):
@@ -71,7 +71,7 @@ class FileSystems:
             return "DescribeNetworkInterfaces", lambda: _interfaces(asked)
         return None
 
-    def _route_efs(self, path: list[str], query: Mapping[str, str]) -> Route | None:
+    def _route_efs(self, path: list[str], query: Mapping[str, str]) -> RoutedCall | None:
         match path:
             case ["file-systems"]:
                 return "DescribeFileSystems", lambda: self._describe_efs(query)

@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 from werkzeug.wrappers import Request, Response
 
 from pipelines.functions.lib.clock import SLEEP
-from pipelines.local.api import ApiError, Route, body_of, signed_for
+from pipelines.local.api import ApiError, RoutedCall, body_of, signed_for
 from pipelines.local.clock import Clock
 
 _INVOKE = re.compile(r"/2015-03-31/functions/([^/]+)/invocations")
@@ -60,7 +60,7 @@ class Functions:
         if user_code and _UserModules not in sys.meta_path:
             sys.meta_path.append(_UserModules)
 
-    def route(self, request: Request) -> Route | None:
+    def route(self, request: Request) -> RoutedCall | None:
         if signed_for(request, "lambda") and (function := _INVOKE.fullmatch(request.path)):
             return "Invoke", lambda: self.invoke(function[1], body_of(request))
         return None

@@ -10,7 +10,7 @@ from werkzeug import wrappers
 from pipelines.local.api import (
     ApiError,
     Request,
-    Route,
+    RoutedCall,
     body_of,
     json_reply,
     page,
@@ -33,7 +33,7 @@ class Logs:
     def stream(self, group: str, name: str) -> LogStream:
         return LogStream(self._folder / file_name(group) / f"{file_name(name)}.log", self._clock)
 
-    def route(self, request: wrappers.Request) -> Route | None:
+    def route(self, request: wrappers.Request) -> RoutedCall | None:
         service, operation = target_of(request)
         sent = body_of(request) if service.startswith("Logs_") else {}
         if str(sent.get("logGroupName") or sent.get("logGroupNamePrefix")).startswith(_OURS):

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 
 from werkzeug.wrappers import Request, Response
 
-from pipelines.local.api import ApiError, Route, signed_for
+from pipelines.local.api import ApiError, RoutedCall, signed_for
 from pipelines.runs.progress import ProgressFormatter, notification
 
 _PUBLISHED = "<PublishResponse><PublishResult><MessageId>{}</MessageId></PublishResult></PublishResponse>"
@@ -30,7 +30,7 @@ class Topics:
         self._moto = moto
         self._made: set[str] = set()
 
-    def route(self, request: Request) -> Route | None:
+    def route(self, request: Request) -> RoutedCall | None:
         if not signed_for(request, "sns"):
             return None
         fields = dict(parse_qsl(request.get_data(as_text=True)))

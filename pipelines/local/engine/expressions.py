@@ -48,6 +48,16 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "uuid": lambda: str(uuid.uuid4()),
 }
 
+
+class _Utf8Encoder(Functions.Encoder):
+    """The library's `$string` would write each letter outside ASCII as an escape, and the reference does not."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options | {"ensure_ascii": False})
+
+
+Functions.Encoder = _Utf8Encoder
+
 # The library keeps the expression that it is evaluating in shared state.
 _ONE_AT_A_TIME = threading.Lock()
 # `$round` and `$formatNumber` use `decimal`, whose default of 28 digits cannot hold every double.

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 from moto.s3.models import s3_backends
 from werkzeug.wrappers import Request, Response
 
-from pipelines.local.api import ACCOUNT, Route, signed_for
+from pipelines.local.api import ACCOUNT, RoutedCall, signed_for
 from pipelines.local.engine.buckets import Buckets
 from pipelines.local.folder import names_in, read_json, write_json
 
@@ -47,7 +47,7 @@ class PersistentS3:
             for path in (self._folder / bucket).glob("*.json"):
                 self._restore(bucket, path)
 
-    def route(self, request: Request) -> Route | None:
+    def route(self, request: Request) -> RoutedCall | None:
         is_presigned = "X-Amz-Credential" in request.args or "AWSAccessKeyId" in request.args
         if request.method in ("PUT", "POST", "DELETE") and (is_presigned or signed_for(request, "s3")):
             return "", lambda: self._write(request)

@@ -8,7 +8,7 @@ from werkzeug import wrappers
 
 from pipelines.local.api import (
     Request,
-    Route,
+    RoutedCall,
     body_of,
     invalid,
     json_reply,
@@ -78,7 +78,7 @@ class SageMaker:
             **registry.operations,
         }
 
-    def route(self, request: wrappers.Request) -> Route | None:
+    def route(self, request: wrappers.Request) -> RoutedCall | None:
         service, operation = target_of(request)
         if service == "SageMaker":
             return operation, lambda: json_reply(self.call(operation, body_of(request)))

@@ -7,7 +7,7 @@ from typing import Any
 
 from werkzeug import wrappers
 
-from pipelines.local.api import Request, Route, body_of, json_reply, target_of, unsupported, validate
+from pipelines.local.api import Request, RoutedCall, body_of, json_reply, target_of, unsupported, validate
 from pipelines.local.clock import Clock
 from pipelines.local.stepfunctions.archive import Archive
 from pipelines.local.stepfunctions.executions import Executions
@@ -25,7 +25,7 @@ class StepFunctions:
         self._operations = self._archive.operations | self.executions.operations | self._changes
         self._changing = threading.Lock()
 
-    def route(self, request: wrappers.Request) -> Route | None:
+    def route(self, request: wrappers.Request) -> RoutedCall | None:
         service, operation = target_of(request)
         if service == "AWSStepFunctions":
             return operation, lambda: json_reply(self._call(operation, body_of(request)))
