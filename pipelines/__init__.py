@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pipelines.specs.jobs.file_system import FileSystem as FileSystem
     from pipelines.specs.jobs.processing_job import ProcessingJob as ProcessingJob
     from pipelines.specs.jobs.training_job import TrainingJob as TrainingJob
+    from pipelines.specs.release.evaluation import Evaluation as Evaluation
     from pipelines.specs.release.gate import Approval as Approval
     from pipelines.specs.release.gate import Gate as Gate
     from pipelines.specs.release.gate import SmokeTest as SmokeTest
@@ -41,6 +42,7 @@ _EXPORTS = {
     "runs.recipes": ["Recipes"],
     "runs.result": ["RunFailed", "RunResult"],
     "specs.jobs.file_system": ["FileSystem"],
+    "specs.release.evaluation": ["Evaluation"],
     "specs.release.gate": ["Approval", "Gate", "SmokeTest"],
     "specs.jobs.processing_job": ["ProcessingJob"],
     "specs.jobs.training_job": ["TrainingJob"],

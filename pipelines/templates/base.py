@@ -113,7 +113,9 @@ class WorkflowTemplate(Deployable):
         )
         self.has_explicit_name = pipeline_name is not None
         self.serving, self.deploy, self.register, self.notify = serving, deploy, register, notify
-        self.gates = listed("gate", gate, Gate, 'a Gate, such as Gate("accuracy", minimum=0.9)')
+        gates = listed("gate", gate, Gate, 'a Gate, such as Gate("accuracy", minimum=0.9)')
+        self.gates = [each for each in gates if not each.evaluation]
+        self.evaluation_gates = [each for each in gates if each.evaluation]
         self.rules = checked_rules(rules)
         self.max_attempts, self.max_billable_seconds = max_attempts, max_billable_seconds
         self.fallback_instance_types = listed(

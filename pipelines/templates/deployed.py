@@ -92,13 +92,15 @@ class Deployable(ABC):
         instance_count: int | None = None,
         spot: bool | None = None,
         from_job: str | None = None,
+        compare: bool | None = None,
     ) -> "Execution":
         """Start a run. What is given here applies to this run only; local `inputs` are uploaded first.
 
         `from_job` names one of the pipeline's completed jobs, to be checked and released with no training.
+        `compare=False` skips the comparison with the live model, and floors still hold.
         """
         hardware = {"instance_type": instance_type, "instance_count": instance_count, "spot": spot}
-        return self._start(job_name, hyperparameters, inputs, from_job=from_job, **hardware)
+        return self._start(job_name, hyperparameters, inputs, from_job=from_job, compare=compare, **hardware)
 
     def rollback(
         self, timeout: float | None = None, *, on_progress: Callable[[str], object] | None = None

@@ -101,11 +101,18 @@ class RecipePipeline(WorkflowTemplate):
         instance_count: int | None = None,
         spot: bool | None = None,
         from_job: str | None = None,
+        compare: bool | None = None,
     ) -> "Execution":
         """Start a run of `recipe`. A `job_name` is your own key for it, by which its record can be found."""
         hardware = {"instance_type": instance_type, "instance_count": instance_count, "spot": spot}
         return self._start(
-            job_name, hyperparameters, inputs, recipe=_named(recipe), from_job=from_job, **hardware
+            job_name,
+            hyperparameters,
+            inputs,
+            recipe=_named(recipe),
+            from_job=from_job,
+            compare=compare,
+            **hardware,
         )
 
     def rollback(
@@ -125,6 +132,10 @@ class RecipePipeline(WorkflowTemplate):
         return placed(job, (), self.output_path, force_output=True, tags=self.tags)
 
     def stages(self, job: TrainingJob) -> list[Stage]:
+        if self.evaluation_gates:
+            raise InvalidTemplate(
+                "A RecipePipeline's gate cannot use an Evaluation. Name a metric of the jobs."
+            )
         prefix = self.naming().prefix
         group = Expr("<<prefix>> & $lowercase(<<recipe>>)", prefix=f"{prefix}-", recipe=RECIPE), f"{prefix}-*"
         release = Release(

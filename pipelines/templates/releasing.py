@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from pipelines.specs.aws.permissions import endpoint_key_access, image_access
-from pipelines.specs.release.gate import Approval
+from pipelines.specs.release.gate import Approval, Gate
 from pipelines.stages.core.stage import Stage
-from pipelines.stages.release.comparison import EarlyComparison, NothingToBeat
+from pipelines.stages.release.comparison import EarlyComparison, NothingToBeat, find_live_model
 from pipelines.stages.release.deploy import Deploy, DeployPerRun
+from pipelines.stages.release.evaluation import Evaluate
 from pipelines.stages.release.model import ConfigureEndpoint, CreateModel, StartRelease
 from pipelines.stages.release.registry import Approve, Register
 from pipelines.stages.release.staging import StagingTest
+from pipelines.stages.release.verdicts import CompareInput
 
 
 @dataclass(frozen=True)
@@ -32,17 +35,25 @@ class Release:
     """The KMS key of the endpoint's volumes."""
     images: Sequence[str] | None
     """Those that serve the model, or None if they are only known when a run starts."""
+    gates: Sequence[Gate] = ()
+    """Those that judge an evaluation. `beat_live` is about the others."""
 
     def stages(self) -> list[Stage]:
-        stages: list[Stage] = []
         is_lasting = self.deploy and bool(self.endpoints)
         key_access = endpoint_key_access(self.key) if self.key else []
+        find_live = partial(find_live_model, patterns=self.endpoints) if is_lasting else None
+        evaluate = Evaluate(self.gates, find_live) if self.gates else None
+        stages: list[Stage] = []
+        if self.beat_live or any(gate.beat_live for gate in self.gates):
+            stages.append(CompareInput())
         if self.beat_live and not is_lasting:
             stages.append(NothingToBeat())
-        elif self.beat_live and (self.smoke_tests or self.group or self.approval):
+        elif self.beat_live and (self.smoke_tests or self.group or self.approval or evaluate):
             stages.append(EarlyComparison(self.endpoints))
-        if self.deploy or self.group:
+        if self.deploy or self.group or evaluate:
             stages += [StartRelease(makes_model=self.deploy), *self.before_model]
+        if evaluate:
+            stages.append(evaluate)
         if self.deploy:
             stages += [CreateModel(), ConfigureEndpoint()]
         if is_lasting and self.smoke_tests:
@@ -54,7 +65,13 @@ class Release:
         if is_lasting:
             stages.append(
                 Deploy(
-                    self.endpoints, self.smoke_tests, self.beat_live, self.take_over, self.alarms, key_access
+                    self.endpoints,
+                    self.smoke_tests,
+                    self.beat_live,
+                    self.take_over,
+                    self.alarms,
+                    key_access,
+                    evaluate,
                 )
             )
         elif self.deploy:

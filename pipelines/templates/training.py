@@ -89,10 +89,11 @@ class TrainingPipeline(WorkflowTemplate):
         ]
 
     def variables(self, job: TrainingJob) -> Mapping[str, Any]:
-        serves = self.deploy or self.register
         return {
             "gates": [gate.to_dict() for gate in self.gates],
-            "serving": serving_data(job, self._serving(job), self._lasting_endpoint()) if serves else None,
+            "serving": serving_data(job, self._serving(job), self._lasting_endpoint())
+            if self._makes_model()
+            else None,
             "file_systems": file_systems_in(self.inputs),
         }
 
@@ -128,6 +129,10 @@ class TrainingPipeline(WorkflowTemplate):
         """A gate needs the log too: SageMaker hides a metric's last value if that is NaN."""
         return bool(self.rules or self.gates or self.fallback_instance_types)
 
+    def _makes_model(self) -> bool:
+        is_served_rows = any(gate.evaluation and not gate.evaluation.script for gate in self.evaluation_gates)
+        return bool(self.deploy or self.register or is_served_rows)
+
     def _keeps_one_endpoint(self) -> bool:
         return self.serving is not None
 
@@ -152,7 +157,7 @@ class TrainingPipeline(WorkflowTemplate):
             if self.register is True
             else self.register or None
         )
-        own = [Container.of(job, self._serving(job))] if self.deploy or group else []
+        own = [Container.of(job, self._serving(job))] if self._makes_model() else []
         containers = [*own, *(each.containers["for_serving"] for each in preprocessing)]
         return Release(
             deploy=self.deploy,
@@ -170,6 +175,7 @@ class TrainingPipeline(WorkflowTemplate):
             ],
             key=serving.kms_key,
             images=[each.definition["Image"] for each in containers],
+            gates=self.evaluation_gates,
         )
 
     def _sagemaker_statements(self) -> list[Statement]:

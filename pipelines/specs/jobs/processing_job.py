@@ -48,6 +48,9 @@ class ProcessingJob:
     folder in each run. An input's `S3Uri` may be a local path, or another job's `output(...)`.
     """
 
+    error = "ProcessingFailed"
+    """How a run ends if the job fails."""
+
     def __init__(self, request: Mapping[str, Any], *, name: str = "process") -> None:
         if not isinstance(request, Mapping):
             raise InvalidTemplate(
@@ -170,7 +173,7 @@ class ProcessingJob:
             request.setdefault("Environment", {})[_variable("CHANNEL", name)] = entries[name]["S3Input"][
                 "LocalPath"
             ]
-        return ProcessingJob(request | {"ProcessingInputs": list(entries.values())}, name=self.name)
+        return type(self)(request | {"ProcessingInputs": list(entries.values())}, name=self.name)
 
     def _check(self) -> None:
         complete: dict[str, Any] = {

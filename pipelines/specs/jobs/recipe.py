@@ -89,7 +89,10 @@ class Recipe:
         return str(self.script) if self._in_s3 and not self._is_archive else None
 
     def gates(self) -> list[Gate]:
-        return listed("gate", self.gate, Gate, "a Gate")
+        gates = listed("gate", self.gate, Gate, "a Gate")
+        if any(gate.evaluation for gate in gates):
+            raise InvalidTemplate("A recipe's gate cannot use an Evaluation. Name one of its job's metrics.")
+        return gates
 
     def job(self) -> TrainingJob:
         given = {name: getattr(self, name) for name in _JOB_FIELDS}

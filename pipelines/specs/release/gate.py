@@ -4,12 +4,13 @@ import base64
 import json
 import math
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import KW_ONLY, asdict, dataclass
 from numbers import Real
 from typing import Any, Literal
 
 from pipelines.errors import InvalidTemplate, did_you_mean
 from pipelines.specs.jobs.training_job import TrainingJob
+from pipelines.specs.release.evaluation import BETTER, Evaluation, EvaluationMetric
 from pipelines.specs.values import check_type, check_whole
 
 APPROVAL_STATE = "Wait for Approval"
@@ -20,15 +21,20 @@ _A_YEAR = 365 * 86_400
 
 @dataclass(frozen=True)
 class Gate:
-    """A demand on the last value of one of the job's metrics. A missing or non-finite value misses it.
+    """A demand on `evaluation.metric(...)`, or on the last value of one of the job's own metrics.
 
-    With `beat_live`, the value must also be strictly higher, or lower, than that of the model now serving.
+    A missing or non-finite value misses it. With `beat_live`, the value must also be higher, or lower, than the
+    live model's by more than `margin`. A margin of -0.01 means "no worse than by 0.01". Where there are rows to
+    resample, that must hold for the whole interval of the difference, at `confidence`.
     """
 
     metric: str
     minimum: float | None = None
     maximum: float | None = None
     beat_live: Literal["higher", "lower"] | None = None
+    _: KW_ONLY
+    margin: float = 0
+    confidence: float = 0.95
 
     def __post_init__(self) -> None:
         if not isinstance(self.metric, str) or not self.metric:
@@ -36,8 +42,8 @@ class Gate:
                 f'Gate: metric is {self.metric!r}. Name one of the job\'s, such as "accuracy".'
             )
         gate = f"Gate({self.metric!r})"
-        for name, bound in (("minimum", self.minimum), ("maximum", self.maximum)):
-            if bound is None:
+        for name in ("minimum", "maximum", "margin", "confidence"):
+            if (bound := getattr(self, name)) is None and name in ("minimum", "maximum"):
                 continue
             if isinstance(bound, bool) or not isinstance(bound, Real) or not math.isfinite(bound):
                 raise InvalidTemplate(f"{gate}: {name} is {bound!r}. Give a finite number.")
@@ -50,6 +56,19 @@ class Gate:
             raise InvalidTemplate(f"{gate} demands nothing. Give it a minimum, a maximum or beat_live.")
         if self.minimum is not None and self.maximum is not None and self.minimum > self.maximum:
             raise InvalidTemplate(f"{gate}: minimum {self.minimum} is above maximum {self.maximum}.")
+        if not 0.5 <= self.confidence <= 0.999:
+            raise InvalidTemplate(f"{gate}: confidence is {self.confidence:g}. Give 0.5 to 0.999.")
+        if self.margin and not self.beat_live:
+            raise InvalidTemplate(f"{gate}: a margin applies to the live model's value. Give beat_live too.")
+        is_built_in = self.evaluation and not self.evaluation.script
+        if is_built_in and self.beat_live not in (None, better := BETTER[self.metric]):
+            raise InvalidTemplate(
+                f'{gate}: a better model has a {better} {self.metric}. Give beat_live="{better}".'
+            )
+
+    @property
+    def evaluation(self) -> Evaluation | None:
+        return self.metric.evaluation if isinstance(self.metric, EvaluationMetric) else None
 
     def check(self, job: TrainingJob) -> None:
         known = [each["Name"] for each in job.request["AlgorithmSpecification"].get("MetricDefinitions", ())]
@@ -62,7 +81,10 @@ class Gate:
             )
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        """Without the defaults of `margin` and `confidence`, which stored recipes do not have."""
+        defaults = (("margin", 0), ("confidence", 0.95))
+        fields = asdict(self) | {"metric": str(self.metric)}
+        return {key: value for key, value in fields.items() if (key, value) not in defaults}
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pipelines.asl.expressions import Expr
 from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.uploads import LocalData
 from pipelines.specs.jobs.processing_job import Output, ProcessingJob
-from pipelines.specs.jobs.references import Located
+from pipelines.specs.jobs.references import Located, Reference
 from pipelines.stages.core.flow import Scope
 from pipelines.stages.core.processing import FinishedJob, run_processing_job
 from pipelines.stages.core.run_input import EACH_KEY, InputCheck, for_each_key, is_object, value_check
@@ -26,6 +26,8 @@ class RunData:
         """The data that a run's `inputs` may replace."""
         self.more_names: list[Expr] = []
         """Lists of such names that are only known once the run has started."""
+        self.names_without_training: set[str] = set()
+        """Those that a run which trains nothing still reads."""
         self._addresses = flow.variable("data addresses")
         self._outputs: list[Output] = []
         self._after_shortcuts: list[ProcessingJob] = []
@@ -52,6 +54,8 @@ class RunData:
             self.require(source.job, for_training=for_training)
             return FinishedJob(source.job.name, source.job).output(source.name)
         self.add_name(name, source)
+        if not for_training and not self._is_filled:
+            self.names_without_training.add(name)
         self._flow.initial_values.setdefault(self._addresses, {})[name] = source
         return Expr("$merge([<<own>>, <<given>>])", own=self._addresses, given=GIVEN_INPUTS).get(name)
 
@@ -64,7 +68,11 @@ class RunData:
             if any(other.name == each.name and other is not each for other in self._jobs):
                 raise InvalidTemplate(f"Two processing jobs are called {each.name!r}. Give one another name.")
             self._jobs += [] if each in self._jobs else [each]
-            self._after_shortcuts += [] if for_training else [each]
+            if not for_training:
+                self._after_shortcuts.append(each)
+                self.names_without_training.update(
+                    name for name, uri in each.inputs.items() if not isinstance(uri, Reference)
+                )
 
     def run_jobs_here(self) -> None:
         """The first call fixes where all processing jobs run, also those that later stages refer to."""
@@ -87,6 +95,17 @@ class RunData:
                 ~(is_uri & uri.matches_whole(r"s3:\/\/[^\/\s]+(\/.*)?")),
                 "There is no S3 URI for the channel",
                 "Give one such as s3://bucket/folder/.",
+            ),
+            *(
+                for_each_key(
+                    GIVEN_INPUTS,
+                    shortcut.applies
+                    & ~EACH_KEY.is_in(sorted(self.names_without_training) * shortcut.needs_data),
+                    f"A run with {key} trains nothing, and cannot use the data",
+                    "Leave it out of inputs.",
+                )
+                for key, shortcut in self._flow.inputs.shortcuts.items()
+                if self.names_without_training
             ),
         ]
 

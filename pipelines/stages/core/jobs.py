@@ -80,7 +80,8 @@ def run_job(
 class Job:
     """The steps of `run_job`, for a stage that has states of its own to put between them."""
 
-    def __init__(self, flow: "Builder", call: JobCall) -> None:
+    def __init__(self, flow: "Builder", call: JobCall, preface: Sequence[str] = ()) -> None:
+        """`preface` opens the cause of each failure."""
         self._flow, self.call = flow, call
         self.arns = [arn("sagemaker", f"{call.kind.arn_type}/{each}") for each in call.name_patterns]
         self.logs = [LogStreams(call.kind.log_group, each) for each in call.name_patterns]
@@ -88,7 +89,7 @@ class Job:
         self.is_running = ~self.summary.status.is_in(["Completed", "Failed", "Stopped", "Deleting"])
         self.look = flow.label()
         """Leads to the state that describes the job."""
-        self.subject = (f"{call.subject or f'The {call.noun.lower()}'} ", call.name)
+        self.subject = (*preface, f"{call.subject or f'The {call.noun.lower()}'} ", call.name)
         self._waited = flow.variable(f"{call.noun} waited")
         self.reset: Assign = {self._waited: 0}
         """To be assigned before each job."""

@@ -26,7 +26,6 @@ from pipelines.stages.core.variables import RELEASE, RUN, tags
 if TYPE_CHECKING:
     from pipelines.stages.core.builder import Builder
 
-ERROR = "ProcessingFailed"
 _ROOM_IN_NAME = 21
 _STEP_RECORD = 250
 
@@ -84,9 +83,13 @@ def run_processing_job(
     *,
     step: str | None = None,
     not_empty: Sequence[str] = (),
-    error: str = ERROR,
+    repeat: Expr | None = None,
+    preface: Sequence[str] = (),
 ) -> FinishedJob:
-    """The run fails if one of the outputs in `not_empty` holds no data."""
+    """The run fails if one of the outputs in `not_empty` holds no data.
+
+    `repeat` numbers the jobs of a state that a run may come back to. `preface` opens the cause of a failure.
+    """
     if not isinstance(given, ProcessingJob):
         raise StageError(f"it runs {given!r}. Give a ProcessingJob. To train, add a Training stage.")
     step, noun = step or flow.named(state), f"{step or state} Job"
@@ -97,7 +100,7 @@ def run_processing_job(
     flow.notifier.environments += [own.get("Environment")] * ("Environment" in request)
 
     inputs = {name: flow.data.locate(name, source) for name, source in job.inputs.items()}
-    name = concat(RUN.stem, f"-{_name_suffix(step)}")
+    name = concat(RUN.stem, f"-{name_suffix(step, repeats=bool(repeat))}", *(("-", repeat) if repeat else ()))
     places = {each: fixed or flow.defaults.output_path for each, fixed in job.outputs.items()}
     outputs = {each: _output_uri(own, each, None if fixed else name) for each, fixed in job.outputs.items()}
     reads = [uri for uri in (*job.code, *job.inputs.values()) if not isinstance(uri, Reference)]
@@ -111,16 +114,17 @@ def run_processing_job(
             flow.naming.patterns()[:1],
             Expr(_REQUEST, job=own, inputs=inputs, outputs=outputs, tags=tags(own.get("Tags"))),
             sync=can_sync(request, PROCESSING_FIELDS),
-            error=error,
+            error=job.error,
             subject="Processing job",
             time_limit=request["StoppingCondition"]["MaxRuntimeInSeconds"],
             waits_for_quota=True,
             statements=[pass_role(request["RoleArn"])],
             sagemaker_statements=container_statements(reads, list(places.values())),
         ),
+        preface,
     )
     record = {"name": step, "job_name": name, "outcome": "InProgress", "cached": False, "outputs": outputs}
-    flow.sizes.reserve(_STEP_RECORD + size_when_built(places) + _STEP_RECORD * len(places))
+    flow.sizes.reserve((size_when_built(places) + _STEP_RECORD * (1 + len(places))) * (2 if repeat else 1))
     steps = Expr("$append(<<release.steps>>, [<<record>>])", release=RELEASE, record=record)
     running.start({RELEASE: RELEASE.updated(steps=steps)})
     running.create(state, if_refused=_last_step_is("NotStarted"))
@@ -180,9 +184,10 @@ def _expect_data(flow: "Builder", job: Job, output: str, uri: Expr, below: str) 
     is_there.otherwise(flow.next())
 
 
-def _name_suffix(step: str) -> str:
+def name_suffix(step: str, *, repeats: bool = False) -> str:
     """A job's name has 63 characters, and the run's own part takes up to 42."""
+    room = _ROOM_IN_NAME - len("-2") * repeats
     plain = re.sub("[^a-z0-9]+", "-", step.lower()).strip("-")
-    if plain == step and len(plain) <= _ROOM_IN_NAME:
+    if plain == step and len(plain) <= room:
         return plain
-    return f"{plain[: _ROOM_IN_NAME - 5]}-{hashlib.sha256(step.encode()).hexdigest()[:4]}"
+    return f"{plain[: room - 5]}-{hashlib.sha256(step.encode()).hexdigest()[:4]}"

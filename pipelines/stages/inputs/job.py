@@ -37,13 +37,18 @@ class JobInput(Stage):
         for key in OVERRIDES:
             flow.inputs.add_key(key)
         flow.inputs.checks += override_checks(job)
-        flow.inputs.training_keys += OVERRIDES
+        flow.later(lambda: self._refuse_beside_shortcuts(flow))
         for name, uri in replaceable_channels(job).items():
             flow.data.add_name(name, uri)
         flow.data.more_names.append(DEFAULTS.limits.get("channels"))
         flow.notifier.environments.append(DEFAULTS.request.get("Environment"))
         flow.later(lambda: self._limit_size(flow))
         return model
+
+    def _refuse_beside_shortcuts(self, flow: Builder) -> None:
+        """Where a later stage reads data too, as an evaluation does, `inputs` is checked name by name."""
+        allowed = ["inputs"] if flow.data.names_without_training else []
+        flow.inputs.training_keys[:0] = [key for key in OVERRIDES if key not in allowed]
 
     def _limit_size(self, flow: Builder) -> None:
         limit = check_hyperparameters_fit(flow, self._job)

@@ -3,7 +3,7 @@
 Read Live Config → Read Live Job → Compare with Live → Is the model better?
 """
 
-from pipelines.asl.expressions import Expr, concat, value_of
+from pipelines.asl.expressions import Expr, if_else, value_of
 from pipelines.asl.states import Route
 from pipelines.constants import JOB_TAG
 from pipelines.resource_kinds import ENDPOINT_CONFIG, TRAINING_JOB
@@ -14,8 +14,16 @@ from pipelines.stages.core.jobs import TRAINING_DATA
 from pipelines.stages.core.ownership import read_tags, tag_value
 from pipelines.stages.core.stage import Stage, TrainedModel
 from pipelines.stages.core.variables import API_ERROR, GATES, RELEASE, SERVING
+from pipelines.stages.release.evaluation import LiveModel
 from pipelines.stages.release.history import ReleaseHistory
 from pipelines.stages.release.rollout import Endpoint
+from pipelines.stages.release.verdicts import (
+    HAS_LOST,
+    LIVE_MODEL_STAYS,
+    SKIPS_COMPARISON,
+    WHY_NOT_COMPARED,
+    with_verdicts,
+)
 from pipelines.stages.training.attempt import FINAL_METRICS
 
 MUST_BEAT_LIVE = Expr("<<gates>>[beat_live != null]", gates=GATES).has_items()
@@ -25,27 +33,26 @@ _VERDICTS = """($metrics := <<live_metrics>>; [$map(<<gates>>, function($gate, $
     $verdict := <<release.gate>>[$n];
     $floor := $substringBefore($verdict.detail, "; ");
     $live := $metrics != null ? $lookup($metrics, $gate.metric);
-    $better := $gate.beat_live = "higher" ? $verdict.value > $live : $verdict.value < $live;
+    $margin := $sum([0, $gate.margin]);
+    $gain := $margin = 0 ? 0 : $round(($verdict.value - $live) * ($gate.beat_live = "higher" ? 1 : -1), 12);
+    $better := $margin < 0 ? $gain >= $margin : $margin > 0 ? $gain > $margin
+      : $gate.beat_live = "higher" ? $verdict.value > $live : $verdict.value < $live;
+    $demand := $margin < 0 ? ($better ? "not worse" : "worse") & " by over " & $string(-$margin)
+      : ($better ? "" : "not ") & $gate.beat_live & ($margin > 0 ? " by over " & $string($margin) : "");
     $gate.beat_live = null ? $verdict
     : $exists($live)
       ? $merge([$verdict, {"live": $live, "passed": $better, "detail": $floor & "; "
-          & ($better ? "" : "not ") & $gate.beat_live & " than the live model's " & $string($live)}])
+          & $demand & " than the live model's " & $string($live)}])
       : $merge([$verdict, {"live": null, "passed": true, "detail": $floor & "; "
-          & ($metrics = null ? "no model is live" : "the live model has none recorded")
+          & ($metrics = null ? <<why>> : "the live model has none recorded")
           & ", so only the floor applies"}])
 )})])"""
-
-_WITH_VERDICTS = """($verdicts := <<verdicts>>;
-    $said := [$verdicts[$exists(live) and (live = null or $not(passed))].detail,
-      <<other_data>> and $exists($verdicts[$type(live) = "number"])
-        ? "The two scores come from different data, so they may not be comparable"];
-    $merge([<<release>>, {"gate": $verdicts, "note": $count($said) = 0 ? null : $join($said, ". ") & "."}]))"""
 
 
 def compared(live_metrics: Expr, other_data: Expr) -> Expr:
     """The result so far, with each gate's verdict and a note. `live_metrics` is null where no model is live."""
-    verdicts = Expr(_VERDICTS, gates=GATES, release=RELEASE, live_metrics=live_metrics)
-    return Expr(_WITH_VERDICTS, verdicts=verdicts, release=RELEASE, other_data=other_data)
+    verdicts = Expr(_VERDICTS, gates=GATES, release=RELEASE, live_metrics=live_metrics, why=WHY_NOT_COMPARED)
+    return with_verdicts(verdicts, other_data=other_data)
 
 
 def compare(
@@ -68,7 +75,7 @@ def compare(
     is_live = flow.choice(f"Is a model live{suffix.lower()}?")
     is_live.when(~MUST_BEAT_LIVE, done, "no such gate")
     serves_nothing = endpoint.seen.status.is_in(["Absent", "Failed", "Creating", "Deleting"])
-    is_live.when(serves_nothing | config.equals(None), judge.assigning({live: None}), "no")
+    is_live.when(SKIPS_COMPARISON | serves_nothing | config.equals(None), judge.assigning({live: None}), "no")
     if not flow.naming.original_names:  # The role could not read a config of another name.
         is_ours = Expr("$contains(<<config>>, <<prefix>>)", config=config, prefix=flow.naming.prefix)
         is_live.when(~is_ours, none_recorded, "not ours")
@@ -106,11 +113,7 @@ def compare(
     other_data = live.get("data").exists() & live.get("data").differs_from(model.data)
     flow.assign(f"Compare with Live{suffix}", {RELEASE: compared(live_metrics, other_data)})
     is_better = flow.choice(f"Is the model better{suffix.lower()}?")
-    kept = RELEASE.updated(
-        endpoint_name=SERVING.endpoint, note=concat("The live model stays. ", RELEASE.note)
-    )
-    has_lost = Expr("false in [<<release.gate>>.passed]", release=RELEASE)
-    is_better.when(has_lost, not_better.assigning({RELEASE: kept}), "no")
+    is_better.when(HAS_LOST, not_better.assigning({RELEASE: LIVE_MODEL_STAYS}), "no")
     is_better.otherwise(done)
     flow.place(done)
 
@@ -136,6 +139,19 @@ class EarlyComparison(Stage):
         compare(flow, model, endpoint, history, flow.end(), " First")
         flow.place(done)
         return model
+
+
+def find_live_model(flow: Builder, patterns: list[str]) -> LiveModel:
+    """Without the lock. Where the answer is wrong or unknown, `Deploy` has the comparison made again."""
+    endpoint, history = Endpoint(flow, SERVING.endpoint, patterns), ReleaseHistory(flow)
+    endpoint.look("Find Live Endpoint", FEW_RETRIES)
+    history.read("Find Live Release").on_any_error(flow.next({history.entries: None}))
+    serves = endpoint.seen.status.is_in(["InService", "Updating", "SystemUpdating", "RollingBack"])
+    is_known = serves & history.entries.differs_from(None)
+    # A release's model has the name of its config.
+    name = if_else(is_known, history.last_verified(endpoint.seen.config), None)
+    is_settled = endpoint.seen.status.equals("InService") & ~history.is_unverified(endpoint.seen.config)
+    return LiveModel(name, may_end=is_settled)
 
 
 class NothingToBeat(Stage):

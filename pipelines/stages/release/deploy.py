@@ -24,6 +24,7 @@ from pipelines.stages.core.sizes import size_of
 from pipelines.stages.core.stage import Stage, StepId, TrainedModel
 from pipelines.stages.core.variables import API_ERROR, FAILURE, GATES, HAS_FAILED, RELEASE, RUN, SERVING
 from pipelines.stages.release.comparison import compare
+from pipelines.stages.release.evaluation import Evaluate
 from pipelines.stages.release.history import ReleaseHistory
 from pipelines.stages.release.prune import prune
 from pipelines.stages.release.rollout import MAX_POLLS, Endpoint, Rollout
@@ -91,6 +92,7 @@ class Deploy(Stage):
     take_over: bool
     alarms: bool
     statements: Sequence[Statement] = ()
+    evaluate: Evaluate | None = None
 
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
         _Deployment(flow, self).add_states(model)
@@ -193,6 +195,8 @@ class _Deployment:
         note = concat("The live model stays: ", verified, " was released by a newer run.")
         what.when(is_older, discard.assigning({RELEASE: RELEASE.updated(note=note)}), "a newer run won")
         what.when(Expr("true"), flow.next({self._target: RUN.name}), "the new model")
+        if self._options.evaluate:
+            self._options.evaluate.compare_again(flow, verified, not_better=discard)
         if self._options.beat_live:
             compare(flow, model, self._endpoint, history, not_better=discard)
 

@@ -18,12 +18,20 @@ from pipelines.stages.core.stage import Stage, TrainedModel
 from pipelines.stages.core.variables import FAILURE, HAS_FAILED, RELEASE, RUN, tags
 from pipelines.stages.release.history import releases_table
 from pipelines.stages.release.model import containers_of
+from pipelines.stages.release.verdicts import EVIDENCE, OF_EVALUATIONS
 
 # The registry takes at most 50 entries, in the characters that tags allow.
 _METADATA = r"""(
     $clean := function($text) { $substring($replace($text, /[^a-zA-Z0-9 _.:\/=+@-]/, "_"), 0, 128) };
     $metrics := [$each(<<model.metrics>>, function($value, $name) { {$clean("metric:" & $name): $string($value)} })];
-    $merge([{"run": <<run.name>>, "job": <<model.job_name>>, "execution": <<run.tags>>[0].Value}, $metrics[[0..39]]])
+    $evidence := [$map(<<verdicts>>, function($v) {(
+      $key := $clean($v.evaluation & ":" & $substring($v.metric, 0, 90));
+      $merge([{$key & ":candidate": $string($v.value)},
+        $type($v.live) = "number" ? {$key & ":live": $string($v.live)} : {},
+        $type($v.difference) = "array"
+          ? {$key & ":difference": $string($v.difference[0]) & " to " & $string($v.difference[1])} : {}]))})];
+    $merge([{"run": <<run.name>>, "job": <<model.job_name>>, "execution": <<run.tags>>[0].Value}, $evidence[[0..9]],
+      $metrics[[0..(39 - 3 * $min([10, $count($evidence)]))]]])
 )"""
 
 
@@ -61,7 +69,7 @@ class Register(Stage):
             "ClientToken": RUN.id,
             "ModelApprovalStatus": "PendingManualApproval" if self.pending else "Approved",
             "InferenceSpecification": {"Containers": containers_of(model)},
-            "CustomerMetadataProperties": Expr(_METADATA, model=model, run=RUN),
+            "CustomerMetadataProperties": Expr(_METADATA, model=model, run=RUN, verdicts=OF_EVALUATIONS),
         }
         register = flow.call(
             "Register Model",
@@ -99,8 +107,15 @@ class Approve(Stage):
         flow.notify(
             "Notify Approver",
             "approval needed",
-            *("Training job ", model.job_name, " has passed, with the metrics ", model.metrics),
-            f". Answer within {timeout:,} s, adding --aws for a run on AWS:\n  pipelines approve ",
+            *(
+                "Training job ",
+                model.job_name,
+                " has passed, with the metrics ",
+                model.metrics,
+                ".",
+                EVIDENCE,
+            ),
+            f" Answer within {timeout:,} s, adding --aws for a run on AWS:\n  pipelines approve ",
             *(run, "\n  pipelines reject ", run),
         )
         # A Task can only wait after a call that carries its token. This one changes nothing and cannot be lost

@@ -1,0 +1,123 @@
+"""`Judge Evaluation`: reads what the evaluations' jobs wrote, and holds it against their gates."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from botocore.exceptions import ClientError
+
+from pipelines.functions.lib import gate
+from pipelines.functions.lib.clients import client, retried_by_the_machine
+
+_LARGEST_REPORT = 10 << 20
+
+
+class CandidateNotScored(Exception):
+    """The rows, or the new model's replies, give no value."""
+
+
+class LiveNotScored(Exception):
+    """Only the comparison is impossible."""
+
+
+def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+    """`live` is the name of the model that was scored beside the candidate. Without one, `why_not` says why."""
+    results, verdicts, missed = [], [], []
+    for each in event["evaluations"]:
+        live = event["live"] if any(one["beat_live"] for one in each["gates"]) else None
+        with retried_by_the_machine():
+            rows, scores = (_of_rows if "report" in each else _of_script)(each, live)
+        metrics: dict[str, Any] = {}
+        for one, score in zip(each["gates"], scores, strict=True):
+            metrics.setdefault(one["metric"], score)
+            verdict = gate.judge([one], {one["metric"]: score["candidate"]}, {})["gate"][0]
+            verdict |= {"evaluation": each["name"], "detail": f"On {each['name']}, {verdict['detail']}"}
+            missed += [] if verdict["passed"] else [verdict]
+            if one["beat_live"]:
+                verdict |= _compared(one, score, verdict, event["why_not"])
+            verdicts.append(verdict)
+        results.append({"name": each["name"], "rows": rows, "live_model": live, "metrics": metrics})
+    return {
+        "evaluations": results,
+        "gate": verdicts,
+        "missed": "; ".join(v["detail"] for v in missed) or None,
+    }
+
+
+def _compared(
+    one: Mapping[str, Any], score: Mapping[str, Any], verdict: Mapping[str, Any], why_not: str
+) -> dict[str, Any]:
+    if score["live"] is None:
+        return {"live": None, "detail": f"{verdict['detail']}; {why_not}, so only the floor applies"}
+    low, high = score["difference"] or [score["candidate"] - score["live"]] * 2
+    least_gain, margin = round(low if one["beat_live"] == "higher" else -high, 12), one.get("margin", 0)
+    is_better = least_gain >= margin if margin < 0 else least_gain > margin
+    surely, by = "surely " * bool(score["difference"]), f" by over {abs(margin):g}" * bool(margin)
+    if margin < 0:
+        claim = "not worse" if is_better else "perhaps worse" if surely else "worse"
+    else:
+        claim = one["beat_live"] if is_better else f"not {surely}{one['beat_live']}"
+    detail = f"{verdict['detail']}; {claim}{by} than the live model's {score['live']:.7g}"
+    if score["difference"]:
+        confidence = 100 * one.get("confidence", 0.95)
+        detail += f" (the difference is {low:+.4g} to {high:+.4g}, at {confidence:g}% confidence)"
+    passed = verdict["passed"] and is_better
+    return {"live": score["live"], "difference": score["difference"], "passed": passed, "detail": detail}
+
+
+def _of_rows(evaluation: Mapping[str, Any], live: str | None) -> tuple[int | None, list[dict[str, Any]]]:
+    report = _read(evaluation["report"], CandidateNotScored)
+    if report.get("of") == "candidate" or (report.get("of") and live):
+        error = CandidateNotScored if report["of"] == "candidate" else LiveNotScored
+        raise error(f"On {evaluation['name']}: {report['problem']}")
+    if live and not all("difference" in score for score in report["scores"]):
+        raise LiveNotScored(f"On {evaluation['name']}: It gave no predictions.")
+    # The report may still hold the scores of a model that has stopped being live.
+    unscored = {} if live else {"live": None, "difference": None}
+    return report["rows"], [score | unscored for score in report["scores"]]
+
+
+def _of_script(evaluation: Mapping[str, Any], live: str | None) -> tuple[int | None, list[dict[str, Any]]]:
+    def values(whose: str, error: type[Exception]) -> list[float]:
+        report = _read(evaluation[whose], error)
+        return [_value(report, one["metric"], error) for one in evaluation["gates"]]
+
+    new = values("candidate", CandidateNotScored)
+    old = values("live", LiveNotScored) if live else [None] * len(new)
+    return None, [{"candidate": a, "live": b, "difference": None} for a, b in zip(new, old, strict=True)]
+
+
+def _read(folder: str, error: type[Exception]) -> Any:
+    bucket, _, key = f"{folder}evaluation.json".removeprefix("s3://").partition("/")
+    try:
+        return json.loads(client("s3").get_object(Bucket=bucket, Key=key)["Body"].read(_LARGEST_REPORT))
+    except ClientError as refusal:
+        if refusal.response["Error"]["Code"] != "NoSuchKey":
+            raise
+        raise error("The script wrote no evaluation.json to the folder SM_OUTPUT_EVALUATION.") from None
+    except ValueError as problem:
+        raise error(f"evaluation.json is not JSON of up to 10 MB: {problem}.") from None
+
+
+def _value(report: Any, metric: str, error: type[Exception]) -> float:
+    """AWS's examples write `{"regression_metrics": {"mse": {"value": 4.9}}}`. A bare number serves too."""
+    found = [
+        value for path, value in _leaves(report, "") if path.removesuffix(".value").endswith(f".{metric}")
+    ]
+    if len(found) != 1:
+        paths = ", ".join(path[1:] for path, _ in _leaves(report, ""))
+        raise error(
+            f"evaluation.json has {len(found)} values for {metric}, and needs one. It has: {paths[:500]}."
+        )
+    if isinstance(found[0], bool) or not isinstance(found[0], int | float) or not math.isfinite(found[0]):
+        raise error(f"evaluation.json gives {metric} as {found[0]!r:.100}, which is not a finite number.")
+    return found[0]
+
+
+def _leaves(tree: Any, path: str) -> Iterator[tuple[str, Any]]:
+    if not isinstance(tree, dict):
+        yield path, tree
+        return
+    for key, value in tree.items():
+        yield from _leaves(value, f"{path}.{key}")

@@ -1,0 +1,147 @@
+"""Reads a folder of CSV or JSON Lines files as one table, a row at a time.
+
+Like every file in this folder, it runs in the scikit-learn 1.2-1 image, on Python 3.9.
+"""
+
+from __future__ import annotations
+
+import csv
+import gzip
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+_QUOTED = re.compile(r'"[^"]*"')
+
+
+class BadData(Exception):
+    """The files cannot be used. The message tells their owner why."""
+
+
+class Row(NamedTuple):
+    cells: list[Any]
+    """Text from CSV, and any value from JSON."""
+    file: str
+    line: int
+
+    @property
+    def place(self) -> str:
+        return f"Line {self.line} of {self.file}"
+
+
+class Table:
+    """`has_header` None takes a CSV file's first row for names if it has no number and the second has one."""
+
+    def __init__(self, folder: Path, has_header: bool | None = None) -> None:
+        self._files = [(str(path.relative_to(folder)), path) for path in data_files(folder)]
+        self._has_header = has_header
+        self.names: list[str] | None = None
+        """The columns' names, if the files give them."""
+        self.width = 0
+        if next(iter(self), None) is None:
+            raise BadData("The data has no rows.")
+
+    def index_of(self, column: str | int, role: str) -> int:
+        if isinstance(column, int):
+            if not -self.width <= column < self.width:
+                raise BadData(f"The {role} is column {column}, counted from 0, but a row has {self.width}.")
+            return column % self.width
+        if column not in (self.names or ()):
+            raise BadData(
+                f"The {role} column {column!r} is missing from {self._files[0][0]}, whose first row has: "
+                f"{', '.join(self.names or ())[:300]}. For a file with no header, give the column's index."
+            )
+        return (self.names or []).index(column)
+
+    def __iter__(self) -> Iterator[Row]:
+        for name, path in self._files:
+            opener: Any = gzip.open if path.suffix == ".gz" else open
+            try:
+                with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
+                    yield from self._rows_of(name, file)
+            except UnicodeDecodeError:
+                raise BadData(f"{name} is not UTF-8 text. Save it as CSV or JSON Lines, in UTF-8.") from None
+            except (csv.Error, OSError, EOFError) as error:
+                raise BadData(f"{name} cannot be read: {error}.") from None
+
+    def _rows_of(self, name: str, file: Any) -> Iterator[Row]:
+        first = next((line for line in file if line.strip()), "")
+        file.seek(0)
+        if first.lstrip().startswith("{"):
+            yield from self._json_rows(name, file)
+            return
+        rows = _csv_rows(name, file, max(",;\t|", key=_QUOTED.sub("", first).count))
+        start, order = list(islice(rows, 2)), None
+        if start and (_is_header(start) if self._has_header is None else self._has_header):
+            header = start.pop(0)
+            order = self._order_of(header.cells, header)
+        for row in chain(start, rows):
+            self.width = self.width or len(row.cells)
+            if len(row.cells) != self.width:
+                raise BadData(f"{row.place} has {len(row.cells)} values, and the first row has {self.width}.")
+            yield row._replace(cells=[row.cells[n] for n in order]) if order else row
+
+    def _json_rows(self, name: str, lines: Iterable[str]) -> Iterator[Row]:
+        for number, line in enumerate(lines, start=1):
+            if not line.strip():
+                continue
+            try:
+                row = Row(list((record := json.loads(line)).values()), name, number)
+            except (ValueError, AttributeError):
+                raise BadData(f"Line {number} of {name} is not one JSON object.") from None
+            order = self._order_of(list(record), row)
+            yield row._replace(cells=[row.cells[n] for n in order]) if order else row
+
+    def _order_of(self, names: list[str], row: Row) -> list[int] | None:
+        """Where the table's columns lie among `names`, or None if they are in order."""
+        if self.names is None and self.width in (0, len(names)):
+            self.names, self.width = names, len(names)
+        if len(set(names)) < len(names):
+            twice = next(each for each in names if names.count(each) > 1)
+            raise BadData(f"{row.place} is read as the header, and names two columns {twice!r}.")
+        if names == self.names:
+            return None
+        if self.names is None or set(names) != set(self.names):
+            raise BadData(
+                f"{row.place} has the columns {', '.join(names)[:300]}, and the rows before it have "
+                f"{', '.join(self.names or [str(self.width)])[:300]}."
+            )
+        return [names.index(each) for each in self.names]
+
+
+def data_files(folder: Path) -> list[Path]:
+    """In the order of their names, without hidden files and markers such as `_SUCCESS`."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and not any(part[0] in "._" for part in path.relative_to(folder).parts)
+    )
+
+
+def is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _is_header(start: list[Row]) -> bool:
+    first, last = start[0].cells, start[-1].cells
+    # pandas numbers the columns of a frame that has no names.
+    is_numbered = len(first) > 2 and first == [str(n) for n in range(len(first))]
+    return is_numbered or (not any(map(is_number, first)) and any(map(is_number, last)))
+
+
+def _csv_rows(name: str, lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    for raw in reader:
+        cells = [cell.strip() for cell in raw]
+        if delimiter == ";":  # Spreadsheets use semicolons where the comma is the decimal mark.
+            cells = [cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell for cell in cells]
+        if any(cells):
+            yield Row(cells, name, reader.line_num)

@@ -1,0 +1,123 @@
+"""The candidate and the live model are scored on the same rows, and only a sure gain is released."""
+
+import random
+
+import boto3
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from pipelines import Evaluation, Gate, Serving, TrainingJob, TrainingPipeline
+from tests.support.runs import SKLEARN, TOY, ask, eventually, job_of, names_of, path_of, put, run
+
+SCRIPT = TOY.with_name("threshold.py")
+_chance = random.Random(0)
+LABELS = [n % 2 for n in range(200)]
+# Each column predicts the label better than the one before it.
+COLUMNS = [
+    [round(min(max(0.5 + (label - 0.5) * gap + _chance.gauss(0, 0.15), 0), 1), 3) for label in LABELS]
+    for gap in (0.05, 0.25, 0.8)
+]
+AUC = [roc_auc_score(LABELS, column) for column in COLUMNS]
+
+
+def rows(width=3):
+    lines = [["left", *"abc"[:width]], *zip(LABELS, *COLUMNS[:width], strict=True)]
+    return "".join(",".join(map(str, line)) + "\n" for line in lines)
+
+
+def pipeline_with(gate=None, **options):
+    put("s3://lake/test/rows.csv", rows())
+    job = TrainingJob.from_script(
+        SCRIPT, hyperparameters={"column": 0}, metrics={"accuracy": r"accuracy=(\S+)"}, **SKLEARN
+    )
+    gate = gate or Gate(Evaluation("s3://lake/test/", "left").metric("auc"), 0.55, beat_live="higher")
+    return TrainingPipeline(
+        job, gate=gate, **{"pipeline_name": "p", "serving": Serving("ml.m5.large")} | options
+    )
+
+
+def with_column(pipeline, column, **more):
+    return run(pipeline, hyperparameters={"column": column}, **more)
+
+
+def test_a_better_model_is_released_on_evidence_and_an_equal_one_is_not(cloud):
+    pipeline = pipeline_with(register=True)
+    first = with_column(pipeline, 1)
+    assert first.deployed, first.cause
+    assert first.evaluation["metrics"] == {"auc": {"candidate": AUC[1], "live": None, "difference": None}}
+    assert "no model is live" in first.note
+
+    better = with_column(pipeline, 2)
+    score = better.evaluation["metrics"]["auc"]
+    assert (better.deployed, better.evaluation["rows"]) == (True, 200)
+    assert (score["candidate"], score["live"]) == pytest.approx((AUC[2], AUC[1]))
+    assert 0 < score["difference"][0] < AUC[2] - AUC[1] < score["difference"][1]
+    assert better.gate[0]["detail"] in cloud.notifications[-1].message
+    entry = boto3.client("sagemaker").describe_model_package(ModelPackageName=better.model_package)
+    recorded = entry["CustomerMetadataProperties"]
+    assert float(recorded["test:auc:live"]) == pytest.approx(AUC[1])
+    assert list(map(float, recorded["test:auc:difference"].split(" to "))) == pytest.approx(
+        score["difference"]
+    )
+
+    same = with_column(pipeline, 2)
+    assert (same.status, same.deployed, same.model_package) == ("SUCCEEDED", False, None)
+    assert "not surely higher than the live model's" in same.note
+    assert ask("p") == job_of(better)
+    assert names_of("Model") == [first.model_name, better.model_name]
+
+
+def test_a_live_model_that_cannot_be_scored_fails_the_run_and_the_cause_gives_the_way_on(cloud):
+    pipeline = pipeline_with()
+    live = with_column(pipeline, 2)
+    put("s3://lake/narrow/rows.csv", rows(width=2))
+    narrow = {"test": "s3://lake/narrow/"}
+    failed = with_column(pipeline, 1, inputs=narrow)
+    assert failed.error == "EvaluationFailed"
+    assert f'{{"from_job": "{job_of(failed)}", "compare": false}}' in failed.cause
+    assert ask("p") == job_of(live)
+
+    released = run(pipeline, from_job=job_of(failed), compare=False, inputs=narrow)
+    assert "the run skips the comparison" in released.note
+    assert ask("p") == job_of(failed)
+
+
+def test_a_model_that_another_run_has_overtaken_is_compared_again(cloud):
+    pipeline = pipeline_with(approval=True)
+    pipeline.create()
+    best, good = (pipeline.execute(hyperparameters={"column": column}) for column in (2, 1))
+    eventually(lambda: best.awaits_approval and good.awaits_approval)
+    assert sum("On test, auc is" in each.message for each in cloud.notifications) == 2
+    best.approve()
+    winner = best.wait()
+    good.approve()
+    result = good.wait()
+    assert not result.deployed
+    assert result.evaluation["metrics"]["auc"]["live"] == pytest.approx(AUC[2])
+    assert path_of(good).count("Judge Evaluation") == 2
+    assert (ask("p"), names_of("Model")) == (job_of(winner), [winner.model_name])
+
+
+def test_bad_rows_cost_no_training_and_bad_replies_give_no_number(cloud):
+    pipeline = pipeline_with(deploy=False, serving=None)
+    put("s3://lake/bad/rows.csv", "a,b\n1,2\n")
+    unlabelled = run(pipeline, inputs={"test": "s3://lake/bad/"})
+    assert (unlabelled.error, unlabelled.attempts) == ("EvaluationFailed", [])
+    assert "The label column 'left' is missing" in unlabelled.cause
+
+    short = run(pipeline, hyperparameters={"skip": 1})
+    assert (short.error, short.evaluation) == ("EvaluationFailed", None)
+    assert "199 predictions for 200 rows" in short.cause
+
+
+def test_your_own_script_scores_each_model_beside_a_gate_on_the_job(cloud):
+    own = Evaluation.from_script(SCRIPT, inputs={"rows": "s3://lake/test/"}, metrics=["column"], **SKLEARN)
+    no_worse = Gate("accuracy", beat_live="higher", margin=-0.01)
+    pipeline = pipeline_with([Gate(own.metric("column"), minimum=1, beat_live="higher"), no_worse])
+    assert with_column(pipeline, 0).error == "GateFailed"
+    assert with_column(pipeline, 1).deployed
+    better = run(pipeline, hyperparameters={"column": 2, "accuracy": 0.89})
+    assert better.deployed, better.note
+    assert better.evaluation["metrics"] == {"column": {"candidate": 2, "live": 1, "difference": None}}
+    assert [each["metric"] for each in better.gate] == ["accuracy", "column"]
+    assert not run(pipeline, hyperparameters={"column": 3, "accuracy": 0.87}).deployed
