@@ -12,6 +12,8 @@ from tests.package.environments import NEWEST, OLDEST, REPO, Environment, python
 
 pytestmark = pytest.mark.slow
 
+IN_VERSION_3 = ("model_trainer", "same_as_run")
+
 
 def source(folder):
     """A repository of the files as they are now, committed or not."""
@@ -59,7 +61,7 @@ def test_a_wheel_on_the_oldest_python_with_sagemaker_3(tmp_path):
     first_steps(environment)
 
     assert "Version: 3." in environment.run("pip", "show", "sagemaker")
-    ran = environment.run("pytest", "-q", "tests/specs/test_model_trainer.py", cwd=REPO)
+    ran = environment.run("pytest", "-q", *(f"tests/specs/test_{each}.py" for each in IN_VERSION_3), cwd=REPO)
     assert " passed" in ran
     assert "skipped" not in ran
     assert (

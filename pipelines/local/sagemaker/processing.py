@@ -25,6 +25,8 @@ _PROCESSING = RecordType(
     exists_code="ResourceInUse",
 )
 _FOLDER = f"{OPT_ML}/processing/"
+_SDK_STARTER = "processing/input/entrypoint/runproc.sh"
+"""The script that a FrameworkProcessor generates."""
 _MAX_HOSTS = 32
 _MAX_MESSAGE = 1024
 # AWS does not say how long a job has between SIGINT and SIGKILL.
@@ -174,7 +176,10 @@ class _ProcessingRun(threading.Thread):
             PROCESSING_JOB.log_group, f"{self.name}/{host.name}-{int(clock.now())}"
         )
         if problem := opt_ml.mount_problem():
+            if (starter := host / _SDK_STARTER).is_file():
+                starter.write_text(starter.read_text().replace(OPT_ML, str(host)))
             scripts = (path for path in (host / "processing").rglob("*") if path.suffix in (".py", ".sh"))
+            scripts = (path for path in scripts if path.name != starter.name)
             if any(map(opt_ml.is_required_by, scripts)):
                 raise CannotRunLocally(problem)
             command = [word.replace(OPT_ML, str(host)) for word in command]

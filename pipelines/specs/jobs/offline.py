@@ -1,7 +1,12 @@
-"""Lets an estimator or a trainer build its request without calling AWS."""
+"""Lets an estimator, a trainer or a processor build its request without calling AWS."""
 
+import atexit
 import copy
+import shutil
+import tempfile
 from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -58,6 +63,14 @@ def _in_place_of_mock(mock: Any) -> Any:
     offline = SimpleNamespace(region_name=boto_session.region_name, client=no_aws, resource=no_aws)
     sdk = import_sagemaker("sagemaker.session", "sagemaker.core.helper.session_helper")
     return sdk.Session(offline, sagemaker_config={"SchemaVersion": "1.0"})
+
+
+@cache
+def scratch_folder() -> Path:
+    """For files that the SDK generates, which must last until they are uploaded."""
+    folder = tempfile.mkdtemp(prefix="pipelines-generated-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
 
 
 def unmark(tree: Any, marks: Mapping[str, str]) -> Any:

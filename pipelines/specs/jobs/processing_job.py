@@ -9,8 +9,9 @@ from typing import Any, Self
 from pipelines.errors import InvalidTemplate, did_you_mean
 from pipelines.specs.aws.placeholders import role_arn
 from pipelines.specs.aws.shapes import request_problems
-from pipelines.specs.aws.uploads import Code, PathLike
+from pipelines.specs.aws.uploads import Code, CodeFolder, PathLike
 from pipelines.specs.jobs.channels import data_uri
+from pipelines.specs.jobs.processor import request_of, run_arguments
 from pipelines.specs.jobs.references import Reference, check_is_intact
 from pipelines.specs.jobs.training_job import ONE_DAY, image_and_traits, vpc_config
 from pipelines.specs.values import check_type
@@ -73,7 +74,9 @@ class ProcessingJob:
                 key = each["InputName"]
                 uri = source["S3Uri"] = check_is_intact(key, data_uri(key, source["S3Uri"]))
                 is_run = re.search(re.escape(source.get("LocalPath", "\0").rstrip("/")) + "[/ ]", command)
-                if (key in _CARRY_CODE or is_run) and not isinstance(uri, Reference):
+                if (key in _CARRY_CODE or is_run or isinstance(uri, CodeFolder)) and not isinstance(
+                    uri, Reference
+                ):
                     self.code.append(uri)
                 else:
                     self.inputs[key] = uri
@@ -110,9 +113,7 @@ class ProcessingJob:
         check_type("environment", environment, Mapping, "a dict of strings")
         for argument, given in (("outputs", outputs), ("arguments", arguments)):
             check_type(argument, given, (list, tuple), "a list")
-        name = (
-            re.sub(r"[^a-zA-Z0-9_]+", "-", Path(code.program).stem).strip("-_")[:30] if name is None else name
-        )
+        name = _named_after(code.program) if name is None else name
         for each in outputs:
             _checked_name(f"An output of {name}", each)
         request: dict[str, Any] = {
@@ -142,6 +143,16 @@ class ProcessingJob:
         if subnets or security_groups:
             request["NetworkConfig"] = {"VpcConfig": vpc_config(subnets, security_groups)}
         return cls(request, name=name).with_inputs(inputs or {})
+
+    @classmethod
+    def from_processor(cls, processor: Any, *, name: str | None = None, **arguments: Any) -> "ProcessingJob":
+        """The job that `processor.run(**arguments)` would start, in sagemaker 2 or 3.
+
+        An input's source may be a local path, or another job's `output(...)`. `name` is by default the script's.
+        """
+        arguments = run_arguments(processor, arguments)
+        name = _named_after(str(arguments.get("code", "process"))) if name is None else name
+        return cls(request_of(processor, arguments), name=name)
 
     @property
     def outputs(self) -> dict[str, str | None]:
@@ -210,6 +221,10 @@ class ProcessingJob:
 
     def __repr__(self) -> str:
         return f"ProcessingJob({self.name!r})"
+
+
+def _named_after(script: str) -> str:
+    return re.sub(r"[^a-zA-Z0-9_]+", "-", Path(script).stem).strip("-_")[:30]
 
 
 def _checked_name(argument: str, name: str) -> str:

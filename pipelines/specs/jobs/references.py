@@ -8,6 +8,9 @@ from pipelines.errors import InvalidTemplate
 _PREFIX = "s3://known_at_run_time/"
 
 
+_LATEST: dict[str, "Reference"] = {}
+
+
 class Reference(str):
     """It reads as an S3 URI, so that it passes through the SDK's classes. A run puts the real one in its place."""
 
@@ -16,7 +19,8 @@ class Reference(str):
 
     @classmethod
     def _named(cls, path: str) -> Self:
-        return str.__new__(cls, _PREFIX + path)
+        _LATEST[_PREFIX + path] = self = str.__new__(cls, _PREFIX + path)
+        return self
 
 
 class Located(Reference):
@@ -28,6 +32,11 @@ class Located(Reference):
         self = cls._named("expression")
         self.expression = expression
         return self
+
+
+def restored(uri: str) -> str:
+    """The shapes of sagemaker 3 turn a reference into plain text. Gives the latest one that read so."""
+    return uri if isinstance(uri, Reference) else _LATEST.get(uri, uri)
 
 
 def check_is_intact(channel: str, uri: str) -> str:

@@ -1,12 +1,9 @@
 """Turns a sagemaker 3 `ModelTrainer` into a `TrainingJob`, by letting a copy of it write its own request."""
 
-import atexit
 import copy
 import re
 import shutil
-import tempfile
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +12,7 @@ from pipelines.specs.aws.placeholders import join
 from pipelines.specs.aws.uploads import NOT_CODE, Code, CodeFolder, LocalData
 from pipelines.specs.jobs.channels import add_channels, channels_from, s3_source
 from pipelines.specs.jobs.images import EXAMPLE_INSTANCES, FrameworkImage, instance_kind
-from pipelines.specs.jobs.offline import OUTPUT_MARK, offline_session, unmark
+from pipelines.specs.jobs.offline import OUTPUT_MARK, offline_session, scratch_folder, unmark
 from pipelines.specs.jobs.training_job import TrainingJob, Traits
 
 MANAGED_OUTPUT = "s3://pipelines_managed"
@@ -101,17 +98,10 @@ def _ignored(trainer: Any) -> list[str]:
 
 def _copy_drivers(drivers: LocalData) -> LocalData:
     """Copy the SDK's drivers, because it deletes their folder with the trainer, before they are uploaded."""
-    folder = _scratch() / drivers.digest()
+    folder = scratch_folder() / drivers.digest()
     if not folder.exists():
         shutil.copytree(drivers.path, folder, ignore=shutil.ignore_patterns(*NOT_CODE))
     return CodeFolder(drivers.channel, folder)
-
-
-@cache
-def _scratch() -> Path:
-    folder = tempfile.mkdtemp(prefix="pipelines-drivers-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
 
 
 def _has_default_output(trainer: Any) -> bool:
