@@ -5,13 +5,15 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
 from benchmarks.repair_study.train import EPOCHS
-from pipelines.rules import Finding, default_rules, gate_rule
+from pipelines.rules import Finding, SearchRate, default_rules, gate_rule
 from pipelines.rules.evaluation.evaluator import Evaluator
 from pipelines.rules.evaluation.job_facts import JobFacts
-from pipelines.rules.repairs.planner import Attempt, Budget, Exhausted, plan_repair
+from pipelines.rules.repairs.comparison import best_of, next_trial
+from pipelines.rules.repairs.planner import Attempt, Budget, Change, plan_repair
+from pipelines.rules.repairs.results import COMPLETED
 from pipelines.rules.settings import Settings
 
-MAX_ATTEMPTS = 5
+MAX_ATTEMPTS = 6
 FIXED_LIST = (0.01, 0.1, 0.001, 1.0)
 
 
@@ -28,10 +30,12 @@ class Outcome:
     rates: list[float]
     accepted: bool
     epochs: int
+    kept: int = -1
+    """The index of the attempt whose model is released."""
 
     @property
     def accepted_rate(self) -> float | None:
-        return self.rates[-1] if self.accepted else None
+        return self.rates[self.kept] if self.accepted else None
 
 
 Policy = Generator[float, Output, Outcome]
@@ -63,14 +67,25 @@ def ours(start: float, gate: float | None, optimizer: str | None = None) -> Poli
         output = yield rates[-1]
         evaluator, finding, spent = watched(settings, output.log)
         epochs += spent
-        if not finding and gate is not None and not output.validation_score >= gate:
-            finding = Finding("GateMissed", "", evaluator.evidence())
-        if not finding:
+        evidence = evaluator.evidence()
+        if finding:
+            finding = evaluator.with_context(finding)
+        elif gate is None:
+            finding = Finding(COMPLETED, "", evidence)
+        elif output.validation_score >= gate:
             return Outcome(rates, True, epochs)
+        else:
+            result = evidence.get("result", {}) | {"score": output.validation_score}
+            finding = Finding("GateMissed", "", evidence | {"result": result})
         history.append(Attempt(settings, finding.rule, finding.evidence))
-        plan = plan_repair(rules[finding.rule], finding, settings, history, Budget(MAX_ATTEMPTS))
-        if isinstance(plan, Exhausted):
-            return Outcome(rates, False, epochs)
+        plan = (
+            next_trial(SearchRate("learning_rate"), history, Budget(MAX_ATTEMPTS), "fault")
+            if finding.rule == COMPLETED
+            else plan_repair(rules[finding.rule], finding, settings, history, Budget(MAX_ATTEMPTS))
+        )
+        if not isinstance(plan, Change):
+            best = best_of(history)
+            return Outcome(rates, bool(best), epochs, history.index(best) if best else -1)
         settings = plan.settings
 
 

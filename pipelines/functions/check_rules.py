@@ -150,8 +150,9 @@ class _Check:
                 )
             self._notify_once(rule, unchecked[-1])
         reads_loss = any("loss" in rule.loss_series for rule in self._rules)
-        missing = ["loss"] * (reads_loss and not self._evaluator.saw_loss) + self._evaluator.never_seen
-        unchecked += [f"no {each} was found in the log" for each in missing]
+        if reads_loss and (reason := self._evaluator.why_unchecked):
+            unchecked.append(reason)
+        unchecked += [f"no {each} was found in the log" for each in self._evaluator.never_seen]
 
         reply = {
             "metrics": self._last_values.values,
@@ -205,5 +206,5 @@ class _Check:
     def _raise(self, finding: Finding, **more: Any) -> NoReturn:
         """Lambda reports an exception's class as the error, which is what the rule's Catch matches."""
         context = {"notices": self.state()["notices"], "metrics": self._last_values.values}
-        message = asdict(finding) | context | more
+        message = asdict(self._evaluator.with_context(finding)) | context | more
         raise type(finding.rule, (Exception,), {})(json.dumps(message))

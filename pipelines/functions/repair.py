@@ -1,11 +1,13 @@
-"""`Repair <rule>` and `Plan Retry`: the settings of the next attempt, or the reason why there is none."""
+"""`Repair <rule>`, `Compare Attempts` and `Plan Retry`: the next attempt's settings, or why there is none."""
 
 from dataclasses import replace
 from typing import Any
 
-from pipelines.rules import Finding, Rule
+from pipelines.rules import Change, Finding, Rule, SearchRate
 from pipelines.rules.builtin.platform import plan_retry
+from pipelines.rules.repairs.comparison import best_of, next_trial
 from pipelines.rules.repairs.planner import Attempt, Budget, Exhausted, plan_repair
+from pipelines.rules.repairs.results import COMPLETED, score_of
 from pipelines.rules.settings import Settings
 
 MOST_JOBS = 99
@@ -18,7 +20,7 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
         return {"reason": f"The run has started {MOST_JOBS} jobs, which is the most that one may."}
     budget = Budget(event["max_attempts"], event["max_billable_seconds"])
     spent = sum(attempt["billable_seconds"] for attempt in attempts)
-    return _repair(event, budget, spent) if "rule" in event else _retry(event, budget, spent)
+    return _repair(event, budget, spent) if "finding" in event else _retry(event, budget, spent)
 
 
 def _retry(event: dict[str, Any], budget: Budget, spent: float) -> dict[str, Any]:
@@ -39,7 +41,7 @@ def _repair(event: dict[str, Any], budget: Budget, spent: float) -> dict[str, An
     now = Settings(
         given["hyperparameters"], event["script_mode"], given["instance_type"] or "", given["volume_size"]
     )
-    finding = Finding(found["rule"], found["detail"], found["evidence"])
+    finding = Finding(found["rule"], found["detail"], _with_score(found["evidence"], event))
     tried: list[dict[str, Any]] = [
         *event["tried"],
         {
@@ -60,9 +62,20 @@ def _repair(event: dict[str, Any], budget: Budget, spent: float) -> dict[str, An
         )
         for each in tried
     ]
-    plan = plan_repair(Rule.from_dict(event["rule"]), finding, now, history, budget)
-    if isinstance(plan, Exhausted):
-        return {"reason": plan.reason}
+    plan: Change | Exhausted | None
+    verdict = {}
+    if finding.rule == COMPLETED:
+        verdict = {"is_best": best_of(history) is history[-1]}
+        # A model that has met a floor is what the user asked for.
+        has_floor = any(
+            gate.get(side) is not None for gate in event["gates"] for side in ("minimum", "maximum")
+        )
+        search = SearchRate.from_dict(event["search"])
+        plan = None if has_floor else next_trial(search, history, budget, event["search_on"])
+    else:
+        plan = plan_repair(Rule.from_dict(event["rule"]), finding, now, history, budget)
+    if not isinstance(plan, Change):
+        return {"reason": plan.reason if plan else "The search is over."} | verdict
 
     new = plan.settings
     were = {name: value for name, value in now.hyperparameters.items() if new.hyperparameters[name] != value}
@@ -73,4 +86,11 @@ def _repair(event: dict[str, Any], budget: Budget, spent: float) -> dict[str, An
         "resumes": None,
     }
     tried = [each | {"hyperparameters": were | each["hyperparameters"]} for each in tried]
-    return {"repair": plan.description, "settings": settings, "tried": tried, "wait": 0}
+    return {"repair": plan.description, "settings": settings, "tried": tried, "wait": 0} | verdict
+
+
+def _with_score(evidence: dict[str, Any], event: dict[str, Any]) -> dict[str, Any]:
+    score = score_of(event.get("metrics") or {}, event.get("gates", ()))
+    if score is None or event["finding"]["rule"] not in (COMPLETED, "GateMissed"):
+        return evidence
+    return evidence | {"result": evidence.get("result", {}) | {"score": score}}

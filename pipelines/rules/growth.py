@@ -5,6 +5,7 @@ accurate. So the level that counts as usual may follow the loss upward, but only
 """
 
 import math
+from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
@@ -19,6 +20,7 @@ _ERRATIC = 3
 _DRIFT = 1.25
 _SETTLING_VALUES = 10
 _SHORT_LOG = 50
+_HUGE = 1000
 # A wild classifier's loss scatters by more than this, in natural logarithms.
 _NOISE_AT_ONE_LEVEL = 0.7
 
@@ -66,3 +68,22 @@ def has_stayed_high(curve: Curve) -> bool:
     last = curve.levels[-(len(curve.levels) // 4) :]
     is_high = max(min(last), fmean(last) - trend.noise) > max(curve.levels[0], 0) + math.log(10)
     return is_high and last[-1] > last[0] - 0.02 - 4 * trend.noise
+
+
+def has_collapsed(curve: Curve) -> bool:
+    """Whether a finished job's loss at least halved, and then gave back half of that fall for good."""
+    trend, levels = curve.trend(), curve.levels
+    if trend is None or len(levels) < 8 or curve.sign < 0:
+        return False
+    last = levels[-(len(levels) // 4) :]
+    # Two levels in a row, so that one lucky batch does not count as having learned.
+    lowest = min(max(pair) for pair in pairwise(levels))
+    first, low, end = (curve.value_at(level) for level in (levels[0], lowest, min(last)))
+    is_recovering = last[0] - last[-1] > 0.1 + 2 * trend.noise
+    is_clear = min(last) - lowest > 6 * trend.noise
+    return low < first / 2 and end > (first + low) / 2 and is_clear and not is_recovering
+
+
+def began_blown_up(memory: dict[str, Any]) -> bool:
+    """A log with few lines can miss the rise: at a very high rate, its first loss is already huge."""
+    return bool(memory.get("first_rate", 0) >= 1 and memory["last"] > memory["first"] > _HUGE)

@@ -178,7 +178,7 @@ TABLES = {
     "         1           @           0.0312            1.20s",
     "ultralytics": "      Epoch    GPU_mem   box_loss   cls_loss   dfl_loss  Instances       Size\n"
     "      1/100      2.41G      @      3.012      1.201         40        640: 100%|##| 8/8 [00:02<00:00]",
-    "spacy": "E    #       LOSS TOK2VEC  LOSS NER  ENTS_F  SCORE \n  0     200         @   1500.1   45.1    0.45",
+    "spacy": "E    #       LOSS TOK2VEC  LOSS NER  ENTS_F  SCORE \n  0     200    1500.1        @   45.1    0.45",
     "prefixed": "[1,0]<stdout>:epoch  loss  acc\n[1,0]<stdout>:1  @  0.5",
 }
 

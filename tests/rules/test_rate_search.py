@@ -120,3 +120,22 @@ def test_scale_ends_on_its_limit_and_never_passes_it(start, factor, limit):
         job = change.settings
         assert min(start, limit) <= job.number("lr") <= max(start, limit)
     assert job.number("lr") == (limit if (limit < start) == (factor < 1) else start)
+
+
+def completed(loss):
+    return "Completed", {"fall": 1, "result": {"validation_loss": loss}}
+
+
+def test_finished_attempts_are_compared_until_the_best_has_two_close_neighbours():
+    attempts = [(0.03, completed(math.log10(0.03 / 0.001)))]
+    while rate := next_rate(*attempts):
+        attempts.append((rate, completed(abs(math.log10(rate / 0.001)))))
+    assert [rate for rate, _ in attempts] == [0.03, 0.003, 0.0003, 0.0009]
+
+
+def test_a_fine_tune_starts_from_a_fine_tunes_rate():
+    assert [next_rate((rate, LOW), num_train_epochs="3") for rate in (1e-8, 0.1)] == [0.0003, 0.0003]
+
+
+def test_a_late_fault_in_a_run_that_learned_only_halves_the_rate():
+    assert next_rate((0.01, ("ExplodingLoss", {"rate": "high", "done": 0.7, "best_fall": 1}))) == 0.005

@@ -7,7 +7,13 @@ from typing import Any
 
 from pipelines.rules.evaluation.host import Host
 from pipelines.rules.evaluation.job_facts import JobFacts
-from pipelines.rules.growth import has_blown_up, has_ended_high, has_stayed_high
+from pipelines.rules.growth import (
+    began_blown_up,
+    has_blown_up,
+    has_collapsed,
+    has_ended_high,
+    has_stayed_high,
+)
 from pipelines.rules.parsing import Wanted, plain_text
 from pipelines.rules.repairs.repair import Repair
 from pipelines.rules.rule import Finding, Memory, Rule, quoted
@@ -22,10 +28,23 @@ _BAD_VALIDATIONS_IN_A_ROW = 3
 _GAVE_UP = re.compile(
     r"produced non-finite parameter|floating-point under-/overflow|nan ?loss ?during ?training"
     r"|loss became infinite|loss scale already at minimum|minimum loss scale reached|is non-finite, so it"
+    r"|(?:training|model|loss) (?:has )?diverged[.! ]*$"
+    r"|(?:found|detected|encountered) (?:nan|inf) in .{0,30}(?:loss|grad)"
     r"|(?:error|exception): .{0,30}(?:\bloss (?:is|was|became) (?:nan|inf|not finite)|\bnan loss\b|diverged)",
     re.IGNORECASE,
 )
-_CLUES = ("finite", "overflow", "nan loss", "loss is", "loss was", "loss became", "minimum", "diverged")
+_CLUES = (
+    "finite",
+    "overflow",
+    "nan loss",
+    "loss is",
+    "loss was",
+    "loss became",
+    "minimum",
+    "diverged",
+    "nan in",
+    "inf in",
+)
 
 
 class ExplodingLoss(Rule):
@@ -71,7 +90,7 @@ class ExplodingLoss(Rule):
         elif series == "grad_norm":
             detail = _gradient(value, memory)
         elif series == "validation_loss":
-            detail = None if "count" in memory else _validation_alone(value, memory)
+            detail = _validation(value, memory) if "count" in memory else _validation_alone(value, memory)
         elif series == "text":
             if _GAVE_UP.search(text := plain_text(line.decode(errors="replace"))):
                 memory["gave_up"] = [quoted(text), host.values]
@@ -97,6 +116,14 @@ class ExplodingLoss(Rule):
             curve and not host.place.get("need_not_fall") and has_stayed_high(curve)
         ):
             return self.finding(self._growth(memory, host), rate="high")
+        if curve and not host.place.get("need_not_fall"):
+            if has_collapsed(curve) and has_collapsed(host.curves.get("validation_loss") or curve):
+                lowest = curve.value_at(min(curve.levels))
+                detail = f"{self._loss.label} fell to {lowest:.4g} and went back to {curve.last:.4g}"
+                return self.finding(detail, rate="high")
+            if began_blown_up(memory):
+                detail = f"{self._loss.label} was {memory['first']:.4g} in its first line, and did not fall"
+                return self.finding(detail, rate="high")
         if memory.get("bad_validations") and "count" not in memory:
             return self.finding("the last validation loss was not finite", rate="high")
         held_out = (
@@ -124,6 +151,7 @@ class ExplodingLoss(Rule):
         # Some bars show 0 until the first batch is done.
         if "first" not in memory and loss:
             memory.update(first=loss, usual=max(abs(loss), 1), last=loss)
+            memory["first_rate"] = max(host.place.get("rate", 0), host.schedule.rate or 0)
         where = [host.place.get("epoch"), host.place.get("step")]
         before, memory["where"] = memory.get("where", [None, None]), where
         # A bar redraws one value many times, and every process reports the same bad batch.
@@ -149,6 +177,13 @@ def _gradient(norm: float, memory: Memory) -> str | None:
     # Hugging Face's Trainer prints a NaN loss as 0.0, so only the gradient gives it away.
     if bad >= (_BAD_GRADIENTS_WITH_ZERO_LOSS if memory.get("last") == 0 else _BAD_GRADIENTS_IN_A_ROW):
         return f"the gradient norm was {norm} {bad} times in a row"
+    return None
+
+
+def _validation(loss: float, memory: Memory) -> str | None:
+    """Hugging Face's Trainer prints a NaN training loss as 0.0, but not a NaN validation loss."""
+    if memory.get("last") == 0 and not math.isfinite(loss):
+        return f"the loss was 0 and the validation loss {loss}"
     return None
 
 

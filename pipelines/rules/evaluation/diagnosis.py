@@ -44,6 +44,42 @@ def evidence_of(host: Host, series: str) -> dict[str, Any]:
     return evidence
 
 
+def result_of(host: Host, series: str) -> dict[str, float]:
+    """Where the losses ended. The training loss is a mean over its last level, which evens out batches."""
+    curve, validation = host.curves[series], host.curves.get("validation_loss")
+    loss = curve.value_at(curve.levels[-1]) if curve.levels and not curve.crossed_zero else curve.last
+    result = {"loss": loss, "validation_loss": validation.last if validation else None}
+    result["score"] = host.place.get("score")
+    return {name: float(f"{value:.6g}") for name, value in result.items() if value is not None}
+
+
+def context_of(host: Host) -> dict[str, Any]:
+    """`done` is the share of the job behind it, and `best_fall` how far its loss had fallen at the lowest."""
+    levels = host.curves["loss"].levels if "loss" in host.curves else []
+    context = {
+        "done": round(host.share_done() or 0, 2),
+        "best_fall": round(levels[0] - min(levels), 2) if levels else 0,
+        "trainer": host.place.get("trainer"),
+    }
+    return {name: value for name, value in context.items() if value}
+
+
+def why_unchecked(host: Host, series: str) -> str | None:
+    curve, validation = host.curves[series], validation_trend(host)
+    if len(curve) == 1:
+        return "the log has a single loss. Print the loss after each epoch"
+    trend = curve.trend()
+    if (
+        not trend
+        or host.place.get("need_not_fall")
+        or (validation and validation.fall > 2 * validation.error)
+    ):
+        return None
+    if trend.fall < 2 * trend.error and trend.noise > JUMPY:
+        return "the loss is too noisy to show whether it fell. Print each epoch's mean loss"
+    return None
+
+
 def _validation_suffers(host: Host, training: Trend) -> bool:
     validation = validation_trend(host)
     if validation is None:

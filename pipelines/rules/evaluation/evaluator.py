@@ -1,16 +1,19 @@
 """Applies rules to a job, one check at a time."""
 
 import copy
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from pipelines.rules.evaluation.curve import Curve
-from pipelines.rules.evaluation.diagnosis import evidence_of
+from pipelines.rules.evaluation.diagnosis import context_of, evidence_of, result_of, why_unchecked
 from pipelines.rules.evaluation.host import Host, Schedule
 from pipelines.rules.evaluation.job_facts import JobFacts
 from pipelines.rules.parsing import Reader, Wanted
+from pipelines.rules.repairs.rate_search import SearchRate
 from pipelines.rules.rule import Finding, Memory, Rule
 from pipelines.rules.settings import Settings
 
@@ -22,6 +25,15 @@ _DEFINITION_NAMES = {
     "loss": ("loss", "train:loss", "train_loss", "training_loss"),
     "validation_loss": ("validation_loss", "validation:loss", "val_loss", "eval_loss"),
 }
+_SCORE_NAMES = (
+    "val_accuracy",
+    "val_acc",
+    "eval_accuracy",
+    "validation_accuracy",
+    "test_accuracy",
+    "test_acc",
+)
+_SCORE_SERIES = frozenset(f"metric:{name}" for name in _SCORE_NAMES)
 
 _Observer = Callable[[str, float, bytes, Memory, Host], Finding | None]
 
@@ -58,6 +70,8 @@ class Evaluator:
         for rule in rules:
             for source in rule.sources:
                 source.ask(wanted, definitions)
+        if any(isinstance(repair, SearchRate) for rule in rules for repair in rule.repairs):
+            wanted.metrics += [name for name in _SCORE_NAMES if name not in wanted.metrics]
         self._reader = Reader(wanted)
         self.patterns = wanted.patterns
         """The users' expressions that run over each line, by series."""
@@ -111,11 +125,15 @@ class Evaluator:
                 unseen.pop(series, None)
             if series in at_a_level:
                 host.values += 1
+                if series == "validation_loss" and b"'eval_loss'" in line:
+                    host.place["trainer"] = True
                 if may_lead:
                     if series not in curves:
                         curves[series] = Curve()
                     if curves[series].add(value):
                         listeners = at_a_level
+            elif series in _SCORE_SERIES and math.isfinite(value):
+                host.place["score"] = value
             elif series == "new_loss":
                 curves.pop("loss", None)
             for on_value, memory, rule in listeners.get(series, ()):
@@ -138,12 +156,30 @@ class Evaluator:
         return None
 
     def evidence(self) -> dict[str, Any]:
-        """What the curve showed, for the repair of a job that no rule objected to."""
+        """What the curves showed, for comparing a job that no rule objected to with others."""
         for host in self._hosts.values():
             for series in self._losses:
                 if series in host.curves:
-                    return evidence_of(host, series)
+                    return evidence_of(host, series) | {"result": result_of(host, series)} | context_of(host)
         return {}
+
+    def with_context(self, finding: Finding) -> Finding:
+        """Adds how far the job had come to a finding about its rate."""
+        host = next((host for host in self._hosts.values() if host.curves), None)
+        if host is None or not {"rate", "fall"} & set(finding.evidence):
+            return finding
+        return replace(finding, evidence=context_of(host) | dict(finding.evidence))
+
+    @property
+    def why_unchecked(self) -> str | None:
+        """Why the log cannot show whether the job learned, with the change that would let it."""
+        if not self.saw_loss:
+            return "no loss was found in the log"
+        for host in self._hosts.values():
+            for series in self._losses:
+                if series in host.curves:
+                    return why_unchecked(host, series)
+        return None
 
     def _observers(self, host: Host) -> dict[str, list[tuple[_Observer, Memory, Rule]]]:
         observers: dict[str, list[tuple[_Observer, Memory, Rule]]] = {}

@@ -73,7 +73,7 @@ _PLAIN = re.compile(
 )
 _PART_BEFORE = re.compile(
     r"(?<![\w-])([dg]|gen|generator|disc|discriminator|actor|critic|policy|value|kl|reg|aux|cls|box|lm"
-    r"|recon|reconstruction|style|content) $"
+    r"|recon|reconstruction|style|content|rmse|mse|absolute_loss) $"
 )
 # Opponents, and agents whose data changes as they learn, can be healthy while their losses rise.
 CONTEST = re.compile(

@@ -22,12 +22,15 @@ _CSV = re.compile(rf'"?(?:{NUMBER})?"?(?:,"?(?:{NUMBER})?"?){{1,{_MOST_COLUMNS}}
 _FIELD = re.compile(r'"?([^",]*)"?,')
 _COUNT = re.compile(r"0+(?:\.0+)?(?:/(0+))?")
 _COUNTERS = {"epoch": "epoch", "ep": "epoch", "e": "epoch"} | dict.fromkeys(
-    ("step", "iter", "iteration", "round", "global_step"), "step"
+    ("step", "iter", "iteration", "round", "global_step", "#"), "step"
 )
 
 
 def header(text: str) -> Columns | None:
     """The column names, if this line is the head of a table with a loss in it."""
+    # YOLOv5 heads its losses with `box`, `obj` and `cls` alone.
+    if "gpu_mem" in text:
+        text = re.sub(r"\b(box|obj|cls)\b", r"\1_loss", text)
     if len(text) > _LONGEST_ROW or not CLUE.search(text):
         return None
     body = text[_start(text) :]
@@ -47,6 +50,9 @@ def header(text: str) -> Columns | None:
 
 
 def _column(name: str) -> str:
+    # spaCy's shared layer reports the size of the gradients that reach it, which grows in a healthy run.
+    if name.startswith(("loss tok0vec", "loss trans")):
+        return ""
     if name.startswith("loss ") and not meaning(name):
         name = name.replace(" ", "_")
     return name if len(name) <= _LONGEST_NAME and (name in _COUNTERS or meaning(name)) else ""

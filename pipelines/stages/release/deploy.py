@@ -26,6 +26,7 @@ from pipelines.stages.core.variables import API_ERROR, FAILURE, GATES, HAS_FAILE
 from pipelines.stages.release.comparison import compare
 from pipelines.stages.release.evaluation import Evaluate
 from pipelines.stages.release.history import ReleaseHistory
+from pipelines.stages.release.no_harm import is_ungated_repair, why_worse
 from pipelines.stages.release.prune import prune
 from pipelines.stages.release.rollout import MAX_POLLS, Endpoint, Rollout
 from pipelines.stages.release.staging import HAS_SMOKE_TESTS, smoke_test
@@ -60,7 +61,7 @@ _RECORDED = """(
 
 # The history of 92 releases must fit into one variable.
 _METRICS_TO_KEEP = """<<size>> <= 600 ? <<metrics>>
-    : $merge([{}, $sift(<<metrics>>, function($value, $name) { $name in [<<gates>>.metric] })])"""
+    : $merge([{}, $sift(<<metrics>>, function($value, $name) { $name in [<<gates>>.metric, "validation_loss"] })])"""
 
 
 @dataclass
@@ -194,6 +195,11 @@ class _Deployment:
         is_older = Expr("$max([0, <<live>>.since]) > <<run.start>>", live=history.entry(verified), run=RUN)
         note = concat("The live model stays: ", verified, " was released by a newer run.")
         what.when(is_older, discard.assigning({RELEASE: RELEASE.updated(note=note)}), "a newer run won")
+        worse = why_worse(model.metrics, history.entry(verified).get("metrics"))
+        stays = discard.assigning(
+            {RELEASE: RELEASE.updated(note=concat("The live model stays: ", worse, "."))}
+        )
+        what.when(is_ungated_repair(model) & worse.differs_from(""), stays, "the repair is worse")
         what.when(Expr("true"), flow.next({self._target: RUN.name}), "the new model")
         if self._options.evaluate:
             self._options.evaluate.compare_again(flow, verified, not_better=discard)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from pipelines.asl.expressions import Expr, Variable, if_else
-from pipelines.asl.states import Choice, Route
+from pipelines.asl.states import Assign, Choice, Route
 from pipelines.functions.repair import MOST_JOBS
 from pipelines.rules import GateMissed, Rule
 from pipelines.rules.builtin.platform import PLATFORM_FAILURES
@@ -87,7 +87,8 @@ class Retraining(Stage):
         wait_for_stop = _stop_job(flow, attempts, ended, stop, stop_polls)
         ended.when(HAS_FAILED, flow.end(), "unchecked")
         ended.when(has_finding, found, "a finding")
-        job.expect_success(ended, attempts.keep_this_one(), running=wait_for_stop)
+        repairs.fall_back(ended, job.summary.status.equals("Failed"))
+        job.expect_success(ended, _keep(attempts), running=wait_for_stop)
 
         with flow.branch(found):
             flow.notify("Notify Finding", FINDING.rule, *job.subject, *FOUND)
@@ -96,6 +97,7 @@ class Retraining(Stage):
             flow.add_stage(
                 CheckGate(CHECK.unreadable, lambda missed: _as_finding(missed, found)), attempts.model
             )
+        repairs.compare(CHECK.evidence)
         return attempts.model
 
     def _watch(self, flow: Builder, attempts: Attempts, attempts_left: Expr, stop: Route) -> None:
@@ -158,6 +160,14 @@ class Retraining(Stage):
             flow.goto(decide)
         has_ended.when(CHECK.ended, flow.next({ATTEMPT: ATTEMPT.updated(detail=CHECK.note)}), "yes")
         has_ended.otherwise(again)
+
+
+def _keep(attempts: Attempts) -> Assign:
+    """The model's metrics gain the log's validation loss, which the release history keeps for later runs."""
+    assign = dict(attempts.keep_this_one())
+    logged = Expr('{"validation_loss": <<evidence>>.result.validation_loss}', evidence=CHECK.evidence)
+    metrics = Expr("$merge([<<logged>>, <<own>>])", logged=logged, own=ATTEMPT.metrics)
+    return assign | {attempts.kept: assign[attempts.kept] | {"metrics": metrics}}
 
 
 def _with_news_of(reply: Expr) -> Expr:

@@ -1,0 +1,1 @@
+"""Learning curves at many rates, and the repair policies replayed over them."""

@@ -1,0 +1,38 @@
+"""With no gate, a repaired model does not replace a live one whose validation result is clearly better."""
+
+from pipelines.asl.expressions import Expr
+from pipelines.rules.builtin.platform import PLATFORM_FAILURES
+from pipelines.rules.repairs.results import HIGHER_IS_BETTER
+from pipelines.stages.core.stage import TrainedModel
+from pipelines.stages.core.variables import EARLIER, GATES
+
+# A score that both models have decides, with a margin of 5%. The loss is noisier, and gets 25%.
+_WORSE = """(
+    $new := <<new>>; $live := <<live>>;
+    $shared := [$filter($keys($live), function($name) { $exists($lookup($new, $name)) })];
+    $scores := [$filter($shared, function($name) {
+      $contains($lowercase($name), <<score>>) and $not($contains($lowercase($name), "train")) })];
+    $name := $count($scores) > 0 ? $scores[0] : "validation_loss";
+    $name in $shared ? (
+      $ours := $lookup($new, $name); $theirs := $lookup($live, $name);
+      ($count($scores) > 0 ? $theirs - $ours > 0.05 * $abs($theirs) : $ours - $theirs > 0.25 * $abs($theirs))
+        ? "its " & $name & " is " & $string($theirs) & ", and the repaired model's is " & $string($ours) : ""
+    ) : ""
+)"""
+
+
+def why_worse(metrics: Expr, live_metrics: Expr) -> Expr:
+    """A clause that names the clearly better result of the live model, or ""."""
+    return Expr(_WORSE.replace("<<score>>", f"/{HIGHER_IS_BETTER}/"), new=metrics, live=live_metrics)
+
+
+def is_ungated_repair(model: TrainedModel) -> Expr:
+    """A retry after AWS's own failure is no repair, and neither is a first attempt that won its search."""
+    return Expr(
+        """$count(<<gates>>) = 0 and $exists(<<earlier>>[$exists(repair) and $not(outcome in <<retried>>)])
+        and <<earlier>>[0].job_name != <<job>>""",
+        gates=GATES,
+        earlier=EARLIER,
+        retried=list(PLATFORM_FAILURES),
+        job=model.job_name,
+    )
