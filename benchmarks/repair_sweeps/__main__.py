@@ -20,7 +20,7 @@ from typing import Any
 
 from benchmarks.repair_study import train
 from benchmarks.repair_study.recordings import GRID, Recordings
-from benchmarks.repair_study.train import DATASETS, NETWORKS, OPTIMIZERS
+from benchmarks.repair_study.train import DATA, HIDDEN_LAYERS, OPTIMIZERS
 from pipelines.rules import Finding, SearchRate, default_rules, gate_rule
 from pipelines.rules.evaluation.evaluator import Evaluator
 from pipelines.rules.evaluation.job_facts import JobFacts
@@ -56,7 +56,7 @@ def tasks(path: Path) -> Iterator[Task]:
 
 
 def _mlp_tasks(cache: Path) -> Iterator[Task]:
-    for data, network, optimizer in product(DATASETS, NETWORKS, OPTIMIZERS):
+    for data, network, optimizer in product(DATA, HIDDEN_LAYERS, OPTIMIZERS):
         recorded = Recordings(train.Task(data, network, optimizer, seed=_MLP_SEED), cache).runs
         runs = [{"rate": r, "log": recorded[r].log(), "score": recorded[r].validation_score} for r in GRID]
         for run in runs:

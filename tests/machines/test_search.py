@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import boto3
 import pytest
 
 from pipelines import InvalidTemplate, RetrainingPipeline, TrainingJob
+from pipelines.runs.report import report_html
 from tests.support.runs import outcomes, run
 
 
@@ -24,12 +26,14 @@ def rates(result):
 
 def test_the_best_attempt_is_released_and_a_worse_repair_does_not_replace_it(cloud):
     pipeline = searching(50, max_attempts=4)
-    result = run(pipeline)
+    pipeline.create()
+    result = (execution := pipeline.execute()).wait(timeout=120)
     assert rates(result) == [50, 0.03, 0.003, 0.0003]
     best = result.attempts[2]["job_name"]
     assert result.deployed
     assert f"/{best}/" in result.model_data
     assert best in result.note
+    assert report_html(boto3.client, execution.execution_arn).count("3: rate 0.003, kept") == 2
 
     worse = run(pipeline, hyperparameters={"floor": 1.2})
     assert (worse.status, worse.deployed) == ("SUCCEEDED", False)

@@ -50,7 +50,7 @@ def read_new_events(
                 messages = [event["message"] for event in events]
                 read.last_event = max(read.last_event or 0, events[-1]["timestamp"])
                 last_values.read(events)
-                _refuse_slow_patterns(evaluator, messages)
+                refuse_slow_patterns(evaluator, messages)
                 read.finding = evaluator.read(stream.partition("/")[2], messages)
             if not (events and until is not None and events[-1]["timestamp"] >= until):
                 hosts.append(host)
@@ -60,7 +60,7 @@ def read_new_events(
     return read
 
 
-def _refuse_slow_patterns(evaluator: Evaluator, messages: list[str]) -> None:
+def refuse_slow_patterns(evaluator: Evaluator, messages: list[str]) -> None:
     risky = {series: each for series, each in evaluator.patterns.items() if not is_linear(each.pattern)}
     lines = plain_lines("\n".join(messages)) if risky else []
     refuse_slow(Search("a rule", [pattern], lines) for pattern in risky.values())

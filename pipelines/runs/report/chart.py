@@ -100,6 +100,49 @@ def chart(curves: Curves, finding: str | None) -> Markup:
     )
 
 
+@dataclass(frozen=True)
+class Line:
+    label: str
+    colour: str
+    points: list[tuple[float, float]]
+
+
+def lines_chart(lines: list[Line], caption: str, *, by_decade: bool = False) -> Markup:
+    """Several lines on one pair of axes. With `by_decade`, each x is a logarithm to base 10."""
+    xs = [x for line in lines for x, _ in line.points]
+    across = _Axis(math.floor(min(xs)), max(math.ceil(max(xs)), math.floor(min(xs)) + 1))
+    up = _Axis.around([y for line in lines for _, y in line.points if math.isfinite(y)])
+
+    def draw(line: Line) -> Markup:
+        finite = [(100 * across.share(x), 92 - 84 * up.share(y)) for x, y in line.points if math.isfinite(y)]
+        path = tag("polyline", points=" ".join(f"{x:.2f},{y:.1f}" for x, y in finite))
+        x, y = line.points[-1]
+        end = finite[-1] if math.isfinite(y) else (100 * across.share(x), 0)
+        return tag(
+            "g",
+            tag("svg", path, viewBox="0 0 100 100", preserveAspectRatio="none"),
+            tag("circle", cx=_percent(end[0]), cy=_percent(end[1]), r=4),
+            style=f"--mood: {line.colour}",
+        )
+
+    feet = {tick: f"{10**tick:g}" if by_decade else _count(tick) for tick in across.ticks(whole=True)}
+    plot = tag(
+        "svg",
+        (_level(92 - 84 * up.share(tick), f"{tick:.4g}") for tick in up.ticks()),
+        (_foot(100 * across.share(tick), text) for tick, text in feet.items()),
+        map(draw, lines),
+        role="img",
+        aria_label=caption,
+    )
+    keys = [tag("span", line.label, class_="key", style=f"--mood: {line.colour}") for line in lines]
+    return tag(
+        "figure",
+        tag("div", keys, class_="keys"),
+        tag("div", plot, class_="plot", style="padding-left: 56px"),
+        tag("figcaption", caption),
+    )
+
+
 def _summary(curves: Curves) -> str:
     series = curves.loss if curves.loss.count else curves.validation
     values = series.values

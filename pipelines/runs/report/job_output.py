@@ -10,6 +10,8 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from pipelines.constants import TRAINING_LOGS
 from pipelines.functions.lib.job_log import JobLog
+from pipelines.functions.lib.log_pass import refuse_slow_patterns
+from pipelines.functions.lib.slow_expressions import SlowExpression
 from pipelines.pictures.markup import shortened
 from pipelines.rules import Finding, Rule
 from pipelines.rules.evaluation.evaluator import Evaluator
@@ -89,7 +91,7 @@ class JobOutput:
                 output._follow(log, own, attempt, rules, definitions)
                 if output.curves.last:
                     break
-        except (BotoCoreError, ClientError) as error:
+        except (BotoCoreError, ClientError, SlowExpression) as error:
             output.problem = str(error)
         return output
 
@@ -109,12 +111,14 @@ class JobOutput:
         losses = [each for each in sources if each.series != "validation_loss"]
         self.curves = curves = Curves(losses[0].series, losses[0].label) if losses else Curves()
         curves.sources = tuple(losses[:1])
-        watch = Evaluator(
+        evaluator = Evaluator(
             [curves, *fired], hyperparameters=attempt.get("hyperparameters"), metric_definitions=definitions
         )
         for stream in streams:
             for events in log.pages(stream):
-                for _ in watch.findings(stream, (event["message"] for event in events)):
+                messages = [event["message"] for event in events]
+                refuse_slow_patterns(evaluator, messages)
+                for _ in evaluator.findings(stream, messages):
                     curves.fired_at = curves.fired_at or curves.last
 
 

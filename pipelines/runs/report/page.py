@@ -8,6 +8,7 @@ from typing import Any
 from pipelines.pictures.markup import Content, Markup, style, tag
 from pipelines.pictures.picture import Picture
 from pipelines.runs.report.attempts import attempt_cards
+from pipelines.runs.report.comparison import comparison, kept_index
 from pipelines.runs.report.data import ReportData
 from pipelines.runs.report.parts import as_text, badge, duration, facts, spot_savings
 
@@ -16,8 +17,8 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-ur
 _MOODS = {"SUCCEEDED": "good", "FAILED": "bad", "RUNNING": "now"}
 
 
-def page(story: ReportData) -> str:
-    status = story.result["status"]
+def page(data: ReportData) -> str:
+    status = data.result["status"]
     word = status.replace("_", " ").capitalize()
     head = tag(
         "head",
@@ -25,7 +26,7 @@ def page(story: ReportData) -> str:
         tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("link", rel="icon", href="data:,"),  # Or a browser asks the server for one.
-        tag("title", f"{story.description['name']}: {word}"),
+        tag("title", f"{data.description['name']}: {word}"),
         style(Path(__file__).with_name("report.css")),
     )
     body = tag(
@@ -34,28 +35,35 @@ def page(story: ReportData) -> str:
             "header",
             tag(
                 "p",
-                story.description["stateMachineArn"].rpartition(":")[2],
+                data.description["stateMachineArn"].rpartition(":")[2],
                 ", ",
-                _started(story),
+                _started(data),
                 class_="quiet",
             ),
-            tag("div", tag("h1", story.description["name"]), badge(word, _MOODS.get(status, "warn"))),
-            _verdict(story.result),
+            tag("div", tag("h1", data.description["name"]), badge(word, _MOODS.get(status, "warn"))),
+            _verdict(data.result),
         ),
-        _totals(story),
+        _totals(data),
         tag(
             "main",
-            tag("div", _gate(story.result), _steps(story.result), _attempts(story), _release(story.result)),
-            _path(story),
+            tag(
+                "div",
+                _gate(data.result),
+                _steps(data.result),
+                comparison(data.result, data.outputs),
+                _attempts(data),
+                _release(data.result),
+            ),
+            _path(data),
         ),
-        _machine(story),
-        tag("footer", story.description["executionArn"], class_="quiet"),
+        _machine(data),
+        tag("footer", data.description["executionArn"], class_="quiet"),
     )
     return "".join(["<!doctype html>\n", tag("html", head, body, lang="en"), "\n"])
 
 
-def _started(story: ReportData) -> str:
-    return f"started {story.description['startDate'].astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+def _started(data: ReportData) -> str:
+    return f"started {data.description['startDate'].astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _verdict(result: Mapping[str, Any]) -> Content:
@@ -79,20 +87,21 @@ def _lead(text: str | None) -> Content:
     return tag("p", text, class_="lead") if text else None
 
 
-def _totals(story: ReportData) -> Content:
-    attempts = story.result["attempts"]
+def _totals(data: ReportData) -> Content:
+    attempts = data.result["attempts"]
     # The history's own time, since a local cloud's clock need not be this computer's.
-    end: datetime = story.description.get("stopDate") or story.events[-1]["timestamp"]
-    is_running = story.result["status"] == "RUNNING"
+    end: datetime = data.description.get("stopDate") or data.events[-1]["timestamp"]
+    is_running = data.result["status"] == "RUNNING"
     totals: dict[str, Content] = {
         "Until its last event" if is_running else "Duration": duration(
-            (end - story.description["startDate"]).total_seconds()
+            (end - data.description["startDate"]).total_seconds()
         ),
         "Attempts": str(len(attempts)),
         "Billable time": duration(sum(each.get("billable_seconds") or 0 for each in attempts)),
         "Spot savings": spot_savings(attempts),
     }
-    metrics = attempts[-1].get("metrics") or {} if attempts else {}
+    kept = kept_index(data.result)
+    metrics = attempts[-1 if kept is None else kept].get("metrics") or {} if attempts else {}
     headline = {name: as_text(value) for name, value in list(metrics.items())[:2] if name not in totals}
     return facts({**totals, **headline}, "totals")
 
@@ -138,8 +147,8 @@ def _steps(result: Mapping[str, Any]) -> Content:
     return _section("Processing", cards) if cards else None
 
 
-def _attempts(story: ReportData) -> Markup:
-    cards = list(attempt_cards(story.result["attempts"], story.outputs, story.rule_names))
+def _attempts(data: ReportData) -> Markup:
+    cards = list(attempt_cards(data.result["attempts"], data.outputs, data.rule_names))
     return _section("Attempts", cards or tag("p", "No training job has been started.", class_="card quiet"))
 
 
@@ -154,19 +163,19 @@ def _release(result: Mapping[str, Any]) -> Content:
     return _section("Model", tag("div", known, class_="card")) if known else None
 
 
-def _path(story: ReportData) -> Markup:
-    if not story.definition:
+def _path(data: ReportData) -> Markup:
+    if not data.definition:
         return _section(
             "Path", tag("p", "The state machine's definition could not be read.", class_="card quiet")
         )
-    picture = Picture(story.definition, story.events, path_only=True)
+    picture = Picture(data.definition, data.events, path_only=True)
     return _section("Path", tag("div", Markup(picture.svg), class_="picture fit"))
 
 
-def _machine(story: ReportData) -> Content:
-    if not story.definition:
+def _machine(data: ReportData) -> Content:
+    if not data.definition:
         return None
-    picture = tag("div", Markup(Picture(story.definition, story.events).svg), class_="picture", tabindex=0)
+    picture = tag("div", Markup(Picture(data.definition, data.events).svg), class_="picture", tabindex=0)
     return tag("details", tag("summary", "The path in the whole machine"), picture, class_="machine")
 
 

@@ -1,0 +1,50 @@
+"""The part of the page that compares attempts: all their curves, and each one's result against its rate."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pipelines.pictures.markup import Content, tag
+from pipelines.rules.settings import Settings
+from pipelines.runs.report.chart import Line, lines_chart
+from pipelines.runs.report.job_output import JobOutput
+
+_COLOURS = ("var(--now)", "var(--other)", "var(--warn)", "var(--bad)", "var(--soft)", "var(--ink)")
+
+
+def kept_index(result: Mapping[str, Any]) -> int | None:
+    """Which attempt trained the run's model. SageMaker puts an artifact under its job's name."""
+    artifact = result.get("model_data") or ""
+    found = (n for n, each in enumerate(result["attempts"]) if f"/{each['job_name']}/output/" in artifact)
+    return next(found, None)
+
+
+def comparison(result: Mapping[str, Any], outputs: Sequence[JobOutput]) -> Content:
+    """Nothing unless at least two attempts printed a loss."""
+    drawn = [(index, output.curves) for index, output in enumerate(outputs) if output.curves.last]
+    if len(drawn) < 2:
+        return None
+    by_validation = all(curves.validation.count for _, curves in drawn)
+    measure = "validation loss" if by_validation else "loss"
+    kept = kept_index(result) if result["status"] == "SUCCEEDED" else None
+    lines, ends = [], []
+    for index, curves in drawn:
+        series = curves.validation if by_validation or not curves.loss.count else curves.loss
+        points = [(float(each.position), each.value) for each in series.values]
+        settings = Settings({k: str(v) for k, v in result["attempts"][index]["hyperparameters"].items()})
+        rate = settings.number(settings.learning_rate_name())
+        label = f"{index + 1}{f': rate {rate:g}' if rate else ''}{', kept' if index == kept else ''}"
+        colour = "var(--good)" if index == kept else _COLOURS[index % len(_COLOURS)]
+        lines.append(Line(label, colour, points))
+        if rate and rate > 0:
+            ends.append(Line(label, colour, [(math.log10(rate), points[-1][1])]))
+    against_rate = f"The last {measure} against the learning rate. A dot on the top edge was not finite."
+    has_rates = len({end.points[0][0] for end in ends}) > 1
+    return tag(
+        "div",
+        tag("header", tag("h3", "Attempts compared")),
+        lines_chart(lines, f"The {measure} of every attempt, in the order printed."),
+        lines_chart(ends, against_rate, by_decade=True) if has_rates else None,
+        class_="card",
+        style="margin-bottom: 16px",
+    )
