@@ -58,9 +58,8 @@ def tasks(path: Path) -> Iterator[Task]:
 def _mlp_tasks(cache: Path) -> Iterator[Task]:
     for data, network, optimizer in product(DATA, HIDDEN_LAYERS, OPTIMIZERS):
         recorded = Recordings(train.Task(data, network, optimizer, seed=_MLP_SEED), cache).runs
-        runs = [{"rate": r, "log": recorded[r].log(), "score": recorded[r].validation_score} for r in GRID]
-        for run in runs:
-            run["score"] = run["score"] if run["score"] > 0 else 0
+        scores = {rate: max(0, recorded[rate].validation_score) for rate in GRID}
+        runs = [{"rate": rate, "log": recorded[rate].log(), "score": scores[rate]} for rate in GRID]
         yield Task("MLPs", {"epochs": train.EPOCHS}, runs)
 
 

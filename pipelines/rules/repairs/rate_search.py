@@ -109,7 +109,10 @@ def _candidates(usual: float, tried: dict[float, Attempt]) -> Iterator[float]:
         if attempt.evidence.get("done", 0) >= _LATE and attempt.evidence.get("best_fall", 0) > _LEARNED:
             yield decade - math.log10(2)
     # A model that collapses at once has as flat a curve as one that crawls. If the usual rates are flat, look lower.
-    is_flat = any(each.outcome == "LossNotDecreasing" and abs(d - usual) < 0.6 for d, each in tried.items())
+    near_usual = (each for decade, each in tried.items() if abs(decade - usual) < 0.6)
+    is_flat = any(
+        each.outcome == "LossNotDecreasing" and each.evidence.get("fall", 1) < 0.02 for each in near_usual
+    )
     if is_flat and len(tried) > 1 and min(tried) > usual - 2:
         yield min(tried) - 1.5
     # A missed gate with a curve that still falls only hints at a low rate. So the second bracket ignores it.
