@@ -139,3 +139,7 @@ def test_a_fine_tune_starts_from_a_fine_tunes_rate():
 
 def test_a_late_fault_in_a_run_that_learned_only_halves_the_rate():
     assert next_rate((0.01, ("ExplodingLoss", {"rate": "high", "done": 0.7, "best_fall": 1}))) == 0.005
+
+
+def test_scale_keeps_every_digit_of_a_whole_number():
+    assert Scale("size", 0.5).apply(Settings({"size": str(2**49)})).settings.number("size") == 2**48

@@ -108,7 +108,9 @@ class Scale(HyperparameterRepair):
             return None
         falls = (self.factor < 1) == (value > 0)
         # Twelve digits hide binary noise, such as 0.1 * 0.1 = 0.010000000000000002.
-        scaled = float(f"{value * self.factor:.12g}")
+        scaled = float(value * self.factor)
+        if not (scaled.is_integer() and abs(scaled) < 2**53):
+            scaled = float(f"{scaled:.12g}")
         if self.limit is not None:
             scaled = float(max(scaled, self.limit) if falls else min(scaled, self.limit))
         if scaled == 0 or not math.isfinite(scaled):
