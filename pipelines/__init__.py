@@ -26,10 +26,13 @@ if TYPE_CHECKING:
     from pipelines.specs.release.gate import Gate as Gate
     from pipelines.specs.release.gate import SmokeTest as SmokeTest
     from pipelines.specs.release.serving import Serving as Serving
+    from pipelines.specs.release.traffic import Autoscaling as Autoscaling
     from pipelines.specs.release.traffic import Canary as Canary
     from pipelines.specs.release.traffic import DataCapture as DataCapture
     from pipelines.specs.release.traffic import Linear as Linear
     from pipelines.specs.release.traffic import Serverless as Serverless
+    from pipelines.specs.triggers import NewData as NewData
+    from pipelines.specs.triggers import Schedule as Schedule
     from pipelines.stages.core.stage import StepId as StepId
     from pipelines.templates.base import WorkflowTemplate as WorkflowTemplate
     from pipelines.templates.inference import InferencePipeline as InferencePipeline
@@ -48,7 +51,8 @@ _EXPORTS = {
     "specs.jobs.training_job": ["TrainingJob"],
     "specs.aws.placeholders": ["MANAGED_ROLE"],
     "specs.release.serving": ["Serving"],
-    "specs.release.traffic": ["Canary", "DataCapture", "Linear", "Serverless"],
+    "specs.release.traffic": ["Autoscaling", "Canary", "DataCapture", "Linear", "Serverless"],
+    "specs.triggers": ["NewData", "Schedule"],
     "stages.core.stage": ["StepId"],
     "templates.base": ["WorkflowTemplate"],
     "templates.inference": ["InferencePipeline"],

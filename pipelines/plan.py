@@ -14,6 +14,7 @@ from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement
 from pipelines.specs.aws.resources import EventRule, Table
 from pipelines.specs.aws.uploads import Upload, uploads_in
+from pipelines.specs.triggers import NewData, RunRequirements, Schedule, Trigger
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class Plan:
     """Every run leaves an endpoint behind, so nothing should start runs unattended."""
     event_rules: Sequence[EventRule] = ()
     more_sagemaker_statements: Sequence[Statement] = ()
+    triggers: Sequence[Trigger] = ()
+
+    def __post_init__(self) -> None:
+        self.trigger_settings()
 
     @classmethod
     def of(
@@ -82,6 +87,22 @@ class Plan:
     @property
     def uploads(self) -> list[Upload]:
         return uploads_in(self.definition)
+
+    @property
+    def requirements(self) -> RunRequirements:
+        return RunRequirements(self.name, self.input_keys, self.channels, self.endpoint_per_run)
+
+    def trigger_settings(self) -> dict[str, list[dict[str, Any]]]:
+        """As JSON. Raises if a trigger's runs would all fail."""
+        run = self.requirements
+        return {
+            "new_data": [run.settings_of(each) for each in self.triggers if isinstance(each, NewData)],
+            "schedules": [
+                {"expression": each.expression, "input": run.checked_input(each.input)}
+                for each in self.triggers
+                if isinstance(each, Schedule)
+            ],
+        }
 
     def check_region(self, region: str, advice: str) -> None:
         if self.region not in (None, region):

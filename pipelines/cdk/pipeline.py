@@ -32,6 +32,7 @@ from pipelines.specs.aws.deployment_defaults import BUCKET_TAG, DeploymentDefaul
 from pipelines.specs.aws.permissions import s3_access
 from pipelines.specs.aws.placeholders import TOPIC, TRAINING_ROLE, is_deferred
 from pipelines.specs.aws.tags import Tags, merge_tags
+from pipelines.specs.triggers import NewData
 from pipelines.targets.staleness import Fingerprint
 
 
@@ -158,6 +159,7 @@ class Pipeline(Construct):
             "FailedRunsAlarm", self.metric_failed(), f"A run of {name} failed. Its cause is in the console."
         )
         self._triggers = Triggers(self, plan, self.state_machine, self._alerts, retention)
+        self._add_the_templates_triggers()
         self._publish_addresses()
 
     @property
@@ -197,17 +199,8 @@ class Pipeline(Construct):
         `channel` may be left out if the job has only one.
         """
         validation.check_constructs(bucket=bucket)
-        run_input, folder = self._trigger_input(input), validation.checked_folder(prefix)
-        own = f"{self.pipeline_name}/"
-        if bucket.bucket_name == self.bucket.bucket_name and (not folder or folder.startswith(own)):
-            raise InvalidTemplate(
-                f"prefix is {prefix!r}, and runs write under {own} in that bucket, so one could start the next. "
-                'Give another, such as "incoming/".'
-            )
-        rule = self._triggers.on_new_data(id, bucket, folder, marker, channel, run_input)
-        if self._training_role:
-            self.allow_inputs_from(bucket, folder)
-        return rule
+        uri = f"s3://{bucket.bucket_name}/{validation.checked_folder(prefix)}"
+        return self._on_new_data(id, bucket, NewData(uri, marker, channel, input=input))
 
     def grant_start_execution(self, grantee: iam.IGrantable) -> iam.Grant:
         return self.state_machine.grant_start_execution(grantee)
@@ -294,10 +287,33 @@ class Pipeline(Construct):
         grant(self.training_role, self._resolver.statements(s3_access(["s3:GetObject"], uris)))
 
     def _trigger_input(self, given: Mapping[str, Any] | None) -> dict[str, Any]:
-        run_input = self._triggers.checked_input(given)
+        run_input = self._plan.requirements.checked_input(given)
         if self._training_role:
             self._allow_reading(list(run_input.get("inputs", {}).values()))
         return run_input
+
+    def _on_new_data(self, id: str, bucket: s3.IBucket, trigger: NewData) -> events.Rule:
+        self._trigger_input(trigger.input)
+        own, folder = f"{self.pipeline_name}/", trigger.folder
+        if bucket.bucket_name == self.bucket.bucket_name and (not folder or folder.startswith(own)):
+            raise InvalidTemplate(
+                f"prefix is {folder!r}, and runs write under {own} in that bucket, so one could start the next. "
+                'Give another, such as "incoming/".'
+            )
+        rule = self._triggers.on_new_data(id, bucket, trigger)
+        if self._training_role:
+            self.allow_inputs_from(bucket, folder)
+        return rule
+
+    def _add_the_templates_triggers(self) -> None:
+        for number, each in enumerate(self._plan.triggers, start=1):
+            if isinstance(each, NewData):
+                bucket = s3.Bucket.from_bucket_name(self, f"Trigger{number}Bucket", each.bucket)
+                self._on_new_data(f"Trigger{number}", bucket, each)
+            else:
+                self.run_on_schedule(
+                    f"Trigger{number}", events.Schedule.expression(each.expression), input=each.input
+                )
 
     def _add_event_rules(self) -> None:
         for each in self._plan.event_rules:

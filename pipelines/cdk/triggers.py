@@ -1,7 +1,5 @@
 """What starts runs unattended: a schedule, or new data in S3."""
 
-import json
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote_plus
@@ -19,11 +17,12 @@ from pipelines.cdk.functions import Handler
 from pipelines.cdk.grants import grant
 from pipelines.cdk.nag import acknowledge, explain_role_dependency
 from pipelines.cdk.storage import Retention
-from pipelines.errors import InvalidTemplate, did_you_mean
+from pipelines.errors import InvalidTemplate
 from pipelines.plan import Plan
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement
 from pipelines.specs.jobs.channels import s3_source
+from pipelines.specs.triggers import NewData
 
 _MAX_INPUT = 8192
 _NOTIFICATIONS_HANDLER = "BucketNotificationsHandler050a0587b7544547bf325f094a3db834"
@@ -36,40 +35,6 @@ class Triggers:
     machine: sfn.IStateMachine
     alerts: Alerts
     retention: Retention
-
-    def checked_input(self, given: Mapping[str, Any] | None) -> dict[str, Any]:
-        """Refuse a trigger whose runs would all fail, or would each leave a billed endpoint."""
-        if self.plan.endpoint_per_run:
-            raise InvalidTemplate(
-                f"{self.plan.name} makes a new endpoint on every run, and each is billed until it is deleted, so "
-                'nothing may start it unattended. Give it serving=Serving("ml.m5.large"), or deploy=False.'
-            )
-        try:
-            run_input: dict[str, Any] = json.loads(json.dumps({**(given or {})}, allow_nan=False))
-        except (TypeError, ValueError):
-            raise InvalidTemplate(
-                f'input is {given!r}. Give a dict of JSON values, such as {{"hyperparameters": {{"epochs": 3}}}}.'
-            ) from None
-        if "job_name" in run_input:
-            raise InvalidTemplate(
-                "A trigger's input has a job_name, which only one run can have. Leave it out."
-            )
-        known = self.plan.input_keys
-        if unknown := [key for key in run_input if key not in (*known, "Comment")]:
-            hint = did_you_mean(unknown[0], known) or f" The keys are: {', '.join(known)}."
-            raise InvalidTemplate(f"A trigger's input has the unknown key {unknown[0]!r}.{hint}")
-        if "recipe" in known and "recipe" not in run_input:
-            raise InvalidTemplate(
-                'A trigger of a RecipePipeline must name one, as in input={"recipe": "my-model"}.'
-            )
-        inputs = run_input.get("inputs", {})
-        if not isinstance(inputs, dict) or not all(str(uri).startswith("s3://") for uri in inputs.values()):
-            raise InvalidTemplate(
-                f'A trigger\'s inputs are {inputs!r}. Give S3 URIs, as in {{"train": "s3://bucket/folder/"}}.'
-            )
-        for channel in inputs:
-            self._channel(channel)
-        return run_input
 
     def on_schedule(self, id: str, schedule: events.Schedule, run_input: dict[str, Any]) -> events.Rule:
         if not isinstance(schedule, events.Schedule):
@@ -87,34 +52,21 @@ class Triggers:
         )
         return events.Rule(Construct(self.scope, id), "Rule", schedule=schedule, targets=[target])
 
-    def on_new_data(
-        self,
-        id: str,
-        bucket: s3.IBucket,
-        folder: str,
-        marker: str,
-        channel: str | None,
-        run_input: dict[str, Any],
-    ) -> events.Rule:
-        if not isinstance(marker, str) or not marker or "/" in marker:
-            raise InvalidTemplate(
-                f'marker is {marker!r}. Give a file\'s name with no slash, such as "_SUCCESS".'
-            )
-        channel = self._channel(channel)
+    def on_new_data(self, id: str, bucket: s3.IBucket, trigger: NewData) -> events.Rule:
+        folder, marker = trigger.folder, trigger.marker
+        settings: dict[str, Any] = {
+            "machine": self.machine.state_machine_arn,
+            **self.plan.requirements.settings_of(trigger),
+        }
         for channels in values_of(self.plan.definition, "InputDataConfig"):
             for each in channels if isinstance(channels, list) else ():
-                if each["ChannelName"] == channel and s3_source(each)["S3DataType"] != "S3Prefix":
+                if (
+                    each["ChannelName"] in settings["channels"]
+                    and s3_source(each)["S3DataType"] != "S3Prefix"
+                ):
                     raise InvalidTemplate(
-                        f"Channel {channel} reads a manifest, and new data comes as a folder."
+                        f"Channel {each['ChannelName']} reads a manifest, and new data comes as a folder."
                     )
-        settings = {
-            "machine": self.machine.state_machine_arn,
-            "bucket": bucket.bucket_name,
-            "prefix": folder,
-            "marker": marker,
-            "channel": channel,
-            "input": run_input,
-        }
         scope = Construct(self.scope, id)
         handler = Handler(
             scope,
@@ -134,23 +86,6 @@ class Triggers:
         rule = events.Rule(scope, "Rule", event_pattern=pattern)
         self.alerts.deliver(rule, handler.function)
         return rule
-
-    def _channel(self, given: str | None) -> str:
-        known = self.plan.channels
-        if given is None and known is not None and len(known) == 1:
-            return known[0]
-        if given is not None and (known is None or given in known):
-            return given
-        has = (
-            "Its channels are known only when a run starts"
-            if known is None
-            else f"It has: {', '.join(known) or 'none that reads S3'}"
-        )
-        if given is None:
-            raise InvalidTemplate(f"Say which channel of {self.plan.name} gets the new data. {has}.")
-        raise InvalidTemplate(
-            f"{self.plan.name} has no channel {given!r}. {has}.{did_you_mean(given, known or ())}"
-        )
 
 
 class _Json(events.RuleTargetInput):

@@ -5,8 +5,9 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from pipelines.functions import autoscaling
 from pipelines.functions.lib import run_history, run_records
-from pipelines.functions.lib.clients import client, is_transient
+from pipelines.functions.lib.clients import ServiceBusy, client, is_transient, retried_by_the_machine
 from pipelines.functions.lib.clock import sleep
 from pipelines.functions.lib.temporary_resources import Outcome, leftovers_of, remove
 
@@ -26,11 +27,32 @@ def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
         run_history.newest_first(client("stepfunctions"), ending["executionArn"], 1000)
     )
     problems = _remove_all(values, context) if "run" in values else {}
+    if values["autoscaling_due"]:
+        problems |= _restore_autoscaling(values["autoscaling_due"], not values["result"], context)
     if values["record"]:
         run_records.finish(client("dynamodb"), values["record"], run_history.result_of(ending, values))
     if problems:
         raise Unfinished(f"{ending['name']} has left: {json.dumps(problems)}")
     return {"looked_at": [name for _, name in leftovers_of(values)]}
+
+
+def _restore_autoscaling(scaling: dict[str, Any], was_cut_short: bool, context: Any) -> dict[str, str]:
+    """Gives the problem, if there is one."""
+    if was_cut_short:  # Its last call may still be on its way.
+        sleep(_WAIT * _IN_FLIGHT_LOOKS)
+    problem = ""
+    for _ in range(_MOST_LOOKS):
+        try:
+            with retried_by_the_machine():
+                autoscaling.apply(scaling)
+        except ServiceBusy as error:
+            problem = str(error)
+        else:
+            return {}
+        if context.get_remaining_time_in_millis() < _TIME_TO_SPARE_MS:
+            break
+        sleep(_WAIT)
+    return {"autoscaling": problem}
 
 
 def _remove_all(values: dict[str, Any], context: Any) -> dict[str, str]:

@@ -11,7 +11,11 @@ from pipelines.functions.lib.environment import settings
 
 
 def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
-    trigger, detail = settings(), event.get("detail", {})
+    return start(settings(), event)
+
+
+def start(trigger: dict[str, Any], event: dict[str, Any]) -> dict[str, Any]:
+    detail = event.get("detail", {})
     if event.get("detail-type") != "Object Created" or detail["bucket"]["name"] != trigger["bucket"]:
         return {"started": None}
     key = _marker_key(trigger, detail["object"]["key"])
@@ -19,7 +23,8 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
         return {"started": None}
 
     folder = key.removesuffix(trigger["marker"])
-    inputs = {**trigger["input"].get("inputs", {}), trigger["channel"]: f"s3://{trigger['bucket']}/{folder}"}
+    new = {name: f"s3://{trigger['bucket']}/{folder}{below}" for name, below in trigger["channels"].items()}
+    inputs = trigger["input"].get("inputs", {}) | new
     run_input = json.dumps({**trigger["input"], "inputs": inputs}, sort_keys=True)
     # Every delivery of one write has its sequencer, and writing the marker again gives another.
     write = [detail["object"].get(field) for field in ("sequencer", "version-id", "etag")]

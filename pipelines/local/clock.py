@@ -21,9 +21,11 @@ class Work:
 class Clock:
     """Real time, which jumps ahead when there is nothing to wait for."""
 
+    is_simulated = False
+
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._ahead = 0.0
+        self._ahead = self._skipped = 0.0
         self._work: set[Work] = set()
         self._actors = 0
         self._deadlines: list[float] = []
@@ -31,6 +33,11 @@ class Clock:
     def now(self) -> float:
         """Seconds since the epoch."""
         return time.time() + self._ahead
+
+    def unskipped(self) -> float:
+        """The time of schedules. It leaves out the waits that runs have skipped, unless all time is simulated."""
+        with self._changed:
+            return self.now() - (0 if self.is_simulated else self._skipped)
 
     def datetime(self) -> datetime:
         return datetime.fromtimestamp(self.now(), UTC)
@@ -55,6 +62,13 @@ class Clock:
         with self._changed:
             self._actors += count
             self._changed.notify_all()
+
+    def wait_until_idle(self) -> bool:
+        """Return once every run and function has ended, or waits for a person. Gives whether any was busy."""
+        with self._changed:
+            was_busy = self._actors > 0
+            self._changed.wait_for(lambda: self._actors <= 0)
+            return was_busy
 
     @contextmanager
     def standing_by(self) -> Iterator[None]:
@@ -83,6 +97,7 @@ class Clock:
                         if not watched <= self._work or time.monotonic() >= real_end:
                             return
                     elif len(self._deadlines) >= self._actors and until == min(self._deadlines):
+                        self._skipped += max(until - self.now(), 0)
                         self.advance_to(until)
                         return
                     self._changed.wait(_TICK)
@@ -95,6 +110,8 @@ class Clock:
 
 class SimulatedClock(Clock):
     """Does not wait for jobs either, so a script that sleeps lives through days in seconds."""
+
+    is_simulated = True
 
     def _in_real_time(self) -> set[Work]:
         return {work for work in self._work if not work.is_job}

@@ -95,7 +95,22 @@ class LocalCloud(Cloud):
 
     def settle(self) -> None:
         """Wait for the clean-up after the runs that have ended. As on AWS, it follows their end."""
+        self._services.triggers.settle()
         self._services.events.settle()
+
+    def advance(self, seconds: float) -> None:
+        """Let time pass at once. Schedules fire on the way, and each run ends before the clock moves on.
+
+        Runs that are under way are waited for first, so `advance(0)` waits for those that triggers have started.
+        """
+        triggers, until = self._services.triggers, self.clock.unskipped() + seconds
+        while True:
+            while triggers.settle() | self.clock.wait_until_idle():
+                self._services.events.settle()
+            if (left := until - self.clock.unskipped()) <= 0:
+                return
+            due = triggers.seconds_to_next()
+            self.clock.advance_to(self.clock.now() + (left if due is None else min(left, due)))
 
     @property
     def notifications(self) -> list["Notification"]:
@@ -190,6 +205,7 @@ class LocalCloud(Cloud):
         )
         front.open(running.ours, running.moto)
         running.step_functions.executions.announce_inherited()
+        running.triggers.start()
         stack.enter_context(
             locking.published(self.root, locking.Address(url, key, os.getpid(), self._lasting))
         )

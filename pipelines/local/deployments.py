@@ -27,15 +27,23 @@ if TYPE_CHECKING:
     from pipelines.local.aws.eventbridge import Events
     from pipelines.local.aws.functions import Functions
     from pipelines.local.aws.s3 import Objects
+    from pipelines.local.aws.triggers import Triggers
 
 _SERVICE = "LocalCloud"
 
 
 class Deployments:
     def __init__(
-        self, root: Path, objects: "Objects", functions: "Functions", events: "Events", tables: "Tables"
+        self,
+        root: Path,
+        objects: "Objects",
+        functions: "Functions",
+        events: "Events",
+        tables: "Tables",
+        triggers: "Triggers",
     ) -> None:
         self._objects, self._functions, self._events, self._tables = objects, functions, events, tables
+        self._triggers = triggers
         self._kept: dict[str, tuple[Path, Callable[[Request], None]]] = {
             "Deploy": (root / "deployments", self._deploy),
             "LinkData": (root / "data", self._link),
@@ -79,6 +87,8 @@ class Deployments:
         for name, rule in deployment["rules"].items():
             self._events.put_rule(name, rule["pattern"], rule["function"])
         self._rules[deployment["name"]] = list(deployment["rules"])
+        if triggers := deployment.get("triggers"):
+            self._triggers.put(triggers["machine"], triggers)
 
     def _link(self, link: Request) -> None:
         with suppress(InvalidTemplate):  # The files have gone since. A job that needs them will say so.

@@ -17,6 +17,7 @@ from pipelines.local.aws.functions import Functions
 from pipelines.local.aws.logs import Logs
 from pipelines.local.aws.s3 import Objects
 from pipelines.local.aws.sns import Topics
+from pipelines.local.aws.triggers import Triggers
 from pipelines.local.clock import Clock
 from pipelines.local.deployments import Deployments
 from pipelines.local.faults.fault import Faults
@@ -31,6 +32,7 @@ class Services:
     objects: Objects
     functions: Functions
     events: Events
+    triggers: Triggers
     tables: Tables
     topics: Topics
     file_systems: FileSystems
@@ -55,7 +57,9 @@ def running(
         objects = Objects(root / "s3", root / "work", buckets)
         logs, functions, file_systems = Logs(root / "logs", clock, faults), Functions(clock), FileSystems()
         events, tables, topics = Events(functions, clock), Tables(root / "tables", moto), Topics(moto)
-        deployments = Deployments(root, objects, functions, events, tables)
+        triggers = Triggers(clock, client)
+        buckets.on_created = triggers.object_created
+        deployments = Deployments(root, objects, functions, events, tables, triggers)
         sagemaker = SageMaker(
             Backends(
                 root,
@@ -81,6 +85,7 @@ def running(
         # Runs are aborted first. Their clean-up ends last, since it may wait for a job or an endpoint.
         stack.callback(sagemaker.close)
         stack.callback(step_functions.executions.close)
+        stack.callback(triggers.close)
         ours: list[Service] = [
             *(sagemaker, step_functions, logs, functions),
             *(tables, topics, file_systems, deployments, uploads),
@@ -89,6 +94,7 @@ def running(
             objects,
             functions,
             events,
+            triggers,
             tables,
             topics,
             file_systems,

@@ -84,7 +84,12 @@ class LocalTarget(Target):
             )
             for rule in plan.event_rules
         }
-        parts = {"functions": functions, "rules": rules, "tables": [asdict(table) for table in plan.tables]}
+        parts: dict[str, Any] = {
+            "functions": functions,
+            "rules": rules,
+            "tables": [asdict(table) for table in plan.tables],
+        }
+        parts["triggers"] = {"machine": self.machine_arn, **plan.trigger_settings()}
         self._deploy("Deploy", {"name": self.name, "bucket": self.bucket(), **parts})
 
     def address(self, upload: Upload) -> str:

@@ -91,6 +91,11 @@ class AwsTarget(Target):
     def prepare(self, plan: Plan) -> None:
         # Event rules are left out: with no stack there is nothing to deploy their function.
         self.resolve([task.function for task in plan.tasks if task.function])
+        if plan.triggers:
+            raise TargetError(
+                f"{self.name} has triggers, so on AWS it is deployed with `cdk deploy` and pipelines.cdk.Pipeline, "
+                "not with create()."
+            )
         plan.check_region(self.region, f"use a client in {plan.region}")
 
     def ensure_table(self, table: Table) -> None:

@@ -20,6 +20,7 @@ from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.names import Naming, deployed_name, name_problem
 from pipelines.specs.release.gate import Approval, Gate
 from pipelines.specs.release.serving import Serving
+from pipelines.specs.triggers import Trigger
 from pipelines.specs.values import check_flag, check_type, check_whole, listed
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.stage import NO_MODEL, Stage
@@ -65,6 +66,7 @@ class WorkflowTemplate(Deployable):
         before_training: `stepfunctions` states or a Chain, which get the run's data as their input.
         after_training: Your own `Stage`s, which get the model once it has passed the gate.
         after_deploy: As `before_training`, once a new model is serving. With `deploy=False`, at the end.
+        triggers: `Schedule`s and `NewData`, which start runs unattended.
         tags: For the machine and for all that its runs create.
         stage: Appended to the name. By default `PIPELINES_STAGE`, if that is set.
     """
@@ -92,6 +94,7 @@ class WorkflowTemplate(Deployable):
         before_training: Any = (),
         after_training: Stage | Sequence[Stage] = (),
         after_deploy: Any = (),
+        triggers: Trigger | Sequence[Trigger] = (),
         tags: Tags | None = None,
         stage: str | None = None,
     ) -> None:
@@ -124,6 +127,7 @@ class WorkflowTemplate(Deployable):
         self.approval = Approval() if approval is True else approval or None
         self.before_training, self.after_deploy = before_training, after_deploy
         self.after_training = listed("after_training", after_training, Stage, "a Stage of pipelines.stages")
+        self.triggers: list[Trigger] = listed("triggers", triggers, Trigger, "a Schedule or NewData")  # type: ignore[arg-type]
 
     @property
     def pipeline_name(self) -> str:
@@ -179,6 +183,7 @@ class WorkflowTemplate(Deployable):
             endpoint_per_run=flow.endpoint_per_run,
             event_rules=flow.clean_up.event_rules(),
             more_sagemaker_statements=self._sagemaker_statements(),
+            triggers=self.triggers,
         )
 
     def to_asl(self) -> dict[str, Any]:

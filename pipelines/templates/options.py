@@ -13,6 +13,7 @@ from pipelines.specs.jobs.images import instance_kind
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.release.gate import Approval, Gate
 from pipelines.specs.release.serving import Serving
+from pipelines.specs.triggers import Trigger
 from pipelines.specs.values import listed
 from pipelines.stages.core.stage import Stage
 
@@ -36,6 +37,7 @@ class Options(TypedDict, total=False):
     before_training: Any
     after_training: Stage | Sequence[Stage]
     after_deploy: Any
+    triggers: Trigger | Sequence[Trigger]
     tags: Tags | None
     stage: str | None
 

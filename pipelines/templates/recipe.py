@@ -145,6 +145,7 @@ class RecipePipeline(WorkflowTemplate):
             smoke_tests=True,
             take_over=False,
             alarms=True,
+            autoscaling=bool(self.serving and self.serving.autoscaling),
             group=group if self.register is True else (self.register.lower(),) * 2 if self.register else None,
             approval=self.approval,
             before_model=[Repack(job)],
@@ -221,6 +222,10 @@ class RecipePipeline(WorkflowTemplate):
         if not name.startswith(prefix) or serving.take_over:
             raise InvalidTemplate(
                 f"Recipe {recipe.name}: an endpoint_name must start with {prefix!r}, and take_over is not allowed."
+            )
+        if serving.autoscaling and not (self.serving and self.serving.autoscaling):
+            raise InvalidTemplate(
+                f"Recipe {recipe.name} has autoscaling, which needs the serving of {self.name} to have some too."
             )
         if serving.kms_key and serving.kms_key != (self.serving and self.serving.kms_key):
             warnings.warn(

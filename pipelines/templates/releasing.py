@@ -27,6 +27,7 @@ class Release:
     smoke_tests: bool
     take_over: bool
     alarms: bool
+    autoscaling: bool
     group: tuple[str, str] | None
     """The registry's group, and IAM's pattern for it."""
     approval: Approval | None
@@ -72,6 +73,7 @@ class Release:
                     self.alarms,
                     key_access,
                     evaluate,
+                    self.autoscaling,
                 )
             )
         elif self.deploy:

@@ -167,6 +167,7 @@ class TrainingPipeline(WorkflowTemplate):
             smoke_tests=bool(serving.smoke_tests()),
             take_over=serving.take_over,
             alarms=bool(serving.alarms),
+            autoscaling=bool(serving.autoscaling),
             group=(group.lower(), group.lower()) if group else None,
             approval=self.approval,
             before_model=[

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import boto3
 
 from pipelines import (
+    Autoscaling,
     Canary,
     FileSystem,
     Gate,
@@ -65,6 +66,9 @@ TEMPLATES = {
     ),
     "tested": lambda name: TrainingPipeline(
         _job(), pipeline_name=name, serving=Serving("ml.m5.large", smoke_test=SERVING.smoke_test)
+    ),
+    "scaled": lambda name: TrainingPipeline(
+        _job(), pipeline_name=name, serving=Serving("ml.m5.large", autoscaling=Autoscaling(1, 2))
     ),
     "retraining": lambda name: RetrainingPipeline(_job(**PYTORCH), inputs=DATA | MOUNTS, **_options(name)),
     "inference": lambda name: InferencePipeline(_job(**PYTORCH), _job(**PYTORCH), DATA, **_options(name)),
@@ -231,6 +235,9 @@ SCENARIOS = {
         error="SmokeTestFailed",
     ),
     "finds a failed endpoint": Scenario("Delete Failed Endpoint", _left_failed),
+    "is not taken by the endpoint": Scenario(
+        "Restore Autoscaling", mishaps=lambda _: [faults.EndpointFails()], error="DeployFailed"
+    ),
     "is released": Scenario(".*", _with_history),
 }
 

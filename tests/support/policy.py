@@ -82,6 +82,8 @@ def permissions_for(client, operation, request):
             return _for_sagemaker(action, request, here)
         case "logs", {"logGroupName": group}:
             return [(action, f"{here}log-group:{group}:log-stream:{request.get('logStreamName', '')}")]
+        case "application-autoscaling", _:
+            return [(action, f"{here}scalable-target/id")]
         case "dynamodb", {"TableName": table}:
             return [(action, f"{here}table/{table}")]
         case "s3", {"Bucket": bucket} if operation == "ListObjectsV2":

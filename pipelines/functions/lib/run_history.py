@@ -24,11 +24,12 @@ INITIAL_VARIABLES: dict[str, Any] = {
     "result": None,
     "leftovers": [],
     "record": None,
+    "autoscaling_due": None,
 }
 """With `run`, all that can be asked of a run that has ended.
 
 `leftovers` has a `kind` and a `name` for each side job and temporary resource that may exist. `record` says
-where the run of a recipe is recorded.
+where the run of a recipe is recorded. `autoscaling_due` has what an endpoint must yet be registered with.
 """
 
 RESULT_KEYS = ("status", "error", "cause", "run", "attempts", *INITIAL_VARIABLES["release"])

@@ -2,6 +2,7 @@
 
 import io
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
@@ -60,6 +61,7 @@ class Buckets:
         self._region = region
         self._s3: Any = s3_backends[ACCOUNT][partition]
         self._lock = threading.RLock()
+        self.on_created: Callable[[str, str], None] = lambda bucket, key: None
 
     def ensure(self, bucket: str) -> None:
         with self._lock:
@@ -77,6 +79,7 @@ class Buckets:
                 path.stat().st_size,
                 None,
             )
+        self.on_created(bucket, key)
 
     def keys(self, bucket: str, prefix: str) -> list[str]:
         with self._lock:

@@ -84,6 +84,7 @@ class PersistentS3:
                 partial.unlink(missing_ok=True)
             facts = {"key": key, "modified": stored.last_modified.isoformat(), "etag": stored.etag.strip('"')}
             write_json(body.with_suffix(".json"), facts | {"headers": dict(stored.metadata)})
+            self._buckets.on_created(bucket, key)
         else:
             body.with_suffix(".json").unlink(missing_ok=True)
             body.unlink(missing_ok=True)

@@ -18,6 +18,7 @@ from pipelines.local.api import (
     unsupported,
     validate,
 )
+from pipelines.local.sagemaker import autoscaling
 from pipelines.local.sagemaker.endpoints import Endpoints
 from pipelines.local.sagemaker.jobs import Jobs
 from pipelines.local.sagemaker.models import Models
@@ -37,6 +38,7 @@ class SageMaker:
         self.jobs, self.endpoints = Jobs(backends), Endpoints(backends, models)
         self.transforms = Transforms(backends, models)
         self.processing = ProcessingJobs(backends)
+        self._autoscaling = autoscaling.AutoScaling(self.endpoints)
         self._tagged = [
             self.processing.records,
             self.transforms.records,
@@ -82,6 +84,8 @@ class SageMaker:
         service, operation = target_of(request)
         if service == "SageMaker":
             return operation, lambda: json_reply(self.call(operation, body_of(request)))
+        if service == autoscaling.SERVICE:
+            return operation, lambda: json_reply(self._autoscaling.call(operation, body_of(request)))
         if signed_for(request, "sagemaker") and (endpoint := _INVOKE.fullmatch(request.path)):
             return "InvokeEndpoint", lambda: self.endpoints.invoke(endpoint[1], request)
         return None

@@ -12,6 +12,7 @@ from werkzeug.wrappers import Response
 from pipelines.local.api import ACCOUNT, ApiError, Request, invalid, unsupported
 from pipelines.local.clock import Work
 from pipelines.local.faults.endpoints import AlarmFires, EndpointFails, EndpointQuota
+from pipelines.local.sagemaker.capture import capture
 from pipelines.local.sagemaker.instance import EndpointInstance, StartupFailed
 from pipelines.local.sagemaker.models import Models
 from pipelines.local.sagemaker.records import Backends, Records, RecordType
@@ -137,11 +138,17 @@ class Endpoints:
             text, side = reply.decode(errors="replace")[:2048], "client" if 400 <= status < 500 else "server"
             message = f'Received {side} error ({status}) from primary with message "{text}".'
             raise ApiError("ModelError", message, 424, OriginalStatusCode=status, OriginalMessage=text)
+        halves = {"Input": (headers.get("Content-Type", ""), body), "Output": (content_type, reply)}
+        inference_id = request.headers.get("X-Amzn-SageMaker-Inference-Id")
+        capture(self._backends, instance.capture, f"{name}/{instance.variant_name}", halves, inference_id)
         return Response(
             reply,
             content_type=content_type,
             headers={"x-Amzn-Invoked-Production-Variant": instance.variant_name},
         )
+
+    def instance_type(self, name: str) -> str | None:
+        return self._instance_types.get(name)
 
     def close(self) -> None:
         self._closing.set()
@@ -216,6 +223,13 @@ class Endpoints:
         (old,) = endpoint["ProductionVariants"]
         if "ServerlessConfig" in variant and "CurrentServerlessConfig" not in old:
             raise invalid("Cannot update an instance-based endpoint to a serverless one.")
+        if "ScalableTarget" in endpoint and variant.get("InstanceType") != self.instance_type(
+            endpoint["EndpointName"]
+        ):
+            raise invalid(
+                f'The variant name(s) "{old["VariantName"]}" must be deregistered as scalable targets with '
+                "Application Auto Scaling before they can be removed or have their instance type updated."
+            )
         if not request.get("RetainAllVariantProperties"):
             return
         if old["VariantName"] != variant["VariantName"]:
@@ -227,10 +241,12 @@ class Endpoints:
             variant["InitialInstanceCount"] = old["DesiredInstanceCount"]
 
     def _instance(self, name: str, config: str) -> EndpointInstance:
-        variant, *others = self._models.configs.get(config)["ProductionVariants"]
+        described = self._models.configs.get(config)
+        variant, *others = described["ProductionVariants"]
         if others:
             raise unsupported("an endpoint with several variants")
-        return EndpointInstance(self._backends, name, variant, self._models.models.get(variant["ModelName"]))
+        model = self._models.models.get(variant["ModelName"])
+        return EndpointInstance(self._backends, name, variant, model, described.get("DataCaptureConfig", {}))
 
     def _begin_change(self, name: str, config: str, instance: EndpointInstance, deployment: Request) -> None:
         faults, alarms = (

@@ -18,9 +18,14 @@ _REPLY_SECONDS = 60
 
 class EndpointInstance:
     def __init__(
-        self, backends: Backends, endpoint: str, variant: dict[str, Any], model: dict[str, Any]
+        self,
+        backends: Backends,
+        endpoint: str,
+        variant: dict[str, Any],
+        model: dict[str, Any],
+        capture: dict[str, Any],
     ) -> None:
-        self.variant = variant
+        self.variant, self.capture = variant, capture
         self.variant_name: str = variant["VariantName"]
         instance_id = f"i-{secrets.token_hex(8)}"
         folder, stream = (

@@ -16,7 +16,7 @@ from pipelines.specs.jobs.training_job import ONE_DAY, TrainingJob
 from pipelines.specs.names import name_problem
 from pipelines.specs.release.gate import Gate, SmokeTest
 from pipelines.specs.release.serving import Serving
-from pipelines.specs.release.traffic import Canary, DataCapture, Linear, Serverless
+from pipelines.specs.release.traffic import Autoscaling, Canary, DataCapture, Linear, Serverless
 from pipelines.specs.values import check_type, listed
 
 _ARCHIVES = (".tar.gz", ".tgz")
@@ -133,6 +133,7 @@ _NESTED = {
     "gate": Gate,
     "smoke_test": SmokeTest,
     "serverless": Serverless,
+    "autoscaling": Autoscaling,
     "data_capture": DataCapture,
 }
 

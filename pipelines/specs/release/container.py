@@ -1,7 +1,7 @@
 """Turns a job and a `Serving` into the model and endpoint settings that a release uses."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from pipelines.errors import InvalidTemplate
@@ -137,6 +137,7 @@ def serving_data(job: TrainingJob, serving: Serving, endpoint: str | None) -> di
         "update": serving.update(),
         "smoke_tests": [test.to_dict() for test in serving.smoke_tests()],
         "endpoint": endpoint,
+        "autoscaling": serving.autoscaling and asdict(serving.autoscaling),
         "keep": serving.keep,
         "take_over": serving.take_over,
     }

@@ -11,7 +11,7 @@ from pipelines.specs.aws.shapes import request_problems
 from pipelines.specs.aws.uploads import Code, PathLike
 from pipelines.specs.names import name_problem
 from pipelines.specs.release.gate import SmokeTest
-from pipelines.specs.release.traffic import Canary, DataCapture, Linear, Serverless
+from pipelines.specs.release.traffic import Autoscaling, Canary, DataCapture, Linear, Serverless
 from pipelines.specs.values import check_flag, check_type, check_whole, listed
 
 VARIANT = "AllTraffic"
@@ -34,6 +34,7 @@ class Serving:
         entry_point: The script that serves, inside `source_dir` if that is given. By default the job's own.
         image: By default the framework's serving image, or else the training image.
         environment: For the model's container.
+        autoscaling: Lets the number of instances follow the traffic.
         kms_key: Encrypts the instances' volumes and captured data.
         traffic: `Canary` or `Linear`. By default all traffic moves at once.
         alarms: Names of CloudWatch alarms. If one goes off during an update, AWS rolls it back.
@@ -51,6 +52,7 @@ class Serving:
     image: str | None = None
     environment: Mapping[str, str] | None = None
     serverless: Serverless | None = None
+    autoscaling: Autoscaling | None = None
     data_capture: DataCapture | None = None
     kms_key: str | None = None
     traffic: Canary | Linear | None = None
@@ -64,6 +66,7 @@ class Serving:
             raise InvalidTemplate(problem)
         check_type("serverless", self.serverless, Serverless, "a Serverless, such as Serverless(2048, 5)")
         check_type("data_capture", self.data_capture, DataCapture, "a DataCapture, such as DataCapture(10)")
+        check_type("autoscaling", self.autoscaling, Autoscaling, "an Autoscaling, such as Autoscaling(1, 4)")
         check_type("traffic", self.traffic, (Canary, Linear), "a Canary or a Linear")
         check_type("environment", self.environment, Mapping, "a dict of strings")
         check_flag("take_over", self.take_over)
@@ -86,7 +89,7 @@ class Serving:
 
     def _conflict(self) -> str | None:
         if self.serverless:
-            options = ("instance_type", "data_capture", "traffic", "alarms")
+            options = ("instance_type", "autoscaling", "data_capture", "traffic", "alarms")
             given = [name for name in options if getattr(self, name)] + ["instance_count"] * (
                 self.instance_count != 1
             )
@@ -95,11 +98,19 @@ class Serving:
             return 'give an instance_type such as "ml.m5.large", or serverless=Serverless().'
         if self.kms_key and has_own_disk(self.instance_type):
             return f"{self.instance_type} has local storage, for which AWS refuses a kms_key."
-        if self.traffic and self.instance_count == 1:
+        if self.autoscaling and self.instance_type.startswith(("ml.t2.", "ml.t3.")):
+            return f"AWS cannot autoscale a burstable type such as {self.instance_type}. Choose another."
+        if self.autoscaling and self.instance_count > self.autoscaling.maximum:
+            return f"instance_count is {self.instance_count}, above the maximum of its autoscaling."
+        if self.traffic and self._first_count == 1:
             return "traffic moves by whole instances, so a Canary or Linear needs an instance_count of 2 or more."
         if self.traffic and self.traffic.total_wait >= _LONGEST_DEPLOYMENT:
             return f"{self.traffic} waits {self.traffic.total_wait:,} s, and an update may last 8 hours."
         return None
+
+    @property
+    def _first_count(self) -> int:
+        return max(self.instance_count, self.autoscaling.minimum) if self.autoscaling else self.instance_count
 
     def smoke_tests(self) -> list[SmokeTest]:
         return listed(
@@ -113,7 +124,7 @@ class Serving:
         return {
             "VariantName": VARIANT,
             "InstanceType": self.instance_type,
-            "InitialInstanceCount": self.instance_count,
+            "InitialInstanceCount": self._first_count,
         }
 
     def config(self, capture_uri: str) -> dict[str, Any]:

@@ -80,3 +80,17 @@ class Linear:
     def to_dict(self) -> dict[str, Any]:
         size = {"Type": "CAPACITY_PERCENT", "Value": self.percent}
         return {"Type": "LINEAR", "LinearStepSize": size, "WaitIntervalInSeconds": self.wait}
+
+
+@dataclass(frozen=True)
+class Autoscaling:
+    """Keeps from `minimum` to `maximum` instances, so that each gets about `invocations_per_instance` a minute."""
+
+    minimum: int
+    maximum: int
+    invocations_per_instance: int = 1000
+
+    def __post_init__(self) -> None:
+        check_whole("Autoscaling: minimum", self.minimum, 1, 1000)
+        check_whole("Autoscaling: maximum", self.maximum, self.minimum, 1000)
+        check_whole("Autoscaling: invocations_per_instance", self.invocations_per_instance, 1, 10**7)

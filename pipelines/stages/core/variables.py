@@ -99,6 +99,8 @@ TEMPORARY_RESOURCES = Variable("leftovers")
 """The `kind` and `name` of each job and resource that the clean-up must look for."""
 RECORD = Variable("record")
 """Where the run of a recipe is recorded, or null."""
+AUTOSCALING_DUE = Variable("autoscaling_due")
+"""What the endpoint must be registered with, once its release has ended; or null."""
 PIPELINE_TAGS = Variable("pipeline_tags")
 API_ERROR = Variable("api_error")
 """The cause of the call that last failed."""

@@ -23,6 +23,7 @@ from pipelines.stages.core.run_input import boolean_check, is_true
 from pipelines.stages.core.sizes import size_of
 from pipelines.stages.core.stage import Stage, StepId, TrainedModel
 from pipelines.stages.core.variables import API_ERROR, FAILURE, GATES, HAS_FAILED, RELEASE, RUN, SERVING
+from pipelines.stages.release.autoscaling import TO_DELETE_A_SCALED_ENDPOINT, AutoscalingStates
 from pipelines.stages.release.comparison import compare
 from pipelines.stages.release.evaluation import Evaluate
 from pipelines.stages.release.history import ReleaseHistory
@@ -94,6 +95,7 @@ class Deploy(Stage):
     alarms: bool
     statements: Sequence[Statement] = ()
     evaluate: Evaluate | None = None
+    autoscaling: bool = False
 
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
         _Deployment(flow, self).add_states(model)
@@ -111,6 +113,7 @@ class _Deployment:
         # Going back to what somebody else had put there takes the right to use that config.
         configs = [arn("sagemaker", "endpoint-config/*")] if options.take_over else flow.arns(ENDPOINT_CONFIG)
         self._rollout = Rollout(flow, "Endpoint", self._endpoint, self._target, configs, options.statements)
+        self._scaling = AutoscalingStates(flow, self._endpoint.arns, configs) if options.autoscaling else None
         self._live = self._history.entry(self._endpoint.seen.config)
         self._previous = self._live.get("previous")
         self._has_previous = Expr('$type(<<previous>>) = "string"', previous=self._previous)
@@ -129,6 +132,8 @@ class _Deployment:
         flow.place(self._prune)
         prune(flow, self._history, self._endpoint)
         flow.place(self._unlock)
+        if self._scaling:
+            self._scaling.apply()
         self._history.release_lock()
         # The stages after a deployment follow only one that took place.
         is_new = flow.choice("Was a new model deployed?")
@@ -246,6 +251,10 @@ class _Deployment:
     def _switch_endpoint(self) -> None:
         flow, rollout, update = self._flow, self._rollout, self._flow.label()
         flow.place(self._switch)
+        if self._scaling:
+            self._scaling.pause(
+                self._target, rollout.fail("'s autoscaling could not be paused: ", FUNCTION_ERROR)
+            )
         exists = flow.choice("Does the endpoint exist?")
         exists.when(self._endpoint.is_absent, flow.next(), "no")
         exists.otherwise(update)
@@ -309,7 +318,8 @@ class _Deployment:
 
     def _delete_endpoint(self, state: str, question: str, then: Route, otherwise: Route) -> None:
         flow, refused = self._flow, self._flow.label()
-        self._endpoint.delete(state, then.assign).on_any_error(refused.assigning({API_ERROR: CAUSE}))
+        also = [TO_DELETE_A_SCALED_ENDPOINT] if self._scaling else []
+        self._endpoint.delete(state, then.assign, also).on_any_error(refused.assigning({API_ERROR: CAUSE}))
         flow.goto(Route(then.to))
         flow.place(refused)
         was_gone = flow.choice(question)

@@ -12,6 +12,14 @@ from pipelines.stages.core.ownership import create_once
 from pipelines.stages.core.stage import Stage, StepId, TrainedModel
 from pipelines.stages.core.variables import RELEASE, RUN, SERVING, tags
 
+# A captured request does not say which model answered it, so each release has a folder of its own.
+_OWN_CAPTURE = Expr(
+    r"""($capture := <<serving.config>>.DataCaptureConfig; $exists($capture) ? $merge([$capture,
+    {"DestinationS3Uri": $replace($capture.DestinationS3Uri, /\/+$/, "") & "/" & <<run.name>>}]))""",
+    serving=SERVING,
+    run=RUN,
+)
+
 
 def container(spec: Expr, artifact: Expr) -> Expr:
     """The definition of a `specs.release.container.Container`, with its model's data."""
@@ -64,6 +72,7 @@ class ConfigureEndpoint(Stage):
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
         arguments = SERVING.config.updated(
             EndpointConfigName=RUN.name,
+            DataCaptureConfig=_OWN_CAPTURE,
             ProductionVariants=[SERVING.variant.updated(ModelName=RUN.name)],
             Tags=tags([{"Key": JOB_TAG, "Value": model.job_name}]),
         )

@@ -86,9 +86,11 @@ class Endpoint:
     def wait(self, state: str) -> None:
         self._flow.wait(state, poll_seconds(self.polls), {self.polls: self.polls.plus(1)})
 
-    def delete(self, state: str, assign: Assign | None = None) -> Task:
+    def delete(self, state: str, assign: Assign | None = None, also: Sequence[Statement] = ()) -> Task:
         arguments = {"EndpointName": self.name}
-        return self._flow.call(state, "sagemaker:deleteEndpoint", arguments, on=self.arns, assign=assign)
+        return self._flow.call(
+            state, "sagemaker:deleteEndpoint", arguments, on=self.arns, assign=assign, also=also
+        )
 
     def config_arn(self, config: Expr) -> Expr:
         account = Expr('$substringBefore(<<seen.arn>>, ":endpoint/")', seen=self.seen)
