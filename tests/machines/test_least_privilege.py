@@ -3,6 +3,8 @@
 That every call is allowed is checked in every test, by the `calls` fixture.
 """
 
+from dataclasses import replace
+
 import pytest
 
 from tests.machines.scenarios import SCENARIOS, TEMPLATES, Venue, furnish, scenario_for
@@ -26,10 +28,25 @@ REASONS = {
     (MACHINE, "ecr:DescribeImages"): "The same.",
     ("FindRecipe", "s3:ListBucket"): "Without it S3 reports a missing script as a denial.",
     ("FindFileSystems", "ec2:DescribeNetworkInterfaceAttribute"): "EFS needs it to give security groups.",
+    (
+        MACHINE,
+        "application-autoscaling:DeleteScalingPolicy",
+    ): "DeleteEndpoint does it with the caller's rights.",
+    (MACHINE, "application-autoscaling:DeregisterScalableTarget"): "The same.",
+    **{
+        (role, action): "Auto Scaling checks that whoever registers a target could do this."
+        for role in ("Autoscaling", "CleanUp")
+        for action in (
+            *("cloudwatch:DeleteAlarms", "cloudwatch:DescribeAlarms", "cloudwatch:PutMetricAlarm"),
+            *("sagemaker:DescribeEndpointConfig", "sagemaker:UpdateEndpointWeightsAndCapacities"),
+            "iam:CreateServiceLinkedRole",
+        )
+    },
 }
 # What IAM cannot scope to a pipeline, and what all pipelines of an account share.
 UNSCOPED = (
     *("cloudwatch:GetMetricData", "logs:DescribeLogStreams", "ec2:", "elasticfilesystem:", "fsx:"),
+    "application-autoscaling:",  # AWS chooses a target's ARN.
     # The local cloud has one training role. tests/cdk shows that a stack's pipelines cannot pass each other's.
     "iam:PassRole",
 )
@@ -47,6 +64,11 @@ def exercise(venue, calls):
     for state in venue.tasks.intersection(ABORTED_IN):
         calls.around = FaultInjector("abort", state)
         venue.finish(venue.start(hyperparameters={"sleep": 5 * (state == "Training")}))
+    if "Pause Autoscaling" in venue.tasks:
+        venue.pipeline.serving = replace(venue.pipeline.serving, instance_type="ml.c5.xlarge")
+        venue.pipeline.create()
+        calls.around = FaultInjector("abort", "Update Endpoint")
+        venue.finish(venue.start())
     if "recipe" in venue.plan.input_keys:
         venue.finish(venue.pipeline.execute(recipe="unknown"))
 
