@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from pipelines.specs.jobs.file_system import FileSystem as FileSystem
     from pipelines.specs.jobs.processing_job import ProcessingJob as ProcessingJob
     from pipelines.specs.jobs.training_job import TrainingJob as TrainingJob
+    from pipelines.specs.jobs.tuning import Range as Range
+    from pipelines.specs.jobs.tuning import Tuning as Tuning
     from pipelines.specs.release.evaluation import Evaluation as Evaluation
     from pipelines.specs.release.gate import Approval as Approval
     from pipelines.specs.release.gate import Gate as Gate
@@ -49,6 +51,7 @@ _EXPORTS = {
     "specs.release.gate": ["Approval", "Gate", "SmokeTest"],
     "specs.jobs.processing_job": ["ProcessingJob"],
     "specs.jobs.training_job": ["TrainingJob"],
+    "specs.jobs.tuning": ["Range", "Tuning"],
     "specs.aws.placeholders": ["MANAGED_ROLE"],
     "specs.release.serving": ["Serving"],
     "specs.release.traffic": ["Autoscaling", "Canary", "DataCapture", "Linear", "Serverless"],

@@ -39,6 +39,7 @@ class ResourceKind:
 
 
 TRAINING_JOB = ResourceKind("TrainingJob")
+TUNING_JOB = ResourceKind("HyperParameterTuningJob")
 PROCESSING_JOB = ResourceKind("ProcessingJob")
 TRANSFORM_JOB = ResourceKind("TransformJob")
 ENDPOINT = ResourceKind("Endpoint")
@@ -47,6 +48,9 @@ MODEL = ResourceKind("Model")
 
 KINDS = {
     kind.name: kind
-    for kind in (TRAINING_JOB, PROCESSING_JOB, TRANSFORM_JOB, ENDPOINT, ENDPOINT_CONFIG, MODEL)
+    for kind in (TUNING_JOB, TRAINING_JOB, PROCESSING_JOB, TRANSFORM_JOB, ENDPOINT, ENDPOINT_CONFIG, MODEL)
 }
 """In the order of their removal: an endpoint needs its config and model until it is gone."""
+
+WARM_POOL = ResourceKind("WarmPool")
+"""The instances that a training job keeps after its end. It has that job's name, and no API of its own."""

@@ -12,7 +12,8 @@ from pipelines.functions.lib.run_history import (
     newest_first,
     result_of,
 )
-from pipelines.resource_kinds import PROCESSING_JOB, TRAINING_JOB
+from pipelines.resource_kinds import PROCESSING_JOB, TRAINING_JOB, ResourceKind
+from pipelines.runs import trials
 from pipelines.runs.result import RunResult
 
 __all__ = ["Event", "assigned", "attempts_of", "last_values", "logged_jobs", "newest_first", "result"]
@@ -24,8 +25,13 @@ def logged_jobs(values: Mapping[str, Any], attempt: int | None = None) -> list[t
     A job that was refused for its name is somebody else's, and is left out.
     """
     steps, attempts = values["release"].get("steps", ()), attempts_of(values)
+    jobs: list[tuple[Mapping[str, Any], ResourceKind]]
     jobs = [(each, TRAINING_JOB) for each in (attempts[attempt - 1 : attempt] if attempt else attempts)]
-    jobs = jobs if attempt else [*((each, PROCESSING_JOB) for each in steps), *jobs]
+    if not attempt:
+        kept = {each["job_name"] for each in attempts}
+        tried = trials.in_order(values["release"]) if "tuning" in values["release"] else []
+        others = [(each, TRAINING_JOB) for each in tried if each["job_name"] not in kept]
+        jobs = [*((each, PROCESSING_JOB) for each in steps), *others, *jobs]
     return [(job["job_name"], kind.log_group) for job, kind in jobs if job["outcome"] != "NotStarted"]
 
 

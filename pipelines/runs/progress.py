@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+from pipelines.runs import trials
+
 if TYPE_CHECKING:
     from pipelines.runs.result import RunResult
 
@@ -32,6 +34,7 @@ class ProgressFormatter:
         self._job: str | None = None
         self._steps: dict[str, str] = {}
         self._said: set[Line] = set()
+        self._of_trials: set[Line] = set()
         self._publishing: dict[str, str] = {}
 
     def __enter__(self) -> Self:
@@ -71,6 +74,9 @@ class ProgressFormatter:
                     yield Line("good", f"    {name} completed")
                 self._steps[job] = outcome
         match variables:
+            case {"release": {"tuning": {"job_name": job, "planned": _} as tuning, "trials": [*ended]}}:
+                yield from self._of_search(job, tuning, ended)
+        match variables:
             case {"check": {"loss": str(loss)}}:
                 self.loss = loss
                 yield Line("loss", f"    loss {loss}")
@@ -91,11 +97,23 @@ class ProgressFormatter:
                 if attempt.get("detail"):
                     yield Line("note", f"    {attempt['detail']}")
 
+    def _of_search(self, job: str, tuning: Mapping[str, Any], ended: list[dict[str, Any]]) -> Iterator[Line]:
+        lines = [Line("attempt", f"Search: {job}")]
+        for each in (each for each in ended if each["outcome"] != "Completed"):
+            text = ": ".join(filter(None, [each["outcome"], each.get("detail")]))
+            lines.append(Line("finding", f"    trial {trials.number(each)}: {text}"))
+        lines += [Line("note", f"    {trials.headline(tuning)}")] * bool(tuning["done"])
+        lines += [Line("note", f"    {tuning['note']}")] * bool(tuning["note"])
+        yield from (line for line in lines if line not in self._of_trials)
+        self._of_trials.update(lines)
+
 
 def summary(result: "RunResult") -> str:
     """How a run ended, in a few lines."""
     count = len(result.attempts)
     after = f" after {count} attempt{'' if count == 1 else 's'}" if count else ""
+    if tried := result.other_keys.get("trials") if "tuning" in result.other_keys else None:
+        after = f" after {len(tried)} trial{'' if len(tried) == 1 else 's'}"
     if result.error:
         return printable(f"{result.error}{after}: {result.cause}")
     facts = {

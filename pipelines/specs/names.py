@@ -66,6 +66,12 @@ class Naming:
         readable = self.pipeline[:24].lower().replace("_", "-").rstrip("-")
         return f"{readable}-{hashlib.sha256(self.pipeline.encode()).hexdigest()[:6]}"
 
+    @property
+    def tuning_prefix(self) -> str:
+        """Of its tuning jobs, whose names have 32 characters, and so of their trials."""
+        readable, _, digest = self.prefix.rpartition("-")
+        return f"{readable[:15].rstrip('-')}-{digest}"
+
     def patterns(self, original_prefix: str = "") -> list[str]:
         """IAM's wildcards for every name that a run may give to a resource. The first covers our own names."""
         return [f"{self.prefix}*", *([f"{original_prefix}*"] if self.original_names else [])]

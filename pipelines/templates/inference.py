@@ -9,6 +9,7 @@ from pipelines.specs.jobs.adapters import as_job
 from pipelines.specs.jobs.channels import s3_source
 from pipelines.specs.jobs.estimator import is_estimator, refuse_stop_action
 from pipelines.specs.jobs.training_job import TrainingJob
+from pipelines.specs.jobs.tuning import Tuning
 from pipelines.specs.names import PREPROCESSOR_PREFIX, Naming
 from pipelines.specs.release.container import Container, on_training_hardware
 from pipelines.specs.release.serving import Serving
@@ -51,6 +52,7 @@ class InferencePipeline(TrainingPipeline):
         compression_type: str | None = None,
         content_type: str | None = None,
         accept: str | None = None,
+        tuning: Tuning | None = None,
         **options: Unpack[Options],
     ) -> None:
         self.preprocessor, self.compression_type = preprocessor, compression_type
@@ -61,7 +63,7 @@ class InferencePipeline(TrainingPipeline):
         if accept is None and is_original_call and content_type and not _is_line_by_line(content_type):
             # The Data Science SDK's template sent no Accept, so its scripts read the toolkit's default.
             self.accept = "application/json"
-        super().__init__(estimator, role, inputs, s3_bucket, client, **options)
+        super().__init__(estimator, role, inputs, s3_bucket, client, tuning=tuning, **options)
 
     def job(self) -> TrainingJob:
         """Its channels name the raw data until the run has transformed that, into plain files under a prefix."""
@@ -91,6 +93,8 @@ class InferencePipeline(TrainingPipeline):
         given = self._placed(
             as_job(self.preprocessor, "preprocessor", inputs=self.inputs, output_path=self.output_path)
         )
+        if given.traits.search:
+            raise InvalidTemplate("preprocessor is a HyperparameterTuner. Only the estimator can be tuned.")
         # A deployment's key and network are added to the estimator's job alone.
         request = {key: job.request[key] for key in ("VpcConfig",) if key in job.request} | given.request
         request["Tags"] = list({tag["Key"]: tag for tag in job.request["Tags"] + request["Tags"]}.values())

@@ -14,10 +14,14 @@ from pipelines.specs.jobs.debugger import attached_rules, with_debugger
 from pipelines.specs.jobs.estimator import refuse_stop_action
 from pipelines.specs.jobs.file_system import file_systems_in
 from pipelines.specs.jobs.job_defaults import placed, with_own_model_dir
+from pipelines.specs.jobs.sagemaker_sdk import is_instance
 from pipelines.specs.jobs.training_job import TrainingJob
+from pipelines.specs.jobs.tuner import with_search
+from pipelines.specs.jobs.tuning import Tuning
 from pipelines.specs.names import Naming, name_problem
 from pipelines.specs.release.container import Container, on_training_hardware, serving_data
 from pipelines.specs.release.serving import Serving
+from pipelines.specs.values import check_type
 from pipelines.stages.core.stage import Stage
 from pipelines.stages.inputs.file_systems import FindFileSystems
 from pipelines.stages.inputs.job import LocateChannels, replaceable_channels
@@ -25,6 +29,7 @@ from pipelines.stages.release.repack import Repack
 from pipelines.stages.training import Training
 from pipelines.stages.training.preprocessing import FindPreprocessor, Preprocess
 from pipelines.stages.training.retraining import Retraining
+from pipelines.stages.training.tuning import Tune, rules_for_trials
 from pipelines.templates.base import WorkflowTemplate
 from pipelines.templates.options import Options, check_job
 from pipelines.templates.releasing import Release
@@ -34,8 +39,9 @@ class TrainingPipeline(WorkflowTemplate):
     """Trains a model and deploys it. With no `serving`, each run makes its own endpoint, on the job's hardware.
 
     Args:
-        estimator: A `TrainingJob`, a sagemaker 2 estimator or a sagemaker 3 ModelTrainer.
+        estimator: A `TrainingJob`, a sagemaker 2 estimator, a sagemaker 3 ModelTrainer, or a HyperparameterTuner.
         inputs: A dict of channels, or the data of the one channel `training`.
+        tuning: Searches for the job's hyperparameters, and goes on with the best sound trial.
         options: Those of `WorkflowTemplate`, such as `serving`, `gate` and `rules`.
     """
 
@@ -46,12 +52,16 @@ class TrainingPipeline(WorkflowTemplate):
         inputs: Any = None,
         s3_bucket: str | None = None,
         client: Any = None,
+        *,
+        tuning: Tuning | None = None,
         **options: Unpack[Options],
     ) -> None:
         super().__init__(role=role, s3_bucket=s3_bucket, client=client, **options)
-        self.estimator, self.inputs = estimator, inputs
+        check_type("tuning", tuning, Tuning, 'a Tuning({...}, maximize="accuracy", trials=20)')
+        self.estimator, self.inputs, self.tuning = estimator, inputs, tuning
         if options.get("rules") is None:
-            self.rules = self._default_rules()
+            searches = tuning or is_instance(estimator, "HyperparameterTuner")
+            self.rules = rules_for_trials(self._default_rules()) if searches else self._default_rules()
         self.plan()  # What cannot work is refused now, and not an hour into a run.
 
     @property
@@ -64,6 +74,10 @@ class TrainingPipeline(WorkflowTemplate):
 
     def job(self) -> TrainingJob:
         job = self._placed(as_job(self.estimator, inputs=self.inputs, output_path=self.output_path))
+        if self.tuning:
+            job = with_search(job, self.tuning.search(job.script_mode))
+        if job.traits.search:
+            return job
         if not self._is_watched():
             return refuse_stop_action(job)
         rules = self._all_rules(job)
@@ -82,7 +96,7 @@ class TrainingPipeline(WorkflowTemplate):
             *self._own_steps("Before Training", self.before_training, "TrainingFailed"),
             LocateChannels(job),
             *preprocessing,
-            Retraining(rules, self._limits()) if self._is_watched() else Training(),
+            self._training(job, rules),
             *self.after_training,
             *self._release(job, preprocessing).stages(),
             *self._own_steps("After Deploy", self.after_deploy, "DeployFailed"),
@@ -115,6 +129,11 @@ class TrainingPipeline(WorkflowTemplate):
             "spot": job.request.get("EnableManagedSpotTraining", False),
         }
         return {key: resolve(value, str) for key, value in template.items() if value is not None}
+
+    def _training(self, job: TrainingJob, rules: list[Rule]) -> Stage:
+        if job.traits.search:
+            return Tune(rules, self._limits())
+        return Retraining(rules, self._limits()) if self._is_watched() else Training()
 
     def _default_rules(self) -> list[Rule]:
         return []

@@ -22,6 +22,7 @@ from pipelines import (
     Serving,
     SmokeTest,
     TrainingPipeline,
+    Tuning,
 )
 from pipelines.local import faults
 from pipelines.resource_kinds import ENDPOINT, KINDS
@@ -74,6 +75,13 @@ TEMPLATES = {
     "inference": lambda name: InferencePipeline(_job(**PYTORCH), _job(**PYTORCH), DATA, **_options(name)),
     "processing": lambda name: TrainingPipeline(
         _job(), inputs={"train": split_job("split", DATA).output("train")}, pipeline_name=name, deploy=False
+    ),
+    "tuning": lambda name: TrainingPipeline(
+        _job(),
+        tuning=Tuning({"learning_rate": [0.1, 0.2]}, maximize="accuracy", strategy="Grid"),
+        pipeline_name=name,
+        deploy=False,
+        notify=False,
     ),
     "recipes": lambda name: RecipePipeline(reads=["s3://lake/"], **_options(name)),
 }
@@ -212,6 +220,10 @@ SCENARIOS = {
     "diverges": Scenario(
         "Stop Job|Repair ExplodingLoss|Notify (Finding|Retrain)",
         hyperparameters={"learning_rate": 2, "linger": 5},
+    ),
+    "has a trial that diverges": Scenario(
+        "Check Trials",
+        mishaps=lambda _: [faults.Prints("loss=1\nloss=nan\nloss=nan\nloss=nan"), faults.Silence(600)],
     ),
     "crashes": Scenario("(Find|Read) Log", hyperparameters={"flaw": "crash"}, error="TrainingFailed"),
     "is rejected": Scenario("Mark Rejected", answer="reject", error="Rejected"),

@@ -17,7 +17,7 @@ from pipelines.functions.lib.temporary_resources import JOBS
 from tests.machines.scenarios import FLOOR, SCENARIOS, TEMPLATES, Venue, furnish, scenario_for
 from tests.support.client import steady_client
 from tests.support.fault_injector import KINDS, TRANSIENT, FaultInjector
-from tests.support.runs import ask, eventually, history, job_of, names_of
+from tests.support.runs import ask, describe_job, eventually, history, job_of, names_of
 
 DOCS = Path(__file__).parents[2] / "docs"
 ERRORS = re.findall(
@@ -118,6 +118,9 @@ def check_jobs(result, new_jobs, reuses):
         assert names_of(kind, StatusEquals="InProgress") == []
     side_jobs = {name for name in new_jobs if "-repack-" in name or name.endswith("-preprocessor")}
     started = [each for each in result.attempts if each["outcome"] != "NotStarted"]
+    searches = {name.rsplit("-", 2)[0] for name in new_jobs if describe_job(name).get("TuningJobArn")}
+    assert len(searches) <= 1
+    new_jobs = {name for name in new_jobs if not name.startswith(tuple(searches))}
     assert new_jobs - side_jobs <= (set() if reuses else {each["job_name"] for each in result.attempts})
     assert len(side_jobs) == len({name.split("-", 2)[2] for name in side_jobs})
     settings = [str(each["hyperparameters"]) for each in started if each["outcome"] != "NoCapacity"]

@@ -51,7 +51,7 @@ UNSCOPED = (
     "iam:PassRole",
 )
 # An abort during these leaves each kind of thing for the clean-up.
-ABORTED_IN = ("Training", "Process split", "Transform Input", "Create Trial Endpoint")
+ABORTED_IN = ("Training", "Tuning", "Process split", "Transform Input", "Create Trial Endpoint")
 
 
 def exercise(venue, calls):
@@ -63,7 +63,7 @@ def exercise(venue, calls):
     venue.cloud.heal()
     for state in venue.tasks.intersection(ABORTED_IN):
         calls.around = FaultInjector("abort", state)
-        venue.finish(venue.start(hyperparameters={"sleep": 5 * (state == "Training")}))
+        venue.finish(venue.start(hyperparameters={"sleep": 5 * (state in ("Training", "Tuning"))}))
     if "Pause Autoscaling" in venue.tasks:
         venue.pipeline.serving = replace(venue.pipeline.serving, instance_type="ml.c5.xlarge")
         venue.pipeline.create()

@@ -8,7 +8,7 @@ from pipelines.cli.accounts import Account
 from pipelines.cli.backend import Backend, backend_options, json_option
 from pipelines.cli.terminal import Terminal, duration, print_json
 from pipelines.cli.watching import conclude, say_detached, say_ending, watch
-from pipelines.runs import history
+from pipelines.runs import history, trials
 from pipelines.runs.listing import Run, pipeline_of
 from pipelines.runs.progress import pairs
 from pipelines.runs.result import RunResult
@@ -41,6 +41,9 @@ def show(run: str, follow: bool, as_json: bool, backend: Backend) -> None:
         terminal.say(f"Step {step['name']}: {step['job_name']}", "attempt")
         for name, value in {"outcome": step["outcome"], **step["outputs"]}.items():
             terminal.say(f"  {name + ':':<9} {value}")
+    if result.other_keys.get("tuning"):
+        terminal.say()
+        _say_trials(terminal, result.to_dict())
     for number, attempt in enumerate(result.attempts, start=1):
         terminal.say()
         _say_attempt(terminal, number, attempt)
@@ -70,6 +73,16 @@ def _facts(account: Account, run: Run, backend: Backend) -> dict[str, str]:
         facts["took"] = duration((run["stopDate"] - run["startDate"]).total_seconds())
         facts["took"] += "" if backend.aws else ", with the waits that the local cloud skipped"
     return facts | {"input": " ".join(run.get("input", "{}").split())}
+
+
+def _say_trials(terminal: Terminal, result: dict[str, Any]) -> None:
+    tuning, rows = result["tuning"], trials.table(result)
+    terminal.say(f"Search {tuning['job_name']}: {trials.headline(tuning)}", "attempt")
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        terminal.say("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
+    if tuning["note"]:
+        terminal.say(f"  {tuning['note']}", "note")
 
 
 def _say_attempt(terminal: Terminal, number: int, attempt: dict[str, Any]) -> None:

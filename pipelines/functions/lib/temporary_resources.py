@@ -8,11 +8,11 @@ from botocore import xform_name
 from botocore.exceptions import ClientError
 
 from pipelines.constants import RUN_TAG
-from pipelines.resource_kinds import KINDS
+from pipelines.resource_kinds import KINDS, WARM_POOL
 
 JOBS = tuple(name for name, kind in KINDS.items() if kind.is_job)
 _BUSY = ("Creating", "Updating", "SystemUpdating", "RollingBack")
-_NOT_FOUND = ("Could not find", "not found")
+_NOT_FOUND = ("Could not find", "not found", "can't find")
 
 
 class Outcome(Enum):
@@ -27,19 +27,20 @@ def leftovers_of(values: Mapping[str, Any]) -> list[tuple[str, str]]:
     found = [(each["kind"], each["name"]) for each in values["leftovers"]]
     if values["attempt"] and values["attempt"]["outcome"] != "NotStarted":
         found.append(("TrainingJob", values["attempt"]["job_name"]))
-    return sorted(dict.fromkeys(found), key=lambda each: list(KINDS).index(each[0]))
+    return sorted(dict.fromkeys(found), key=lambda each: [*KINDS, WARM_POOL.name].index(each[0]))
 
 
 def remove(sagemaker: Any, kind: str, name: str, run_id: str) -> Outcome:
     """Stop a job, or delete anything else, if the run's tag is on it."""
     noun, request = xform_name(kind), {f"{kind}Name": name}
     try:
+        if kind == WARM_POOL.name:
+            return _release_warm_pool(sagemaker, name, run_id)
         found = getattr(sagemaker, f"describe_{noun}")(**request)
         status = found.get(f"{kind}Status")
         if status == "Deleting" or (kind in JOBS and status != "InProgress"):
             return Outcome.DONE
-        tags = sagemaker.get_paginator("list_tags").paginate(ResourceArn=found[f"{kind}Arn"]).search("Tags[]")
-        if {"Key": RUN_TAG, "Value": run_id} not in list(tags):
+        if not _has_tag(sagemaker, found[f"{kind}Arn"], run_id):
             return Outcome.DONE
         if status in _BUSY:
             return Outcome.BUSY
@@ -54,3 +55,22 @@ def remove(sagemaker: Any, kind: str, name: str, run_id: str) -> Outcome:
             raise
         return Outcome.BUSY  # Its status has changed since it was described.
     return Outcome.DONE
+
+
+def _release_warm_pool(sagemaker: Any, job_name: str, run_id: str) -> Outcome:
+    job = sagemaker.describe_training_job(TrainingJobName=job_name)
+    if not _has_tag(sagemaker, job["TrainingJobArn"], run_id):
+        return Outcome.DONE
+    pool = job.get("WarmPoolStatus", {}).get("Status")
+    if job["TrainingJobStatus"] in ("InProgress", "Stopping") or pool == "InUse":
+        return Outcome.BUSY
+    if pool == "Available":
+        sagemaker.update_training_job(
+            TrainingJobName=job_name, ResourceConfig={"KeepAlivePeriodInSeconds": 0}
+        )
+    return Outcome.DONE
+
+
+def _has_tag(sagemaker: Any, arn: str, run_id: str) -> bool:
+    tags = sagemaker.get_paginator("list_tags").paginate(ResourceArn=arn).search("Tags[]")
+    return {"Key": RUN_TAG, "Value": run_id} in list(tags)

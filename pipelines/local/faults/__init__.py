@@ -28,6 +28,7 @@ from pipelines.local.faults.jobs import (
     StoppedByPerson,
     TimeLimit,
 )
+from pipelines.local.faults.tuning import TrialStopRefused, TuningFails
 
 __all__ = [
     "AlarmFires",
@@ -56,4 +57,6 @@ __all__ = [
     "StoppedByPerson",
     "Throttle",
     "TimeLimit",
+    "TrialStopRefused",
+    "TuningFails",
 ]

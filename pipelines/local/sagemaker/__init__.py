@@ -26,6 +26,7 @@ from pipelines.local.sagemaker.processing import ProcessingJobs
 from pipelines.local.sagemaker.records import Backends, Records
 from pipelines.local.sagemaker.registry import Registry
 from pipelines.local.sagemaker.transforms import Transforms
+from pipelines.local.sagemaker.tuning import TuningJobs
 
 __all__ = ["Backends", "SageMaker"]
 
@@ -39,7 +40,9 @@ class SageMaker:
         self.transforms = Transforms(backends, models)
         self.processing = ProcessingJobs(backends)
         self._autoscaling = autoscaling.AutoScaling(self.endpoints)
+        self.tuning = TuningJobs(backends, self.jobs)
         self._tagged = [
+            self.tuning.records,
             self.processing.records,
             self.transforms.records,
             self.jobs.records,
@@ -52,6 +55,7 @@ class SageMaker:
             "CreateTrainingJob": self.jobs.create,
             "DescribeTrainingJob": self.jobs.describe,
             "StopTrainingJob": self.jobs.stop,
+            "UpdateTrainingJob": self.jobs.warm_pools.update,
             "ListTrainingJobs": self.jobs.records.listing,
             "CreateTransformJob": self.transforms.create,
             "DescribeTransformJob": self.transforms.records.describe,
@@ -77,6 +81,7 @@ class SageMaker:
             "ListEndpoints": self.endpoints.records.listing,
             "AddTags": self._add_tags,
             "ListTags": self._list_tags,
+            **self.tuning.operations,
             **registry.operations,
         }
 
@@ -98,6 +103,7 @@ class SageMaker:
         return self._operations[operation](request)
 
     def close(self) -> None:
+        self.tuning.close()
         self.jobs.close()
         self.processing.close()
         self.transforms.close()

@@ -5,6 +5,7 @@ import re
 import shutil
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +23,20 @@ _GRACE_SECONDS = 120
 _MAX_REASON = 1024
 
 
+@dataclass(frozen=True)
+class JobListener:
+    """How a tuning job follows one of its trials."""
+
+    on_output: Callable[[Sequence[str]], None] = lambda lines: None
+    on_end: Callable[[], None] = lambda: None
+
+
 class JobRun(threading.Thread):
     """The thread that runs a job and records each change of its status. The constructor starts it."""
 
-    def __init__(self, backends: Backends, records: Records, name: str, job_faults: JobFaults) -> None:
+    def __init__(
+        self, backends: Backends, records: Records, name: str, job_faults: JobFaults, listener: JobListener
+    ) -> None:
         super().__init__(name=name, daemon=True)
         self._backends, self._records, self._job = backends, records, records.get(name)
         self._folder = backends.root / "work" / "jobs" / name
@@ -35,7 +46,7 @@ class JobRun(threading.Thread):
         self._began = backends.clock.now()
         limits = self._job.get("StoppingCondition", {})
         self._deadline = self._began + limits.get("MaxRuntimeInSeconds", 86_400)
-        self._job_faults = job_faults
+        self._job_faults, self._listener = job_faults, listener
         self._work = backends.clock.begin(is_job=True)
         self.start()
 
@@ -70,7 +81,10 @@ class JobRun(threading.Thread):
         try:
             self._finish(failure, fields)
         finally:
-            self._backends.clock.end(self._work)
+            try:
+                self._listener.on_end()
+            finally:
+                self._backends.clock.end(self._work)
 
     def _train(self, fields: dict[str, Any]) -> str | None:
         """Run the job, and add its results to `fields`. Returns the `FailureReason`, or None."""
@@ -120,6 +134,7 @@ class JobRun(threading.Thread):
         def on_output(lines: list[str]) -> None:
             stream.append(lines, self._job_faults.log_delay)
             scan(lines)
+            self._listener.on_output(lines)
 
         run.start(stream.append, on_output, port)
 

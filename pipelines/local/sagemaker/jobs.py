@@ -4,9 +4,11 @@ from typing import Any
 
 from pipelines.local.api import Request, invalid
 from pipelines.local.faults.calls import QuotaExceeded
+from pipelines.local.faults.tuning import TrialStopRefused
 from pipelines.local.sagemaker.job_faults import JobFaults
-from pipelines.local.sagemaker.job_run import JobRun
+from pipelines.local.sagemaker.job_run import JobListener, JobRun
 from pipelines.local.sagemaker.records import Backends, Records, RecordType
+from pipelines.local.sagemaker.warm_pools import WarmPools
 from pipelines.resource_kinds import TRAINING_JOB
 from pipelines.specs.jobs.channels import s3_source
 from pipelines.specs.jobs.images import is_amazon_algorithm
@@ -26,36 +28,47 @@ class Jobs:
     def __init__(self, backends: Backends) -> None:
         self._backends = backends
         self.records = Records(backends, _JOB)
+        self.warm_pools = WarmPools(self.records, backends.clock)
         self._runs: dict[str, JobRun] = {}
         self._job_faults: dict[str, JobFaults] = {}
         self.records.stop_interrupted_jobs(SecondaryStatus="Stopped")
 
-    def create(self, request: Request) -> dict[str, Any]:
+    def create(self, request: Request, listener: JobListener | None = None) -> dict[str, Any]:
         name = request["TrainingJobName"]
         with self.records.lock:
             self.records.check_free(name)
-            self._check(request)
+            self.check(request)
             if quota := self._backends.faults.take(QuotaExceeded):
                 resources = request["ResourceConfig"]
                 raise quota.error(resources.get("InstanceType"), resources.get("InstanceCount", 1))
             reply = self.records.create(request, TrainingJobStatus="InProgress", SecondaryStatus="Starting")
+            self.warm_pools.reuse_for(request)
             self._runs = {key: run for key, run in self._runs.items() if run.is_alive()}
             job_faults = self._job_faults[name] = JobFaults(self._backends, self.records.get(name))
-            self._runs[name.lower()] = JobRun(self._backends, self.records, name, job_faults)
+            self._runs[name.lower()] = JobRun(
+                self._backends, self.records, name, job_faults, listener or JobListener()
+            )
         return reply
 
     def describe(self, request: Request) -> dict[str, Any]:
-        job = self.records.describe(request)
+        job = self.warm_pools.with_status(self.records.describe(request))
         job_faults = self._job_faults.get(job["TrainingJobName"])
         return job_faults.describe(job) if job_faults else job
 
     def stop(self, request: Request) -> dict[str, Any]:
         with self.records.lock:
-            status = self.records.describe(request)["TrainingJobStatus"]
-            if status != "InProgress":
+            job = self.records.describe(request)
+            if (status := job["TrainingJobStatus"]) != "InProgress":
                 raise invalid(f"The request was rejected because the training job is in status {status}.")
-            self._runs[request["TrainingJobName"].lower()].stop("Stopped")
+            if "TuningJobArn" in job and self._backends.faults.take(TrialStopRefused):
+                raise invalid("The training job belongs to a tuning job, and cannot be stopped by itself.")
+            self.interrupt(request["TrainingJobName"])
         return {}
+
+    def interrupt(self, name: str) -> None:
+        """Stop a job, unless it has ended."""
+        if run := self._runs.get(name.lower()):
+            run.stop("Stopped")
 
     def close(self) -> None:
         runs = list(self._runs.values())
@@ -64,7 +77,7 @@ class Jobs:
         for run in runs:
             run.join()
 
-    def _check(self, request: Request) -> None:
+    def check(self, request: Request) -> None:
         """Refuse what CreateTrainingJob refuses beyond botocore's validation."""
         if missing := [key for key in ("AlgorithmSpecification", "ResourceConfig") if key not in request]:
             raise invalid(f"{missing[0]} must be given.")

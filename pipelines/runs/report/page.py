@@ -11,6 +11,7 @@ from pipelines.runs.report.attempts import attempt_cards
 from pipelines.runs.report.comparison import comparison, kept_index
 from pipelines.runs.report.data import ReportData
 from pipelines.runs.report.parts import as_text, badge, duration, facts, spot_savings
+from pipelines.runs.report.trials import trials_section
 
 # Everything is escaped. Should that ever fail, the browser still runs nothing and fetches nothing.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
@@ -50,6 +51,7 @@ def page(data: ReportData) -> str:
                 "div",
                 _gate(data.result),
                 _steps(data.result),
+                trials_section(data.result),
                 comparison(data.result, data.outputs),
                 _attempts(data),
                 _release(data.result),

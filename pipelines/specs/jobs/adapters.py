@@ -1,4 +1,4 @@
-"""Converts an estimator, a `ModelTrainer` or a `TrainingJob` into a `TrainingJob`."""
+"""Converts an estimator, a `ModelTrainer`, a tuner or a `TrainingJob` into a `TrainingJob`."""
 
 import copy
 
@@ -9,6 +9,7 @@ from pipelines.specs.jobs.estimator import is_estimator, job_from_estimator
 from pipelines.specs.jobs.sagemaker_sdk import is_instance
 from pipelines.specs.jobs.trainer import job_from_trainer
 from pipelines.specs.jobs.training_job import TrainingJob
+from pipelines.specs.jobs.tuner import job_from_tuner
 
 
 def as_job(
@@ -29,6 +30,8 @@ def as_job(
         return job_from_estimator(given, inputs, output_path)
     if is_instance(given, "ModelTrainer"):
         return job_from_trainer(given, inputs, output_path)
+    if is_instance(given, "HyperparameterTuner"):
+        return job_from_tuner(given, inputs, output_path)
     raise InvalidTemplate(
         f"{argument} is {given!r}. Give a sagemaker 2 estimator, a sagemaker 3 ModelTrainer, or a TrainingJob "
         'such as TrainingJob.from_script("train.py", framework="sklearn", version="1.2-1").'

@@ -22,6 +22,22 @@ def encode_all(hyperparameters: Mapping[str, object] | None, script_mode: bool) 
     return {name: _encode(name, value, script_mode) for name, value in (hyperparameters or {}).items()}
 
 
+def for_distribution(distribution: object, framework: str | None, instance_type: str) -> dict[str, str]:
+    """Those that make the toolkit start a script through torchrun, as the SDK writes them."""
+    if distribution is None:
+        return {}
+    if distribution not in ("torchrun", {"torch_distributed": {"enabled": True}}):
+        raise InvalidTemplate(
+            f'distribution is {distribution!r}. Give "torchrun". For any other, use an estimator.'
+        )
+    if framework not in (None, "huggingface", "pytorch"):
+        raise InvalidTemplate(f"The {framework} image has no torchrun. Use pytorch or huggingface.")
+    return {
+        "sagemaker_torch_distributed_enabled": "true",
+        "sagemaker_instance_type": json.dumps(instance_type),
+    }
+
+
 def _encode(name: str, value: object, script_mode: bool) -> str:
     if isinstance(value, Placeholder):
         return derive(lambda known: encode(known, script_mode), value)

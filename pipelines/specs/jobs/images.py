@@ -11,9 +11,11 @@ from pipelines.errors import InvalidTemplate, did_you_mean
 from pipelines.specs.aws.placeholders import Placeholder
 from pipelines.specs.jobs.sagemaker_sdk import import_sagemaker
 
-FRAMEWORKS = ("pytorch", "sklearn", "tensorflow", "xgboost")
+FRAMEWORKS = ("huggingface", "pytorch", "sklearn", "tensorflow", "xgboost")
 ONE_IMAGE_FOR_ALL = ("sklearn", "xgboost")
 """These train and serve from the same image, on CPU and GPU instances alike."""
+TRAINS_ON_GPU = ("huggingface",)
+"""AWS has no training image of these for CPU instances."""
 SERVED_BY_FLASK = ("sklearn", "xgboost")
 """These serve through the `sagemaker-containers` package, which runs `pip install .` on the script's folder."""
 
@@ -87,6 +89,11 @@ class FrameworkImage(Placeholder):
             )
         if kind not in EXAMPLE_INSTANCES:
             raise InvalidTemplate(f"There is no known {framework} image for {kind} instances. Give `image`.")
+        if framework in TRAINS_ON_GPU and (scope, kind) == ("training", "cpu"):
+            raise InvalidTemplate(
+                f"AWS's {framework} image trains on GPUs only. Give an instance_type such as ml.g5.xlarge: "
+                "LocalCloud runs the job on this computer all the same."
+            )
         if framework in ONE_IMAGE_FOR_ALL:
             scope, kind = "training", "cpu"
         self = super().__new__(cls, f"${{Image:{framework}-{version}-{scope}-{kind}}}")
@@ -110,6 +117,7 @@ class FrameworkImage(Placeholder):
             py_version=self._entry().get("py_versions", [None])[-1],
             instance_type=EXAMPLE_INSTANCES[self.kind],
             image_scope=self.scope,
+            base_framework_version=self._entry().get("base"),
         )
         return uri
 
@@ -122,7 +130,9 @@ class FrameworkImage(Placeholder):
                 f"version is {self.version!r}, but the installed sagemaker knows no such {self.scope} image of "
                 f"{self.framework}. Its newest are: {', '.join(map(repr, list(table['versions'])[-5:]))}."
             )
-        return entry
+        # Hugging Face's table has one more level: the framework under it.
+        bases = [name for name in entry if name.startswith("pytorch")]
+        return dict(entry[bases[-1]], base=bases[-1]) if bases else entry
 
 
 @cache

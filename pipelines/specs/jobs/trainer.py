@@ -115,12 +115,14 @@ def _traits(trainer: Any, request: dict[str, Any], checkpoints_per_job: bool) ->
     image = trainer.training_image or ""
     found = _AWS_IMAGE.search(image)
     framework = found["framework"] if found else None
-    program, code_uri = _serving_code(trainer) if framework in (None, "pytorch") else (None, None)
+    script = _serving_code(trainer)
+    program, code_uri = script if framework in (None, "pytorch") else (None, None)
     return Traits(
         images=dict.fromkeys(EXAMPLE_INSTANCES, image) if _ONE_FOR_ALL.search(image) else {},
         serving_image=_serving_image(found) if found else None,
         code_uri=code_uri,
         program=program,
+        script=script,
         decodes_json=trainer.source_code is not None,
         serves_code_from_artifact=bool(program and (framework or request.get("EnableNetworkIsolation"))),
         checkpoints_per_job=checkpoints_per_job,

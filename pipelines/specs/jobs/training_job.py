@@ -17,12 +17,14 @@ from pipelines.specs.jobs import hyperparameters as hp
 from pipelines.specs.jobs.channels import s3_source
 from pipelines.specs.jobs.images import (
     EXAMPLE_INSTANCES,
+    TRAINS_ON_GPU,
     FrameworkImage,
     framework_of,
     instance_kind,
     is_amazon_algorithm,
 )
-from pipelines.specs.values import check_flag
+from pipelines.specs.jobs.search import Search
+from pipelines.specs.values import check_flag, check_whole
 
 ONE_DAY = 86_400
 
@@ -59,6 +61,12 @@ class Traits:
     """Debugger rules for which the machine stops the job, in place of their own stop action."""
     region: str | None = None
     """The region that the job was built for, if it is tied to one."""
+    search: Search | None = None
+    """With one, the job is the pattern of a tuning job's trials."""
+    script: tuple[str | None, str | None] | None = None
+    """A `ModelTrainer`'s script and an archive that holds it, for a toolkit to run in a trial."""
+    releases_warm_pool: bool = False
+    """False for an estimator, whose user may keep the pool for the next run."""
 
 
 class TrainingJob:
@@ -105,12 +113,15 @@ class TrainingJob:
         checkpoint_uri: str | None = None,
         subnets: Sequence[str] | None = None,
         security_groups: Sequence[str] | None = None,
+        distribution: str | Mapping[str, Any] | None = None,
+        keep_alive: int | None = None,
     ) -> "TrainingJob":
         """A job that runs `script` in one of AWS's framework images, or in an `image` that has the toolkit.
 
         The same script serves the model, through its `model_fn`. `metrics` maps a name to a regular
         expression whose first group is the value. `max_run` is in seconds and `volume_size` in GB.
-        `dependencies` are files and folders that are put beside the script.
+        `dependencies` are files and folders that are put beside the script. `distribution="torchrun"` starts
+        one process for each GPU. `keep_alive` keeps the instances for that many seconds, for a run's next attempt.
         """
         code = Code(script, source_dir, dependencies)
         training_image, traits = image_and_traits(framework, version, image, str(instance_type))
@@ -148,7 +159,19 @@ class TrainingJob:
             request["CheckpointConfig"] = {"S3Uri": checkpoint_uri}
         if subnets or security_groups:
             request["VpcConfig"] = vpc_config(subnets, security_groups)
-        return cls(request, traits=replace(traits, spot_needs_checkpoints=True))
+        request["HyperParameters"] |= hp.for_distribution(
+            distribution, framework_of(training_image), instance_type
+        )
+        if keep_alive is not None:
+            check_whole("keep_alive", keep_alive, 1, 3600)
+            if spot:
+                raise InvalidTemplate(
+                    "SageMaker keeps no spot instances alive. Give spot or keep_alive, not both."
+                )
+            request["ResourceConfig"]["KeepAlivePeriodInSeconds"] = keep_alive
+        return cls(
+            request, traits=replace(traits, spot_needs_checkpoints=True, releases_warm_pool=bool(keep_alive))
+        )
 
     @property
     def hyperparameters(self) -> dict[str, str]:
@@ -244,13 +267,14 @@ def image_and_traits(
             'Say what the script runs in: framework and version, as in framework="sklearn", '
             'version="1.2-1"; or an image of your own.'
         )
+    kinds = ["gpu"] if framework in TRAINS_ON_GPU else EXAMPLE_INSTANCES
     return FrameworkImage(framework, version, "training", instance_kind(instance_type)), Traits(
-        images={kind: FrameworkImage(framework, version, "training", kind) for kind in EXAMPLE_INSTANCES},
+        images={kind: FrameworkImage(framework, version, "training", kind) for kind in kinds},
         serving_image=lambda instance: FrameworkImage(
             framework, version, "inference", instance_kind(instance)
         ),
         serves_script=framework != "tensorflow",
-        serves_code_from_artifact=framework == "pytorch",
+        serves_code_from_artifact=framework in ("huggingface", "pytorch"),
     )
 
 

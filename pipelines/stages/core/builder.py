@@ -89,11 +89,11 @@ class Builder(Flow):
         """Put a key into the run's result. It is null for a run that does not get here."""
         self.assign(f"Record {key}", self.result_key(key, value))
 
-    def result_key(self, key: str, value: Any) -> Assign:
+    def result_key(self, key: str, value: Any, *, initial: Any = None) -> Assign:
         """As `result`, but gives the assignment, for a state that is there anyway."""
         if self._result_keys.setdefault(key, self.scope.stage) != self.scope.stage:
             raise StageError(f"it sets the result's key {key!r}, and so does {self._result_keys[key]}.")
-        self.initial_values[RELEASE] = self.initial_values[RELEASE] | {key: None}
+        self.initial_values[RELEASE] = self.initial_values[RELEASE] | {key: initial}
         return {RELEASE: RELEASE.updated(**{key: value})}
 
     def fail(self, error: str, *cause: str) -> Route:

@@ -19,7 +19,7 @@ def shown_hyperparameters(encoded: Expr, defaults: JobAsBuilt) -> Expr:
     """The user's own, without the quotes that script mode adds."""
     return Expr(
         r"""$merge([{}, $each(<<encoded>>, function($value, $name) {
-          $substring($name, 0, 10) = "sagemaker_" or $exists($lookup(<<defaults.holds_job_name>>, $name)) ? {}
+          $contains($name, /^(sagemaker|_tuning)_/) or $exists($lookup(<<defaults.holds_job_name>>, $name)) ? {}
           : {$name: <<is_quoted>> ? $parse($value) : $value}
         })])""",
         encoded=encoded,
@@ -93,7 +93,7 @@ def channels(configured: Expr, settings: AttemptSettings) -> Expr:
 
 _HYPERPARAMETERS = r"""$merge([{}, $each(<<settings.hyperparameters>>, function($value, $name) {(
       $around := $lookup(<<defaults.holds_job_name>>, $name);
-      {$name: $name = <<job_name_key>> ? "\"" & <<attempt.job_name>> & "\""
+      {$name: $name = <<job_name_key>> ? "\"" & <<job_name>> & "\""
         : $exists($around) and $value = $lookup(<<defaults.settings>>.hyperparameters, $name)
           ? $around.before & <<lineage>> & $around.after
         : $value}
@@ -131,17 +131,24 @@ _ALGORITHM = """<<settings.instance_type>> != null and $exists(<<algorithm>>.Tra
     ? $merge([<<algorithm>>, {"TrainingImage": $lookup(<<defaults.images>>, <<kind>>)}])"""
 
 
-def request(defaults: JobAsBuilt, settings: AttemptSettings, tags: Expr, *, retrains: bool) -> Expr:
+def request(
+    defaults: JobAsBuilt,
+    settings: AttemptSettings,
+    tags: Expr,
+    *,
+    retrains: bool,
+    job_name: Expr = ATTEMPT.job_name,
+) -> Expr:
     """The CreateTrainingJob request of the current attempt, but for its name.
 
     Where a pipeline retrains, each attempt has its own checkpoint prefix, or it could resume from NaN weights.
     A retry after the platform's failure keeps that of the job which it resumes.
     """
-    lineage = Expr("<<s.resumes>> = null ? <<a.job_name>> : <<s.resumes>>", s=settings, a=ATTEMPT)
+    lineage = Expr("<<s.resumes>> = null ? <<name>> : <<s.resumes>>", s=settings, name=job_name)
     both = {"defaults": defaults, "settings": settings, "lineage": lineage}
     configured = defaults.request.get("InputDataConfig")
     return defaults.request.updated(
-        HyperParameters=Expr(_HYPERPARAMETERS, job_name_key=JOB_NAME, attempt=ATTEMPT, **both),
+        HyperParameters=Expr(_HYPERPARAMETERS, job_name_key=JOB_NAME, job_name=job_name, **both),
         Tags=tags,
         ResourceConfig=Expr(_RESOURCES, **both),
         StoppingCondition=Expr(_STOPPING, **both),
@@ -174,11 +181,13 @@ FINAL_METRICS = Expr("""$merge([{}, $map([$states.result.FinalMetricDataList], f
 """After DescribeTrainingJob."""
 
 
+_OF_ALL_INSTANCES = "$states.result.{}TimeInSeconds * $max([1, $states.result.ResourceConfig.InstanceCount])"
+SECONDS = {
+    f"{kind.lower()}_seconds": Expr(_OF_ALL_INSTANCES.format(kind)) for kind in ("Billable", "Training")
+}
+"""After DescribeTrainingJob. AWS reports one instance's seconds, and bills each."""
+
+
 def described(**more: Expr) -> Expr:
-    """After DescribeTrainingJob: the attempt's record. AWS reports one instance's seconds, and bills each."""
-    seconds = "$states.result.{}TimeInSeconds * $max([1, $states.result.ResourceConfig.InstanceCount])"
-    return ATTEMPT.updated(
-        billable_seconds=Expr(seconds.format("Billable")),
-        training_seconds=Expr(seconds.format("Training")),
-        **more,
-    )
+    """After DescribeTrainingJob: the attempt's record."""
+    return ATTEMPT.updated(**SECONDS, **more)

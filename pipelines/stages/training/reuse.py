@@ -18,10 +18,11 @@ from pipelines.stages.training import attempt
 FROM_JOB = INPUT.get("from_job")
 REUSES = FROM_JOB.exists()
 
-_SETTINGS = Expr("""$merge([
+SETTINGS_OF_JOB = Expr("""$merge([
     {"hyperparameters": {}, "instance_type": null, "spot": false},
     {"hyperparameters": $states.result.HyperParameters, "spot": $states.result.EnableManagedSpotTraining,
      "instance_type": $states.result.ResourceConfig.InstanceType}])""")
+"""After DescribeTrainingJob."""
 
 _IS_OURS = MADE_BY_THIS_PIPELINE & tag_value(RECIPE_TAG).equals(
     Expr("$join([<<tags>>[Key = <<key>>].Value])", tags=PIPELINE_TAGS, key=RECIPE_TAG)
@@ -45,7 +46,7 @@ def offer_reuse(flow: Builder, arns: Sequence[str], then: Route) -> None:
     found = {
         "arn": REPLY.get("TrainingJobArn"),
         "status": REPLY.get("TrainingJobStatus"),
-        "record": attempt.new_record(REPLY.get("TrainingJobName"), _SETTINGS, DEFAULTS),
+        "record": attempt.new_record(REPLY.get("TrainingJobName"), SETTINGS_OF_JOB, DEFAULTS),
     }
     with flow.branch(flow.inputs.add_shortcut("from_job", REUSES, check, needs_data=True)):
         find = flow.call(

@@ -6,39 +6,26 @@ Start Attempt → Training → Describe Job → How did the job end? ─ Complet
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from pipelines.asl.expressions import Expr, Variable, if_else
+from pipelines.asl.expressions import Variable
 from pipelines.asl.states import Assign, Route
-from pipelines.resource_kinds import TRAINING_JOB
-from pipelines.specs.aws.permissions import pass_role
-from pipelines.specs.jobs.adapters import as_job
-from pipelines.specs.jobs.references import Located
+from pipelines.resource_kinds import TRAINING_JOB, WARM_POOL
+from pipelines.specs.aws.permissions import Statement, pass_role
 from pipelines.specs.names import ORIGINAL_JOB_PREFIX
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import REPLY
+from pipelines.stages.core.clean_up import track
 from pipelines.stages.core.jobs import Job, JobCall
 from pipelines.stages.core.requests import can_sync, sagemaker_statements
-from pipelines.stages.core.stage import Stage, StageError, StepId, TrainedModel
+from pipelines.stages.core.stage import Stage, StepId, TrainedModel
 from pipelines.stages.core.variables import (
     API_ERROR,
     ATTEMPT,
-    DEFAULTS,
-    EARLIER,
     RELEASE,
-    SETTINGS,
-    AttemptSettings,
-    JobAsBuilt,
-    tags,
 )
-from pipelines.stages.inputs.job import LocateChannels, check_hyperparameters_fit, defaults_of
 from pipelines.stages.training import attempt
+from pipelines.stages.training.job_variables import JobVariables
 from pipelines.stages.training.reuse import offer_reuse
-
-
-class KeptModel(Variable):
-    artifact: Expr
-    job_name: Expr
-    metrics: Expr
-    data: Expr
+from pipelines.stages.training.tuning import Tune
 
 
 class Training(Stage):
@@ -56,7 +43,10 @@ class Training(Stage):
         self.job, self.inputs, self.state_prefix = job, inputs, name
 
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
-        attempts = Attempts(flow, self, model)
+        own = JobVariables(flow, self.job, self.inputs, model)
+        if own.spec.traits.search:
+            return Tune(variables=own).add_to(flow, model)
+        attempts = Attempts(flow, self, model, own=own)
         attempts.start()
         attempts.offer_reuse(attempts.job.look)
         record = attempt.described(
@@ -71,21 +61,26 @@ class Training(Stage):
 class Attempts:
     """The variables and first states of a training stage's jobs. `stage` is a `Training` or a `Retraining`."""
 
-    def __init__(self, flow: Builder, stage: Any, before: TrainedModel, *, retrains: bool = False) -> None:
-        self._flow, self._is_main = flow, stage.job is None
-        if self._is_main and flow.job is None:
-            raise StageError("it has no job, and neither has the template. Give it one.")
-        if flow.job and self._is_main:
-            self.spec, self.defaults, self.settings, own_tags = flow.job, DEFAULTS, SETTINGS, None
-        else:
-            own_tags = self._add_own_job(stage, before)
+    def __init__(
+        self,
+        flow: Builder,
+        stage: Any,
+        before: TrainedModel,
+        *,
+        retrains: bool = False,
+        own: JobVariables | None = None,
+    ) -> None:
+        own = own or JobVariables(flow, stage.job, getattr(stage, "inputs", None), before)
+        self._flow, self._own, self._is_main = flow, own, own.is_main
+        self.spec, self.defaults, self.settings = own.spec, own.defaults, own.settings
+        self.kept, self.model = own.kept, own.model
         self.time_limit = attempt.time_limit(self.defaults, self.settings)
         call = JobCall(
             TRAINING_JOB,
             "Job",
             ATTEMPT.job_name,
             flow.naming.patterns(ORIGINAL_JOB_PREFIX),
-            attempt.request(self.defaults, self.settings, tags(own_tags), retrains=retrains),
+            attempt.request(self.defaults, self.settings, own.tags, retrains=retrains),
             sync=not stage.watches and can_sync(self.spec.request),
             subject="Training job",
             time_limit=self.time_limit,
@@ -94,21 +89,17 @@ class Attempts:
             sagemaker_statements=sagemaker_statements(self.spec),
         )
         self.job = Job(flow, call)
-        self.kept = kept = flow.variable("model", of=KeptModel)
-        self.model = TrainedModel(kept.artifact, kept.job_name, kept.metrics, kept.data)
 
     def start(self, assign: Assign | None = None) -> None:
         """Start the next attempt. An earlier stage's last attempt joins the earlier ones."""
         fresh: dict[Variable, Any] = {
             ATTEMPT: attempt.new_record(attempt.NEXT_JOB_NAME, self.settings, self.defaults)
         }
-        if self._flow.training_stages:
-            fresh[EARLIER] = if_else(ATTEMPT.equals(None), EARLIER, attempt.archived(ATTEMPT))
-            self._flow.sizes.reserve(
-                attempt.SHORT_RECORD + attempt.FULL_RECORDS * (self._flow.training_stages == 1)
-            )
-        self._flow.training_stages += 1
-        self._flow.assign("Start Attempt", {**fresh, **self.job.reset, **(assign or {})})
+        if self.spec.traits.releases_warm_pool:
+            fresh |= self._release_warm_pool()
+        self._flow.assign(
+            "Start Attempt", {**fresh, **self._own.after_earlier_stages(), **self.job.reset, **(assign or {})}
+        )
         self.job.create(
             StepId.Train.value, {ATTEMPT: ATTEMPT.updated(outcome="NotStarted", detail=API_ERROR)}
         )
@@ -130,19 +121,9 @@ class Attempts:
             RELEASE: RELEASE.updated(model_data=job.artifact),
         }
 
-    def _add_own_job(self, stage: Any, before: TrainedModel) -> Expr:
-        """Gives its tags."""
-        flow = self._flow
-        given = {
-            name: Located(each) if isinstance(each, Expr) else each
-            for name, each in (stage.inputs or {}).items()
-        }
-        job = as_job(stage.job, "job", inputs=given or None, output_path=flow.defaults.output_path)
-        self.spec = job = flow.defaults.for_training(job)
-        built = defaults_of(job)
-        self.defaults = flow.variable("defaults", built, of=JobAsBuilt)
-        self.settings = flow.variable("settings", built["settings"], of=AttemptSettings)
-        flow.notifier.environments.append(self.defaults.request.get("Environment"))
-        flow.later(lambda: check_hyperparameters_fit(flow, job))
-        LocateChannels(job, self.settings).add_to(flow, before)
-        return flow.variable("tags", job.request.get("Tags", []))
+    def _release_warm_pool(self) -> Assign:
+        """The clean-up does it, because it runs however the run ends."""
+        clean_up = self._flow.clean_up
+        clean_up.allow(Statement(["sagemaker:UpdateTrainingJob"], self.job.arns))
+        clean_up.is_needed = clean_up.also_after_success = True
+        return track(attempt.NEXT_JOB_NAME, WARM_POOL)

@@ -1,0 +1,124 @@
+"""The report's part on a search: the objective by trial and against each hyperparameter, and a table."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pipelines.pictures.markup import Content, Markup, tag
+from pipelines.rules.settings import as_number
+from pipelines.runs import trials as search
+from pipelines.runs.report.parts import badge
+
+_LOG_FROM = 50
+_Point = tuple[Mapping[str, Any], str]
+"""A trial, and its place along the bottom of a plot."""
+
+
+def trials_section(result: Mapping[str, Any]) -> Content:
+    if not (tuning := result.get("tuning")):
+        return None
+    trials, objective, winner = search.in_order(result), tuning["objective"], search.winner(result)
+    axes = {"trial": [(each, str(search.number(each))) for each in trials]} | {
+        name: [(each, each["hyperparameters"][name]) for each in trials if name in each["hyperparameters"]]
+        for name in search.searched(trials)
+    }
+    is_scored = any(objective in each["metrics"] for each in trials)
+    plots = [_plot(name, points, objective, winner) for name, points in axes.items() if is_scored]
+    keys = {"good": "the best", "loss": "completed", "bad": "not sound; on the floor if it has no score"}
+    card = tag(
+        "div",
+        tag("header", tag("h3", search.headline(tuning)), tag("code", tuning["job_name"])),
+        tag("p", tuning["note"], class_="quiet") if tuning["note"] else None,
+        tag("div", [tag("span", text, class_=f"key {mood}") for mood, text in keys.items()], class_="keys")
+        if plots
+        else None,
+        tag(
+            "div",
+            plots,
+            style="display: grid; grid-template-columns: repeat(auto-fit, minmax(250px, 1fr)); gap: 14px",
+        ),
+        _table(result, trials, winner),
+        class_="card",
+    )
+    return tag("section", tag("h2", "Trials"), card)
+
+
+def _table(result: Mapping[str, Any], trials: Sequence[Mapping[str, Any]], winner: str | None) -> Markup:
+    heading, *rows = search.table(result)
+    body = [
+        tag(
+            "tr",
+            [tag("td", cell) for cell in row[:-1]],
+            tag("td", badge(row[-1], _mood(trial, winner))),
+            title=trial.get("detail", ""),
+        )
+        for trial, row in zip(trials, rows, strict=True)
+    ]
+    look = "width: 100%; text-align: left; font-size: 14px; white-space: nowrap; border-spacing: 8px 5px"
+    table = tag("table", tag("tr", [tag("th", cell) for cell in heading]), body, style=look)
+    return tag("div", table, style="max-height: 420px; overflow: auto", tabindex=0)
+
+
+def _mood(trial: Mapping[str, Any], winner: str | None) -> str:
+    return "good" if trial["job_name"] == winner else "loss" if trial["outcome"] == "Completed" else "bad"
+
+
+def _plot(name: str, points: Sequence[_Point], objective: str, winner: str | None) -> Markup:
+    across, feet, is_log = _axis([text for _, text in points], may_be_log=name != "trial")
+    scores = [trial["metrics"].get(objective) for trial, _ in points]
+    heights, levels, _ = _axis([str(each) for each in scores if each is not None], may_be_log=True)
+    up = iter(heights)
+    dots = [
+        tag(
+            "circle",
+            tag("title", f"Trial {search.number(trial)}: {trial['outcome']}"),
+            class_=_mood(trial, winner),
+            cx=f"{5 + 90 * share:.1f}%",
+            cy="100%" if score is None else f"{88 - 82 * next(up):.1f}%",
+            r=5.5 if trial["job_name"] == winner else 3.5,
+        )
+        for (trial, _), share, score in zip(points, across, scores, strict=True)
+    ]
+    caption = f"{objective} by {name}" + ", on a log scale" * is_log
+    svg = tag(
+        "svg",
+        (_level(f"{88 - 82 * share:.1f}%", text) for text, share in levels.items()),
+        (
+            tag("text", text[:14], x=f"{5 + 90 * share:.1f}%", y="100%", dy=19, text_anchor="middle")
+            for text, share in feet.items()
+        ),
+        tag("line", class_="floor", x2="100%", y1="100%", y2="100%"),
+        dots,
+        role="img",
+        aria_label=caption,
+    )
+    return tag(
+        "figure", tag("div", svg, class_="plot", style="padding-left: 58px"), tag("figcaption", caption)
+    )
+
+
+def _level(y: str, text: str) -> list[Markup]:
+    return [
+        tag("line", class_="rule", x2="100%", y1=y, y2=y),
+        tag("text", text, x=-8, y=y, dy=4, text_anchor="end"),
+    ]
+
+
+def _axis(texts: Sequence[str], *, may_be_log: bool) -> tuple[list[float], dict[str, float], bool]:
+    """Each value's share of the axis, the labels with theirs, and whether the scale is logarithmic."""
+    numbers = [number for text in texts if (number := as_number(text)) is not None]
+    if len(numbers) < len(texts) or len(set(numbers)) < 2:
+        choices = sorted(set(texts))
+        shares = {text: (n + 0.5) / len(choices) for n, text in enumerate(choices)}
+        return (
+            [shares[text] for text in texts],
+            {search.short(text): at for text, at in shares.items()},
+            False,
+        )
+    is_log = may_be_log and 0 < min(numbers) * _LOG_FROM < max(numbers)
+    places = [
+        math.log(each) if is_log else each / 2 for each in numbers
+    ]  # Halves, so that no span overflows.
+    low, span = min(places), max(places) - min(places)
+    labels = {f"{min(numbers):.4g}": 0.0, f"{max(numbers):.4g}": 1.0}
+    return [(each - low) / span if span else 0.5 for each in places], labels, is_log
