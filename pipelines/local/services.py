@@ -14,6 +14,7 @@ from pipelines.local.aws.dynamodb import Tables
 from pipelines.local.aws.eventbridge import Events
 from pipelines.local.aws.file_systems import FileSystems
 from pipelines.local.aws.functions import Functions
+from pipelines.local.aws.linked_data import LinkedData
 from pipelines.local.aws.logs import Logs
 from pipelines.local.aws.s3 import Objects
 from pipelines.local.aws.sns import Topics
@@ -88,7 +89,7 @@ def running(
         stack.callback(triggers.close)
         ours: list[Service] = [
             *(sagemaker, step_functions, logs, functions),
-            *(tables, topics, file_systems, deployments, uploads),
+            *(tables, topics, file_systems, deployments, LinkedData(objects), uploads),
         ]
         yield Services(
             objects,

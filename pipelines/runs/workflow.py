@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from pipelines.asl.sdk import load_workflow, states
@@ -11,6 +11,7 @@ from pipelines.errors import InvalidInput, TargetError
 from pipelines.pictures import Picture
 from pipelines.plan import Plan
 from pipelines.runs.execution import Execution, Html
+from pipelines.targets.commit import commit_of
 from pipelines.targets.machines import deploy_machine, describe_machine, own_machine
 from pipelines.targets.removal import delete_machine
 from pipelines.targets.staleness import warn_if_stale
@@ -87,10 +88,14 @@ class Workflow(_workflow.Workflow):  # type: ignore[name-defined]
         return Execution(self, self._target, execution_arn, start_date)
 
     def execute(self, name: str | None = None, inputs: Mapping[str, Any] | None = None) -> Execution:
-        warn_if_stale(self._target, self._plan)
+        plan, inputs = cache(self._plan), {} if inputs is None else inputs
+        # This checkout's commit is true of the deployed code only while the two are the same.
+        is_current = warn_if_stale(self._target, plan) and "commit" in plan().input_keys
+        if is_current and isinstance(inputs, Mapping) and (commit := commit_of(plan())):
+            inputs = {"commit": commit, **inputs}
         errors = self.client.exceptions
         try:
-            started = super().execute(name=name, inputs={} if inputs is None else inputs)
+            started = super().execute(name=name, inputs=inputs)
         except errors.StateMachineDoesNotExist:
             raise TargetError(
                 f"There is no state machine {self.name} in {self._target.region}. "

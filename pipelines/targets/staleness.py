@@ -50,9 +50,12 @@ class Fingerprint(NamedTuple):
         return definition | {"Comment": f"{definition['Comment']} Fingerprint: {'-'.join(self)}"}
 
 
-def warn_if_stale(target: Target, plan: Callable[[], Plan]) -> None:
-    """Makes one call. If that is denied, or the template's files have gone, there is no warning."""
-    changed: list[str] = []
+def warn_if_stale(target: Target, plan: Callable[[], Plan]) -> bool:
+    """Whether the machine is known to be up to date.
+
+    Makes one call. If that is denied, or the template's files have gone, there is no warning.
+    """
+    changed: list[str] | None = None
     with suppress(BotoCoreError, ClientError, PipelineError, OSError):
         machine = target.client("stepfunctions").describe_state_machine(stateMachineArn=target.machine_arn)
         changed = _changes(target, machine["definition"], plan)
@@ -63,11 +66,12 @@ def warn_if_stale(target: Target, plan: Callable[[], Plan]) -> None:
             StaleMachine,
             stacklevel=_users_stack_level(),
         )
+    return changed == []
 
 
-def _changes(target: Target, definition: str, make_plan: Callable[[], Plan]) -> list[str]:
+def _changes(target: Target, definition: str, make_plan: Callable[[], Plan]) -> list[str] | None:
     if not (found := _IN_COMMENT.search(json.loads(definition).get("Comment", ""))):
-        return []
+        return None
     plan, deployed = make_plan(), Fingerprint(*found.groups())
     current = Fingerprint.of(plan)
     # The local cloud reads data where it lies, so its machine sees new files at once.

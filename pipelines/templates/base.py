@@ -28,6 +28,7 @@ from pipelines.stages.core.validation import check_machine
 from pipelines.stages.inputs.job import JobInput
 from pipelines.stages.inputs.prepare import CheckInput, Prepare
 from pipelines.stages.steps import Steps
+from pipelines.stages.training.cached import Cached
 from pipelines.stages.training.repair import Limits
 from pipelines.templates.deployed import Deployable
 from pipelines.templates.options import checked_rules
@@ -67,6 +68,8 @@ class WorkflowTemplate(Deployable):
         after_training: Your own `Stage`s, which get the model once it has passed the gate.
         after_deploy: As `before_training`, once a new model is serving. With `deploy=False`, at the end.
         triggers: `Schedule`s and `NewData`, which start runs unattended.
+        cache: Skips a job whose code, data, image and settings have the same contents as an earlier one's.
+            True, or the seconds for which an entry holds.
         tags: For the machine and for all that its runs create.
         stage: Appended to the name. By default `PIPELINES_STAGE`, if that is set.
     """
@@ -95,6 +98,7 @@ class WorkflowTemplate(Deployable):
         after_training: Stage | Sequence[Stage] = (),
         after_deploy: Any = (),
         triggers: Trigger | Sequence[Trigger] = (),
+        cache: bool | int = False,
         tags: Tags | None = None,
         stage: str | None = None,
     ) -> None:
@@ -102,6 +106,8 @@ class WorkflowTemplate(Deployable):
         check_type("serving", serving, Serving, 'a Serving, such as Serving("ml.m5.large")')
         check_type("approval", approval, (Approval, bool), "True, or an Approval(timeout=...)")
         check_flag("deploy", deploy)
+        if not isinstance(cache, bool):
+            check_whole("cache", cache, 1, 10**9)
         if not isinstance(register, bool) and (problem := name_problem("register", register)):
             raise InvalidTemplate(problem)
         check_whole("max_attempts", max_attempts, 1, _MOST_ATTEMPTS)
@@ -110,7 +116,7 @@ class WorkflowTemplate(Deployable):
 
         self.role = None if role == MANAGED_ROLE else role
         self.s3_bucket, self.client, self.tags = s3_bucket, client, tags
-        self._stage = stage
+        self._stage, self.cache = stage, cache
         self.pipeline_name = (
             f"{_UNNAMED}{datetime.now():%Y-%m-%d-%H-%M-%S}" if pipeline_name is None else pipeline_name
         )
@@ -220,6 +226,9 @@ class WorkflowTemplate(Deployable):
     def _own_steps(self, name: str, steps: Any, error: str) -> list[Stage]:
         return [] if steps is None or steps in ((), []) else [Steps(name, steps, error)]
 
+    def _cached(self, training: Stage) -> Stage:
+        return Cached(training) if self.cache else training
+
     def _limits(self) -> Limits:
         return Limits(self.max_attempts, self.max_billable_seconds, self.fallback_instance_types)
 
@@ -243,6 +252,7 @@ class WorkflowTemplate(Deployable):
             else JobDefaults.of(self.output_path, self.tags, deployment or DeploymentDefaults())
         )
         flow = Builder(self.naming(), defaults, job, TOPIC if notify is True else notify or None)
+        flow.use_cache(self.cache)
         flow.inputs.unchecked_keys.update(self.required_keys)
         for name, value in self.variables(job).items():
             flow.declare(Variable(name), value)

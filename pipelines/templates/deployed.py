@@ -93,14 +93,18 @@ class Deployable(ABC):
         spot: bool | None = None,
         from_job: str | None = None,
         compare: bool | None = None,
+        cache: bool | None = None,
     ) -> "Execution":
         """Start a run. What is given here applies to this run only; local `inputs` are uploaded first.
 
         `from_job` names one of the pipeline's completed jobs, to be checked and released with no training.
         `compare=False` skips the comparison with the live model, and floors still hold.
+        `cache=False` runs every job afresh.
         """
         hardware = {"instance_type": instance_type, "instance_count": instance_count, "spot": spot}
-        return self._start(job_name, hyperparameters, inputs, from_job=from_job, compare=compare, **hardware)
+        return self._start(
+            job_name, hyperparameters, inputs, from_job=from_job, compare=compare, cache=cache, **hardware
+        )
 
     def rollback(
         self, timeout: float | None = None, *, on_progress: Callable[[str], object] | None = None

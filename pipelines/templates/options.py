@@ -38,6 +38,7 @@ class Options(TypedDict, total=False):
     after_training: Stage | Sequence[Stage]
     after_deploy: Any
     triggers: Trigger | Sequence[Trigger]
+    cache: bool | int
     tags: Tags | None
     stage: str | None
 

@@ -25,6 +25,7 @@ from pipelines.stages.inputs.file_systems import FindFileSystems
 from pipelines.stages.inputs.job import defaults_of
 from pipelines.stages.inputs.prepare import CheckInput, Prepare
 from pipelines.stages.inputs.recipes import RECIPE, FindRecipe, OnlyIfServed, recipes_table
+from pipelines.stages.inputs.sources import EarlierSources, Sources
 from pipelines.stages.release.repack import Repack
 from pipelines.stages.training.retraining import Retraining
 from pipelines.templates.base import WorkflowTemplate
@@ -102,6 +103,7 @@ class RecipePipeline(WorkflowTemplate):
         spot: bool | None = None,
         from_job: str | None = None,
         compare: bool | None = None,
+        cache: bool | None = None,
     ) -> "Execution":
         """Start a run of `recipe`. A `job_name` is your own key for it, by which its record can be found."""
         hardware = {"instance_type": instance_type, "instance_count": instance_count, "spot": spot}
@@ -112,6 +114,7 @@ class RecipePipeline(WorkflowTemplate):
             recipe=_named(recipe),
             from_job=from_job,
             compare=compare,
+            cache=cache,
             **hardware,
         )
 
@@ -155,7 +158,9 @@ class RecipePipeline(WorkflowTemplate):
         return [
             FindFileSystems({"EFS", "FSxLustre"}),
             *self._own_steps("Before Training", self.before_training, "TrainingFailed"),
-            Retraining(self._all_rules(), self._limits()),
+            sources := Sources(fingerprints=True, readable=self._readable()),
+            self._cached(Retraining(self._all_rules(), self._limits())),
+            EarlierSources(sources),
             *self.after_training,
             *([OnlyIfServed(), *release.stages()] if self.deploy else []),
             *self._own_steps("After Deploy", self.after_deploy, "DeployFailed"),
@@ -198,8 +203,10 @@ class RecipePipeline(WorkflowTemplate):
         return variables
 
     def _first_stages(self) -> list[Stage]:
-        own = join("s3://", self.s3_bucket or BUCKET, f"/{self.name}/")
-        return [Prepare(), FindRecipe([own, *self.reads]), CheckInput()]
+        return [Prepare(), FindRecipe(self._readable()), CheckInput()]
+
+    def _readable(self) -> list[str]:
+        return [join("s3://", self.s3_bucket or BUCKET, f"/{self.name}/"), *self.reads]
 
     def _is_script_mode(self) -> bool:
         return True

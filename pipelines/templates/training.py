@@ -25,6 +25,7 @@ from pipelines.specs.values import check_type
 from pipelines.stages.core.stage import Stage
 from pipelines.stages.inputs.file_systems import FindFileSystems
 from pipelines.stages.inputs.job import LocateChannels, replaceable_channels
+from pipelines.stages.inputs.sources import EarlierSources, Sources
 from pipelines.stages.release.repack import Repack
 from pipelines.stages.training import Training
 from pipelines.stages.training.preprocessing import FindPreprocessor, Preprocess
@@ -94,9 +95,11 @@ class TrainingPipeline(WorkflowTemplate):
         return [
             *([FindFileSystems(kinds)] if file_systems_in(self.inputs) else []),
             *self._own_steps("Before Training", self.before_training, "TrainingFailed"),
+            origin := Sources(fingerprints=self._has_functions()),
             LocateChannels(job),
             *preprocessing,
-            self._training(job, rules),
+            self._cached(self._training(job, rules)),
+            EarlierSources(origin),
             *self.after_training,
             *self._release(job, preprocessing).stages(),
             *self._own_steps("After Deploy", self.after_deploy, "DeployFailed"),
@@ -147,6 +150,10 @@ class TrainingPipeline(WorkflowTemplate):
     def _is_watched(self) -> bool:
         """A gate needs the log too: SageMaker hides a metric's last value if that is NaN."""
         return bool(self.rules or self.gates or self.fallback_instance_types)
+
+    def _has_functions(self) -> bool:
+        has_smoke_tests = self.deploy and self.serving and self.serving.smoke_tests()
+        return bool(self._is_watched() or self.evaluation_gates or self.cache or has_smoke_tests)
 
     def _makes_model(self) -> bool:
         is_served_rows = any(gate.evaluation and not gate.evaluation.script for gate in self.evaluation_gates)

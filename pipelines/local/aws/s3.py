@@ -76,6 +76,9 @@ class Objects:
             for name, file in files.items():
                 archive.add(file, name)
 
+    def is_linked(self, uri: str) -> bool:
+        return uri.startswith(tuple(self._local_data))
+
     def has_any(self, uri: str) -> bool:
         return uri in self._local_data or bool(self.under(uri))
 

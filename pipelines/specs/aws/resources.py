@@ -6,6 +6,7 @@ from typing import Any
 
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import arn
+from pipelines.specs.names import Naming
 
 KEYS = ("pk", "sk")
 """Every table's partition key and sort key. Both are strings."""
@@ -35,6 +36,11 @@ class Table:
             "AttributeDefinitions": [{"AttributeName": key, "AttributeType": "S"} for key in KEYS],
             "BillingMode": "PAY_PER_REQUEST",
         }
+
+
+def releases_table(naming: Naming) -> Table:
+    """It holds a pipeline's release histories, their lineage and its cache."""
+    return Table("Releases", f"{naming.prefix}-releases", keeps_data=False)
 
 
 @dataclass(frozen=True)

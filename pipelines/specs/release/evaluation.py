@@ -18,7 +18,7 @@ BETTER = {
 }
 """The built-in metrics, and the side on which each is better."""
 
-_SCRIPTS = Path(__file__).parents[2] / "scripts"
+SCRIPTS = Path(__file__).parents[2] / "scripts"
 _CONTENT_TYPES = ("text/csv", "application/jsonlines", "application/x-jsonlines")
 _LONGEST_ARGUMENT = 256
 _UNPACK_MODEL = (
@@ -172,7 +172,7 @@ def _own_job(what: str, name: str, **arguments: Any) -> ProcessingJob:
     return EvaluationJob.from_script(
         f"evaluation_{what}_script.py",
         name=f"{name}-{what}",
-        source_dir=_SCRIPTS,
+        source_dir=SCRIPTS,
         framework="sklearn",
         version="1.2-1",
         **arguments,

@@ -21,7 +21,7 @@ from pipelines.stages.core.ending import Ending
 from pipelines.stages.core.flow import Flow, Scope
 from pipelines.stages.core.notifications import Notifier
 from pipelines.stages.core.processing import FinishedJob, run_processing_job
-from pipelines.stages.core.run_input import RunInput
+from pipelines.stages.core.run_input import RunInput, boolean_check
 from pipelines.stages.core.sizes import SizeBudget
 from pipelines.stages.core.stage import Stage, StageError, TrainedModel
 from pipelines.stages.core.variables import API_ERROR, PIPELINE_TAGS, POLLS, RELEASE, RUN
@@ -40,6 +40,12 @@ class Builder(Flow):
         self.training_stages = 0
         self.from_job_tags: dict[Variable, Expr] = {}
         """What a `from_job` run reads from its job's tags, in place of the stages that it skips."""
+        self.from_job_facts: dict[Variable, Expr] = {}
+        """And what it reads from that job's description."""
+        self.reused_job: Expr | None = None
+        """The job that a run takes in place of a new attempt, where that need not be the input's `from_job`."""
+        self.cache: bool | int = False
+        """The template's argument."""
         self._result_keys = dict.fromkeys(RESULT_KEYS, "the run itself")
         with self.within(Scope("the run itself")):
             for name, value in INITIAL_VARIABLES.items():
@@ -51,6 +57,11 @@ class Builder(Flow):
             self.clean_up = CleanUp(naming.pipeline)
             self.notifier = Notifier(self, topic)
             self.ending = Ending(self)
+
+    def use_cache(self, cache: bool | int) -> None:
+        self.cache = cache
+        if cache:
+            self.inputs.add_key("cache", boolean_check("cache"))
 
     def add_stage(self, stage: Stage, model: TrainedModel) -> TrainedModel:
         if not isinstance(stage, Stage):
@@ -78,7 +89,7 @@ class Builder(Flow):
 
     def run_job(self, name: str, job: ProcessingJob, inputs: Mapping[str, Any] | None = None) -> FinishedJob:
         """Run a processing job to its end. `inputs` add to its own, and may be expressions."""
-        return run_processing_job(self, name, job, inputs or {})
+        return run_processing_job(self, name, job, inputs or {}, may_cache=True)
 
     def input(self, key: str, default: Any = None) -> Expr:
         """Let a run's input have this key. Gives its value, or `default`."""

@@ -28,10 +28,17 @@ class RunData:
         """Lists of such names that are only known once the run has started."""
         self.names_without_training: set[str] = set()
         """Those that a run which trains nothing still reads."""
+        self.channel_names: set[str] = set()
+        """Those that the template's own training job reads."""
+        self.readable: list[str] = []
+        """Prefixes under which a run may find data or code that the template does not name."""
+        self.other_code: list[str] = []
+        """Of jobs that shape the model, beside the template's own and the processing jobs."""
         self._addresses = flow.variable("data addresses")
         self._outputs: list[Output] = []
         self._after_shortcuts: list[ProcessingJob] = []
-        self._jobs: list[ProcessingJob] = []
+        self.jobs: list[ProcessingJob] = []
+        self._for_training: list[ProcessingJob] = []
         self._has_place = self._is_filled = False
 
     def add_name(self, name: str, uri: str) -> None:
@@ -65,14 +72,26 @@ class RunData:
             return
         self.run_jobs_here()
         for each in _in_order(job, ()):
-            if any(other.name == each.name and other is not each for other in self._jobs):
+            if any(other.name == each.name and other is not each for other in self.jobs):
                 raise InvalidTemplate(f"Two processing jobs are called {each.name!r}. Give one another name.")
-            self._jobs += [] if each in self._jobs else [each]
-            if not for_training:
+            self.jobs += [] if each in self.jobs else [each]
+            if for_training:
+                self._for_training.append(each)
+            else:
                 self._after_shortcuts.append(each)
                 self.names_without_training.update(
                     name for name, uri in each.inputs.items() if not isinstance(uri, Reference)
                 )
+
+    def names_for_training(self) -> set[str]:
+        """All but those that only evaluations read."""
+        shaping = {
+            name
+            for job in self._for_training
+            for name, uri in job.inputs.items()
+            if not isinstance(uri, Reference)
+        }
+        return {*self.names} - self.names_without_training | shaping | self.channel_names
 
     def run_jobs_here(self) -> None:
         """The first call fixes where all processing jobs run, also those that later stages refer to."""
@@ -112,10 +131,10 @@ class RunData:
     def _add_jobs(self) -> None:
         flow, self._is_filled = self._flow, True
         self._outputs += [
-            each for job in self._jobs for each in job.inputs.values() if isinstance(each, Output)
+            each for job in self.jobs for each in job.inputs.values() if isinstance(each, Output)
         ]
         shortcuts = {key: each for key, each in flow.inputs.shortcuts.items() if each.needs_data}
-        first = [job for job in self._jobs if job in self._after_shortcuts]
+        first = [job for job in self.jobs if job in self._after_shortcuts]
         start = flow.next()
         for job in first:
             self._add_job(job)
@@ -125,14 +144,16 @@ class RunData:
                 trains.when(shortcut.applies, shortcut.route, key)
                 shortcut.route = start
             trains.otherwise(flow.next())
-        for job in self._jobs:
+        for job in self.jobs:
             if job not in first:
                 self._add_job(job)
 
     def _add_job(self, job: ProcessingJob) -> None:
         needed = list(dict.fromkeys(each.name for each in self._outputs if each.job is job))
         with self._flow.within(Scope(f"ProcessingJob {job.name!r}")):
-            run_processing_job(self._flow, f"Process {job.name}", job, {}, step=job.name, not_empty=needed)
+            run_processing_job(
+                self._flow, f"Process {job.name}", job, {}, step=job.name, not_empty=needed, may_cache=True
+            )
 
 
 def _in_order(job: ProcessingJob, waiting: tuple[ProcessingJob, ...]) -> Iterator[ProcessingJob]:

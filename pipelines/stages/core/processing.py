@@ -15,6 +15,7 @@ from pipelines.resource_kinds import PROCESSING_JOB
 from pipelines.specs.aws.permissions import pass_role, s3_access
 from pipelines.specs.jobs.processing_job import ProcessingJob
 from pipelines.specs.jobs.references import Located, Reference
+from pipelines.stages.core.cache import CachedJob
 from pipelines.stages.core.calls import CAUSE, REPLY
 from pipelines.stages.core.clean_up import untrack
 from pipelines.stages.core.jobs import Job, JobCall
@@ -85,6 +86,7 @@ def run_processing_job(
     not_empty: Sequence[str] = (),
     repeat: Expr | None = None,
     preface: Sequence[str] = (),
+    may_cache: bool = False,
 ) -> FinishedJob:
     """The run fails if one of the outputs in `not_empty` holds no data.
 
@@ -105,6 +107,7 @@ def run_processing_job(
     outputs = {each: _output_uri(own, each, None if fixed else name) for each, fixed in job.outputs.items()}
     reads = [uri for uri in (*job.code, *job.inputs.values()) if not isinstance(uri, Reference)]
     reads += [flow.defaults.output_path]
+    located_request = Expr(_REQUEST, job=own, inputs=inputs, outputs=outputs, tags=tags(own.get("Tags")))
     running = Job(
         flow,
         JobCall(
@@ -112,7 +115,7 @@ def run_processing_job(
             noun,
             name,
             flow.naming.patterns()[:1],
-            Expr(_REQUEST, job=own, inputs=inputs, outputs=outputs, tags=tags(own.get("Tags"))),
+            located_request,
             sync=can_sync(request, PROCESSING_FIELDS),
             error=job.error,
             subject="Processing job",
@@ -125,8 +128,12 @@ def run_processing_job(
     )
     record = {"name": step, "job_name": name, "outcome": "InProgress", "cached": False, "outputs": outputs}
     flow.sizes.reserve((size_when_built(places) + _STEP_RECORD * (1 + len(places))) * (2 if repeat else 1))
-    steps = Expr("$append(<<release.steps>>, [<<record>>])", release=RELEASE, record=record)
-    running.start({RELEASE: RELEASE.updated(steps=steps)})
+    cache, skip = None, flow.label()
+    if may_cache and flow.cache and outputs:  # A job with no output is run for its side effects.
+        fixed = {each: _in_words(outputs[each]) for each, uri in job.outputs.items() if uri}
+        cache = CachedJob(flow, step, [located_request, fixed], [*reads, *places.values()])
+        cache.look_up(skip.assigning(_with_step(cache.entry.updated(name=step, cached=True))))
+    running.start(_with_step(record))
     running.create(state, if_refused=_last_step_is("NotStarted"))
     ended = running.describe(_last_step_is(REPLY.get("ProcessingJobStatus")))
     advice = Expr(_EMPTY_INPUTS, reason=running.summary.reason, inputs=inputs)
@@ -134,7 +141,20 @@ def run_processing_job(
     done = FinishedJob(step, job)
     for each in not_empty:
         _expect_data(flow, running, f"{step}/{each}", done.output(each), places[each])
+    if cache:
+        cache.store(record | {"outcome": "Completed"}, list(outputs.values()))
+        flow.place(skip)
     return done
+
+
+def _with_step(record: Any) -> Assign:
+    steps = Expr("$append(<<release.steps>>, [<<record>>])", release=RELEASE, record=record)
+    return {RELEASE: RELEASE.updated(steps=steps)}
+
+
+def _in_words(uri: Expr) -> Expr:
+    """A fixed output's address belongs in the cache's key, which would take a plain URI for data to fingerprint."""
+    return concat("to ", uri)
 
 
 def _last_step_is(outcome: str) -> Assign:

@@ -87,6 +87,10 @@ def is_true(key: str) -> Expr:
     return Expr('$lowercase(<<text>>) = "true"', text=text_of(key))
 
 
+def is_false(key: str) -> Expr:
+    return Expr('$lowercase(<<text>>) = "false"', text=text_of(key))
+
+
 def value_check(key: str, is_valid: Expr, advice: str) -> InputCheck:
     shown = Expr("$substring(<<text>>, 0, 200)", text=text_of(key))
     return InputCheck(INPUT.get(key).exists() & ~is_valid, concat(f"{key} is ", shown, ". ", advice))

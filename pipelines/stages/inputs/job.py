@@ -40,6 +40,7 @@ class JobInput(Stage):
         flow.later(lambda: self._refuse_beside_shortcuts(flow))
         for name, uri in replaceable_channels(job).items():
             flow.data.add_name(name, uri)
+            flow.data.channel_names.add(name)
         flow.data.more_names.append(DEFAULTS.limits.get("channels"))
         flow.notifier.environments.append(DEFAULTS.request.get("Environment"))
         flow.later(lambda: self._limit_size(flow))
@@ -98,6 +99,12 @@ def replaceable_channels(job: TrainingJob) -> dict[str, str]:
         for name, uri in _addresses(job).items()
         if name not in job.traits.protected_channels and not isinstance(uri, Reference)
     }
+
+
+def known_addresses(job: TrainingJob) -> list[str]:
+    """Of its data and its code, but for those that only a run knows."""
+    code = [job.code_uri] if job.code_uri and not job.code_uri.startswith("/") else []
+    return [*code, *(uri for uri in _addresses(job).values() if not isinstance(uri, Reference))]
 
 
 def defaults_of(job: TrainingJob) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from pipelines.stages.core.stage import Stage, TrainedModel
 from pipelines.stages.core.variables import API_ERROR, GATES, RELEASE, SERVING
 from pipelines.stages.release.evaluation import LiveModel
 from pipelines.stages.release.history import ReleaseHistory
+from pipelines.stages.release.lineage import TRAINING_DATA_FINGERPRINT
 from pipelines.stages.release.rollout import Endpoint
 from pipelines.stages.release.verdicts import (
     HAS_LOST,
@@ -110,7 +111,10 @@ def compare(
         live=live,
         entry=history.entry(config),
     )
-    other_data = live.get("data").exists() & live.get("data").differs_from(model.data)
+    # Addresses say less than fingerprints: data can be overwritten, and each processing job has a new folder.
+    old, new = history.entry(config).get("data"), TRAINING_DATA_FINGERPRINT
+    other_addresses = live.get("data").exists() & live.get("data").differs_from(model.data)
+    other_data = if_else(old.exists() & new.exists(), old.differs_from(new), other_addresses)
     flow.assign(f"Compare with Live{suffix}", {RELEASE: compared(live_metrics, other_data)})
     is_better = flow.choice(f"Is the model better{suffix.lower()}?")
     is_better.when(HAS_LOST, not_better.assigning({RELEASE: LIVE_MODEL_STAYS}), "no")

@@ -28,6 +28,7 @@ from pipelines.stages.release.comparison import compare
 from pipelines.stages.release.evaluation import Evaluate
 from pipelines.stages.release.history import ReleaseHistory
 from pipelines.stages.release.no_harm import is_ungated_repair, why_worse
+from pipelines.stages.release.lineage import TRAINING_DATA_FINGERPRINT, record_lineage
 from pipelines.stages.release.prune import prune
 from pipelines.stages.release.rollout import MAX_POLLS, Endpoint, Rollout
 from pipelines.stages.release.staging import HAS_SMOKE_TESTS, smoke_test
@@ -210,6 +211,8 @@ class _Deployment:
             self._options.evaluate.compare_again(flow, verified, not_better=discard)
         if self._options.beat_live:
             compare(flow, model, self._endpoint, history, not_better=discard)
+        unrecorded = fail("'s release could not be recorded, so it was not begun: ", CAUSE)
+        record_lineage(flow, model, self._options.evaluate).on_any_error(unrecorded)
 
         flow.place(record)
         new = {
@@ -218,6 +221,7 @@ class _Deployment:
             "previous": verified,
             "verified": ~HAS_SMOKE_TESTS,
             "job": model.job_name,
+            "data": TRAINING_DATA_FINGERPRINT,
             "metrics": Expr(
                 _METRICS_TO_KEEP, size=size_of(model.metrics), metrics=model.metrics, gates=GATES
             ),
@@ -227,7 +231,7 @@ class _Deployment:
         write = history.write(
             "Record Release", Expr(_RECORDED, new=new, run=RUN, **parts), {**untrack(RUN.name), **was_scaled}
         )
-        write.on_any_error(fail("'s release could not be recorded, so it was not begun: ", CAUSE))
+        write.on_any_error(unrecorded)
         with flow.branch(discard):
             self._discard(was_scaled)
 

@@ -11,8 +11,7 @@ from typing import Any
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Assign, Route, Task
 from pipelines.specs.aws.permissions import arn
-from pipelines.specs.aws.resources import Table
-from pipelines.specs.names import Naming
+from pipelines.specs.aws.resources import releases_table
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import CAUSE, REPLY
 from pipelines.stages.core.variables import SERVING
@@ -22,10 +21,6 @@ FORMAT_VERSION = 2
 
 _KEY = {"pk": {"S": "endpoint"}, "sk": {"S": Expr("$lowercase(<<serving.endpoint>>)", serving=SERVING)}}
 _THIS_RUN = {"S": Expr("$states.context.Execution.Id")}
-
-
-def releases_table(naming: Naming) -> Table:
-    return Table("Releases", f"{naming.prefix}-releases", keeps_data=False)
 
 
 class ReleaseHistory:

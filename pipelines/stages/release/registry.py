@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Task
 from pipelines.specs.aws.permissions import Statement, arn, s3_access
+from pipelines.specs.aws.resources import releases_table
 from pipelines.specs.release.gate import APPROVAL_STATE, Approval
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import CAUSE, FEW_RETRIES, REPLY
 from pipelines.stages.core.stage import Stage, TrainedModel
 from pipelines.stages.core.variables import FAILURE, HAS_FAILED, RELEASE, RUN, tags
-from pipelines.stages.release.history import releases_table
 from pipelines.stages.release.model import containers_of
 from pipelines.stages.release.verdicts import EVIDENCE, OF_EVALUATIONS
 

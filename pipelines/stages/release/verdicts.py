@@ -2,11 +2,11 @@
 
 from pipelines.asl.expressions import Expr, concat, if_else
 from pipelines.stages.core.builder import Builder
-from pipelines.stages.core.run_input import boolean_check, text_of
+from pipelines.stages.core.run_input import boolean_check, is_false
 from pipelines.stages.core.stage import Stage, TrainedModel
 from pipelines.stages.core.variables import RELEASE, SERVING
 
-SKIPS_COMPARISON = Expr('$lowercase(<<text>>) = "false"', text=text_of("compare"))
+SKIPS_COMPARISON = is_false("compare")
 WHY_NOT_COMPARED = if_else(SKIPS_COMPARISON, "the run skips the comparison", "no model is live")
 
 OF_THE_JOB = Expr("[<<release.gate>>[$not($exists(evaluation))]]", release=RELEASE)

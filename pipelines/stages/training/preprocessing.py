@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from pipelines.asl.expressions import Expr, Variable, concat, if_else
+from pipelines.asl.states import Assign, Route
 from pipelines.constants import PREPROCESSOR_TAG
 from pipelines.resource_kinds import MODEL, TRAINING_JOB, TRANSFORM_JOB
 from pipelines.specs.aws.permissions import pass_role
@@ -15,6 +16,7 @@ from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.names import PREPROCESSOR_PREFIX
 from pipelines.specs.release.container import Container, model_fields
 from pipelines.stages.core.builder import Builder
+from pipelines.stages.core.cache import CachedJob
 from pipelines.stages.core.calls import CAUSE, FEW_RETRIES
 from pipelines.stages.core.clean_up import track, untrack
 from pipelines.stages.core.jobs import JobCall, run_job
@@ -22,7 +24,7 @@ from pipelines.stages.core.ownership import create_once, tag_value
 from pipelines.stages.core.requests import can_sync, sagemaker_statements
 from pipelines.stages.core.stage import Stage, StepId, TrainedModel
 from pipelines.stages.core.variables import DEFAULTS, PIPELINE_TAGS, RUN, SETTINGS, tags
-from pipelines.stages.inputs.job import defaults_of
+from pipelines.stages.inputs.job import defaults_of, known_addresses
 from pipelines.stages.release.model import container
 from pipelines.stages.release.repack import repack
 from pipelines.stages.training.attempt import channels
@@ -40,6 +42,10 @@ _TRANSFORM = """($own := <<channel>>;
       "ModelName": <<name>>, "Tags": <<tags>>,
       "TransformInput": $merge([$own.request.TransformInput, {"DataSource": {"S3DataSource": $source}}]),
       "TransformOutput": $merge([$own.request.TransformOutput, {"S3OutputPath": <<output>>}])}]))"""
+
+# Their data is the fitting's, whose contents the cache's key has already.
+_TRANSFORM_SETTINGS = """[<<transforms>>.request.{"output": TransformOutput,
+    "input": $sift(TransformInput, function($value, $key) { $key != "DataSource" })}]"""
 
 
 class _Preprocessor(Variable):
@@ -74,14 +80,14 @@ class Preprocess(Stage):
         # `from_job` finds the preprocessor that belongs to a job by this tag.
         flow.from_job_tags[self.job_name] = tag_value(PREPROCESSOR_TAG)
 
+        flow.data.other_code += [uri for uri in known_addresses(job) if uri is job.code_uri]
+        cache, skip = None, flow.label()
+        if flow.cache:
+            cache = self._look_up(flow, own, skip)
         self._fit(flow, own, fitted)
         if self.containers["for_transform"].code_to_add:
             repack(flow, job, own.for_transform, fitted, "preprocessor")
-        tag = {"Key": PREPROCESSOR_TAG, "Value": fitted.get("job_name")}
-        tagged = {PIPELINE_TAGS: Expr("$append(<<tags>>, [<<tag>>])", tags=PIPELINE_TAGS, tag=tag)}
-        flow.assign(
-            "Keep Preprocessor", {self.job_name: fitted.get("job_name"), **tagged, **track(_NAME, MODEL)}
-        )
+        flow.assign("Keep Preprocessor", {**self._keep(fitted.get("job_name")), **track(_NAME, MODEL)})
         create_once(
             flow,
             StepId.CreatePreprocessorModel.value,
@@ -106,7 +112,37 @@ class Preprocess(Stage):
             assign=untrack(_NAME),
         )
         delete.on_any_error(flow.next())
+        if cache:
+            transformed = Expr(
+                "$sift(<<inputs>>, function($uri, $name) { $name in <<names>> })",
+                inputs=SETTINGS.inputs,
+                names=[each["channel"] for each in self.transforms],
+            )
+            outputs = Expr("[<<artifact>>, <<data>>.*]", artifact=fitted.get("artifact"), data=transformed)
+            cache.store({"job_name": self.job_name, "inputs": transformed}, outputs)
+            flow.place(skip)
         return model
+
+    def _look_up(self, flow: Builder, own: _Preprocessor, skip: Route) -> CachedJob:
+        """The entry covers the fitting and the transforms."""
+        request, job = own.job.get("request"), flow.variable("job")
+        described = {
+            "request": request.updated(InputDataConfig=channels(request.get("InputDataConfig"), SETTINGS)),
+            "settings": own.job.get("settings"),
+            "container": own.for_transform,
+            "transforms": Expr(_TRANSFORM_SETTINGS, transforms=own.transforms),
+        }
+        flow.assign("Describe Preprocessing", {job: described})
+        cache = CachedJob(flow, "Preprocessing", job, known_addresses(self.job))
+        inputs = Expr("$merge([<<all>>, <<entry>>.inputs])", all=SETTINGS.inputs, entry=cache.entry)
+        found = {**self._keep(cache.entry.get("job_name")), SETTINGS: SETTINGS.updated(inputs=inputs)}
+        cache.look_up(skip.assigning(found))
+        return cache
+
+    def _keep(self, job_name: Expr) -> Assign:
+        tag = {"Key": PREPROCESSOR_TAG, "Value": job_name}
+        tags = Expr("$append(<<tags>>, [<<tag>>])", tags=PIPELINE_TAGS, tag=tag)
+        return {self.job_name: job_name, PIPELINE_TAGS: tags}
 
     def _fit(self, flow: Builder, own: _Preprocessor, fitted: Variable) -> None:
         job, request = self.job, own.job.get("request")

@@ -5,7 +5,7 @@ Find Earlier Job → Read Earlier Job Tags → Can the job be released? ─ no �
 
 from collections.abc import Sequence
 
-from pipelines.asl.expressions import Expr, Variable
+from pipelines.asl.expressions import Expr, Variable, if_else
 from pipelines.asl.states import Route
 from pipelines.constants import RECIPE_TAG
 from pipelines.stages.core.builder import Builder
@@ -36,8 +36,10 @@ class _EarlierJob(Variable):
 
 
 def offer_reuse(flow: Builder, arns: Sequence[str], then: Route) -> None:
+    name = flow.reused_job or FROM_JOB
+
     def refuse(*why: str) -> Route:
-        return flow.fail("InvalidInput", "from_job is ", FROM_JOB, *why)
+        return flow.fail("InvalidInput", if_else(REUSES, "from_job is ", "The cached job is "), name, *why)
 
     check = value_check(
         "from_job", is_name(FROM_JOB, 63), "Give the name of one of this pipeline's training jobs."
@@ -46,15 +48,16 @@ def offer_reuse(flow: Builder, arns: Sequence[str], then: Route) -> None:
     found = {
         "arn": REPLY.get("TrainingJobArn"),
         "status": REPLY.get("TrainingJobStatus"),
-        "record": attempt.new_record(REPLY.get("TrainingJobName"), SETTINGS_OF_JOB, DEFAULTS),
+        "record": attempt.new_record(REPLY.get("TrainingJobName"), SETTINGS_OF_JOB, DEFAULTS)
+        | ({"cached": ~REUSES} if flow.reused_job else {}),
     }
     with flow.branch(flow.inputs.add_shortcut("from_job", REUSES, check, needs_data=True)):
         find = flow.call(
             "Find Earlier Job",
             "sagemaker:describeTrainingJob",
-            {"TrainingJobName": FROM_JOB},
+            {"TrainingJobName": name},
             on=arns,
-            assign={job: found},
+            assign={job: found, **flow.from_job_facts},
         )
         unknown = (
             ", which is not among this pipeline's jobs (a run's result names its own), or could not be read: "

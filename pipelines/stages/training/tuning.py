@@ -144,7 +144,7 @@ class Tune(Stage):
         described, user_code = with_user_code(self.rules)
         payload = {
             "tuning_job": job.call.name,
-            "from_job": if_else(REUSES, FROM_JOB, None) if own.is_main else None,
+            "from_job": (flow.reused_job or if_else(REUSES, FROM_JOB, None)) if own.is_main else None,
             "rules": described,
             "metrics": own.defaults.metrics,
             "gates": GATES if own.is_main else [],

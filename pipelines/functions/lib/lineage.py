@@ -1,0 +1,27 @@
+"""Reads from a pipeline's releases table where a release came from. docs/releases.md describes the format."""
+
+import json
+from typing import Any
+
+LINEAGE = "lineage"
+"""The partition key of these items. The sort key is the release's name, which its model and config have too."""
+
+
+def read_lineage(dynamodb: Any, table: str, release: str) -> dict[str, Any] | None:
+    """None for a release that the pipeline did not make, or made before it recorded lineage."""
+    item = _item(dynamodb, table, LINEAGE, release)
+    return json.loads(item["record"]["S"]) if item else None
+
+
+def read_releases(dynamodb: Any, table: str, endpoint: str) -> list[dict[str, Any]]:
+    """The entries of an endpoint's release history, oldest first."""
+    entries: list[dict[str, Any]] = json.loads(
+        _item(dynamodb, table, "endpoint", endpoint.lower()).get("ledger", {}).get("S", "[]")
+    )
+    return entries
+
+
+def _item(dynamodb: Any, table: str, pk: str, sk: str) -> dict[str, Any]:
+    reply = dynamodb.get_item(TableName=table, Key={"pk": {"S": pk}, "sk": {"S": sk}}, ConsistentRead=True)
+    item: dict[str, Any] = reply.get("Item", {})
+    return item

@@ -1,0 +1,40 @@
+"""`Fingerprint Sources` and `Trace Earlier Job`: add to a run's lineage what its addresses do not tell."""
+
+from typing import Any
+
+from botocore.exceptions import ClientError
+
+from pipelines.functions.lib.clients import client, retried_by_the_machine
+from pipelines.functions.lib.fingerprints import combined, fingerprint_if_allowed
+from pipelines.functions.lib.run_history import last_values, newest_first
+
+
+def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+    """Gives the lineage. `data` names what this run reads, and `not_for_training` what only evaluations do."""
+    lineage, manifests = event["lineage"], event.get("manifests", ())
+    with retried_by_the_machine():
+        s3 = client("s3")
+        # A manifest stays the same when the objects that it lists change.
+        found = {
+            name: {"uri": uri, "fingerprint": None if name in manifests else fingerprint_if_allowed(s3, uri)}
+            for name, uri in event["data"].items()
+        }
+        if "execution" in event:
+            lineage |= _of_earlier_run(event["execution"])
+            return {**lineage, "data": lineage["data"] | found}
+        code = combined({str(n): fingerprint_if_allowed(s3, uri) for n, uri in enumerate(event["code"])})
+    training = {
+        name: each["fingerprint"] for name, each in found.items() if name not in event["not_for_training"]
+    }
+    return {**lineage, "data": found, "training_data": combined(training), "code": code or lineage["code"]}
+
+
+def _of_earlier_run(execution: str) -> dict[str, Any]:
+    """The data may have been overwritten since a job ran, so only its own run knows. AWS keeps that for 90 days."""
+    try:
+        values = last_values(newest_first(client("stepfunctions"), execution))
+    except ClientError as error:
+        if error.response["Error"]["Code"] not in ("ExecutionDoesNotExist", "InvalidArn"):
+            raise
+        return {}
+    return values["release"].get("lineage") or {}

@@ -1,0 +1,22 @@
+"""The git commit of a template's code. It travels in a run's input, so that a commit changes no deployment."""
+
+import subprocess
+
+from pipelines.plan import Plan
+from pipelines.specs.aws.uploads import Code, CodeFolder
+from pipelines.specs.release.evaluation import SCRIPTS
+
+
+def commit_of(plan: Plan) -> str | None:
+    """That of the checkout which holds the first script, with "-dirty" if it has changes that are not committed."""
+    files = (path for each in plan.uploads if isinstance(each, Code | CodeFolder) for _, path in each.files())
+    if (script := next((path for path in files if not path.is_relative_to(SCRIPTS)), None)) is None:
+        return None
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        found = subprocess.run(
+            command, cwd=script.parent, capture_output=True, text=True, timeout=10, check=True
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return found.stdout.strip()

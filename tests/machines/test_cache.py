@@ -1,0 +1,121 @@
+"""No job is paid for twice, and each result says where its model came from."""
+
+import json
+import shutil
+import subprocess
+
+import boto3
+import pytest
+
+from pipelines import Gate, InferencePipeline, RetrainingPipeline, Serving, TrainingJob, TrainingPipeline
+from pipelines.functions.lib.lineage import read_lineage
+from tests.support.runs import SKLEARN, TOY, job_of, names_of, outcomes, put, run, split_job, toy_job
+
+RAW = "s3://lake/raw/"
+
+
+@pytest.fixture(autouse=True)
+def _lake(cloud):
+    put(f"{RAW}rows.csv", "a\n")
+
+
+def cached(template=TrainingPipeline, raw=RAW, **options):
+    inputs = {"train": split_job("split", {"raw": raw}).output("train")}
+    return template(
+        toy_job(), inputs=inputs, **{"pipeline_name": "p", "deploy": False, "cache": True} | options
+    )
+
+
+def hits(result):
+    return [each.get("cached", False) for each in (*result.steps, *result.attempts)]
+
+
+def test_the_key_follows_contents_and_not_addresses(tmp_path):
+    pipeline = cached()
+    first = run(pipeline)
+    (tmp_path / "rows.csv").write_text("a\n")
+    moved = run(pipeline, inputs={"raw": tmp_path / "rows.csv"})
+    assert (hits(first), hits(moved)) == ([False, False], [True, True])
+    assert (moved.model_data, len(names_of("TrainingJob"))) == (first.model_data, 1)
+    assert moved.lineage["training_data"] == first.lineage["training_data"] is not None
+
+    put(f"{RAW}rows.csv", "b\n")
+    overwritten = run(pipeline)
+    assert hits(overwritten) == [False, False]
+    assert overwritten.lineage["data"]["raw"]["fingerprint"] != first.lineage["data"]["raw"]["fingerprint"]
+    assert hits(run(pipeline, hyperparameters={"learning_rate": 0.2})) == [True, False]
+    assert hits(run(pipeline, cache=False)) == [False, False]
+
+
+def test_a_repaired_run_leads_to_the_kept_attempt_which_still_faces_the_gates():
+    diverging = {"hyperparameters": {"learning_rate": 2}}
+    first = run(cached(RetrainingPipeline), **diverging)
+    again = run(cached(RetrainingPipeline), **diverging)
+    assert outcomes(first)[0] == "ExplodingLoss"
+    assert (outcomes(again), again.model_data) == (["Completed"], first.model_data)
+
+    stricter = run(cached(gate=Gate("accuracy", minimum=0.99)), **diverging)
+    assert (stricter.error, hits(stricter)) == ("GateFailed", [True, True])
+
+
+def test_a_failed_job_is_not_stored():
+    pipeline, crash = cached(), {"hyperparameters": {"flaw": "crash"}}
+    assert [hits(run(pipeline, **crash)) for _ in range(2)] == [[False, False], [True, False]]
+
+
+def test_a_preprocessor_and_its_transforms_are_cached():
+    pipeline = InferencePipeline(toy_job(), toy_job(), {"train": RAW}, pipeline_name="p", cache=True)
+    run(pipeline)
+    again = run(pipeline)
+    assert again.deployed, again.cause
+    assert (len(names_of("TrainingJob")), len(names_of("TransformJob"))) == (2, 1)
+
+
+def test_the_note_on_different_data_follows_contents():
+    pipeline = cached(
+        cache=False, deploy=True, serving=Serving("ml.m5.large"), gate=Gate("accuracy", beat_live="higher")
+    )
+    run(pipeline)
+    assert "different data" not in run(pipeline).note
+    put(f"{RAW}rows.csv", "b\n")
+    assert "different data" in run(pipeline).note
+
+
+def test_a_release_records_its_commit_which_changes_neither_the_cache_nor_the_machine(tmp_path):
+    def commit():
+        git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-C", tmp_path / "code"]
+        for words in (["init"], ["add", "."], ["commit", "--allow-empty", "-m", "Train"]):
+            subprocess.run([*git, *words], check=True, capture_output=True)
+        return subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+
+    def pipeline():
+        job = TrainingJob.from_script(
+            tmp_path / "code/toy.py", hyperparameters={"learning_rate": 0.1}, **SKLEARN
+        )
+        return TrainingPipeline(
+            job, inputs={"train": RAW}, pipeline_name="p", serving=Serving("ml.m5.large"), cache=True
+        )
+
+    (tmp_path / "code").mkdir()
+    shutil.copy(TOY, tmp_path / "code")
+    old, definition, first = commit(), json.dumps(pipeline().to_asl()), run(pipeline())
+    new, second = commit(), run(pipeline())
+    assert (first.lineage["commit"], second.lineage["commit"]) == (old, new)
+    assert (hits(second), json.dumps(pipeline().to_asl())) == ([True], definition)
+
+    put(f"{RAW}rows.csv", "overwritten\n")
+    reused = run(pipeline(), from_job=job_of(first))
+    assert reused.lineage == first.lineage
+    record = read_lineage(
+        boto3.client("dynamodb"), f"{pipeline().naming().prefix}-releases", reused.model_name
+    )
+    assert {key: record[key] for key in first.lineage} == first.lineage
+    assert (record["job"], record["settings"]) == (job_of(first), {"learning_rate": "0.1"})
+
+
+def test_a_machine_with_no_functions_records_addresses():
+    pipeline = cached(cache=False)
+    lineage = run(pipeline).lineage
+    assert pipeline.plan().functions == []
+    assert lineage["data"] == {"raw": {"uri": RAW, "fingerprint": None}}
+    assert (len(lineage["code"]), lineage["image"]) == (20, "local/sklearn-training:1.2-1-cpu")
