@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from pipelines.runs import history
 from pipelines.runs.listing import Run, RunFinder, pipeline_of
+from pipelines.runs.result import RunResult
 
 if TYPE_CHECKING:
     from pipelines.runs.execution import Execution
@@ -29,6 +31,13 @@ class Account:
 
         target = self.target(pipeline_of(run))
         return Execution(Workflow(target, unavailable, None), target, run["executionArn"], run["startDate"])
+
+    def result_so_far(self, run: Run) -> RunResult:
+        if run["status"] != "RUNNING":
+            return self.execution(run).wait(check=False)
+        values = history.last_values(history.newest_first(self.client("stepfunctions"), run["executionArn"]))
+        so_far = {"status": "RUNNING", "run": values.get("run", {}).get("name", run["name"])}
+        return RunResult.from_dict(values["release"] | so_far | {"attempts": history.attempts_of(values)})
 
 
 def unavailable(*_: object) -> NoReturn:

@@ -67,11 +67,11 @@ class ProgressFormatter:
 
     def _changes(self, variables: dict[str, Any]) -> Iterator[Line]:
         match variables:
-            case {"release": {"steps": [*_, {"name": name, "job_name": job, "outcome": outcome}]}}:
+            case {"release": {"steps": [*_, {"name": name, "job_name": job, "outcome": outcome} as step]}}:
                 if job not in self._steps:
                     yield Line("attempt", f"Step {name}: {job}")
                 if self._steps.get(job) != outcome == "Completed":
-                    yield Line("good", f"    {name} completed")
+                    yield Line("good", f"    {name} {'was cached' if step.get('cached') else 'completed'}")
                 self._steps[job] = outcome
         match variables:
             case {"release": {"tuning": {"job_name": job, "planned": _} as tuning, "trials": [*ended]}}:
@@ -90,7 +90,9 @@ class ProgressFormatter:
             case {"attempt": {"job_name": job} as attempt} if job != self._job:
                 self._job, self._recent, self._said, self.loss = job, [], set(), None
                 self.attempts += 1
-                settings = pairs(attempt.get("hyperparameters", {}))
+                settings = pairs(attempt.get("hyperparameters", {})) + "  (cached)" * bool(
+                    attempt.get("cached")
+                )
                 yield Line("attempt", f"Attempt {self.attempts}: {job}  {settings}".rstrip())
             case {"attempt": {"outcome": "Completed"} as attempt}:
                 yield Line("good", f"    completed  {pairs(attempt.get('metrics', {}))}".rstrip())
@@ -123,6 +125,8 @@ def summary(result: "RunResult") -> str:
         "note": result.note,
     }
     lines = [f"  {name + ':':<9} {value}" for name, value in facts.items() if value]
+    evidence = [each["detail"] for each in result.gate if "evaluation" in each]
+    lines += [f"  {'gate:':<9} {each}" for each in evidence if each not in (result.note or "")]
     return printable("\n".join([f"Succeeded{after}.", *lines]))
 
 

@@ -37,7 +37,8 @@ def parse_replies(text: str, rows: int | None = None, *, prefer_labels: bool = F
     else:
         lines = [_unbracketed(cells) for cells in csv.reader(text.splitlines()) if cells]
     widths = set(map(len, lines))
-    if len(lines) != rows and widths and (len(lines) == 1 or max(widths) > _MOST_CLASSES):
+    # Only the count shows whether a line is one row's probabilities or a whole request's predictions.
+    if len(lines) != rows and widths and (len(lines) == 1 or len(widths) > 1 or max(widths) > _MOST_CLASSES):
         lines, widths = [[value] for line in lines for value in line], {1}
     if rows is not None and len(lines) != rows:
         raise BadData(

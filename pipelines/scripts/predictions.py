@@ -113,6 +113,9 @@ class Predictions:
                 f"The model gave one value for each row, and the labels have {count} classes. This metric "
                 "needs a probability for each class, or a label if it is accuracy or f1."
             )
+        if not self._is_score and self.chosen.max() > 1:
+            unknown = str(self._replies[self.chosen.argmax(), 0])
+            raise BadData(f"The model predicts {unknown!r:.100}, which is not a label or a probability.")
         if not self._is_score:
             return np.column_stack([self.chosen == 0, self.chosen == 1]).astype(float)
         self.labels.check_order_is_known(self.classes)

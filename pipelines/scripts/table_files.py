@@ -75,11 +75,15 @@ class Table:
             yield from self._json_rows(name, file)
             return
         rows = _csv_rows(name, file, max(",;\t|", key=_QUOTED.sub("", first).count))
-        start, order = list(islice(rows, 2)), None
+        start, order, header = list(islice(rows, 2)), None, None
         if start and (_is_header(start) if self._has_header is None else self._has_header):
             header = start.pop(0)
             order = self._order_of(header.cells, header)
         for row in chain(start, rows):
+            if header and row.cells == header.cells:
+                raise BadData(
+                    f"{row.place} repeats the header. Remove it, or keep the parts in separate files."
+                )
             self.width = self.width or len(row.cells)
             if len(row.cells) != self.width:
                 raise BadData(f"{row.place} has {len(row.cells)} values, and the first row has {self.width}.")

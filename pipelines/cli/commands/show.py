@@ -11,7 +11,6 @@ from pipelines.cli.watching import conclude, say_detached, say_ending, watch
 from pipelines.runs import history, trials
 from pipelines.runs.listing import Run, pipeline_of
 from pipelines.runs.progress import pairs
-from pipelines.runs.result import RunResult
 
 
 @click.command()
@@ -29,7 +28,7 @@ def show(run: str, follow: bool, as_json: bool, backend: Backend) -> None:
         except KeyboardInterrupt:
             say_detached(backend, found["name"])
             raise
-    result = _result_so_far(account, found)
+    result = account.result_so_far(found)
     if as_json:
         print_json(result.to_dict())
         return
@@ -39,7 +38,10 @@ def show(run: str, follow: bool, as_json: bool, backend: Backend) -> None:
     for step in result.steps:
         terminal.say()
         terminal.say(f"Step {step['name']}: {step['job_name']}", "attempt")
-        for name, value in {"outcome": step["outcome"], **step["outputs"]}.items():
+        for name, value in {
+            "outcome": step["outcome"] + ", cached" * step["cached"],
+            **step["outputs"],
+        }.items():
             terminal.say(f"  {name + ':':<9} {value}")
     if result.other_keys.get("tuning"):
         terminal.say()
@@ -49,14 +51,6 @@ def show(run: str, follow: bool, as_json: bool, backend: Backend) -> None:
         _say_attempt(terminal, number, attempt)
     if result.status != "RUNNING":
         say_ending(result, terminal)
-
-
-def _result_so_far(account: Account, run: Run) -> RunResult:
-    if run["status"] != "RUNNING":
-        return account.execution(run).wait(check=False)
-    values = history.last_values(history.newest_first(account.client("stepfunctions"), run["executionArn"]))
-    so_far = {"status": "RUNNING", "run": values.get("run", {}).get("name", run["name"])}
-    return RunResult.from_dict(values["release"] | so_far | {"attempts": history.attempts_of(values)})
 
 
 def _facts(account: Account, run: Run, backend: Backend) -> dict[str, str]:

@@ -55,6 +55,7 @@ def page(data: ReportData) -> str:
                 comparison(data.result, data.outputs),
                 _attempts(data),
                 _release(data.result),
+                _lineage(data.result),
             ),
             _path(data),
         ),
@@ -134,7 +135,10 @@ def _steps(result: Mapping[str, Any]) -> Content:
                 "h3",
                 step["name"],
                 " ",
-                badge(step["outcome"], "good" if step["outcome"] == "Completed" else "bad"),
+                badge(
+                    "Cached" if step["cached"] else step["outcome"],
+                    "good" if step["outcome"] == "Completed" else "bad",
+                ),
             ),
             facts(
                 {
@@ -163,6 +167,17 @@ def _release(result: Mapping[str, Any]) -> Content:
     }
     known = facts({name: tag("code", result[key]) for key, name in names.items() if result.get(key)})
     return _section("Model", tag("div", known, class_="card")) if known else None
+
+
+def _lineage(result: Mapping[str, Any]) -> Content:
+    lineage = result.get("lineage") or {}
+    data = {
+        f"Data {name}": " ".join(filter(None, [each["uri"], each["fingerprint"]]))
+        for name, each in lineage.get("data", {}).items()
+    }
+    sources = data | {key.capitalize(): lineage.get(key) for key in ("code", "commit", "image")}
+    known = facts({name: tag("code", text) for name, text in sources.items() if text})
+    return _section("Lineage", tag("div", known, class_="card")) if known else None
 
 
 def _path(data: ReportData) -> Markup:

@@ -27,8 +27,8 @@ from pipelines.stages.release.autoscaling import TO_DELETE_A_SCALED_ENDPOINT, Au
 from pipelines.stages.release.comparison import compare
 from pipelines.stages.release.evaluation import Evaluate
 from pipelines.stages.release.history import ReleaseHistory
-from pipelines.stages.release.no_harm import is_ungated_repair, why_worse
 from pipelines.stages.release.lineage import TRAINING_DATA_FINGERPRINT, record_lineage
+from pipelines.stages.release.no_harm import is_ungated_repair, why_worse
 from pipelines.stages.release.prune import prune
 from pipelines.stages.release.rollout import MAX_POLLS, Endpoint, Rollout
 from pipelines.stages.release.staging import HAS_SMOKE_TESTS, smoke_test

@@ -23,7 +23,7 @@ def record_lineage(flow: Builder, model: TrainedModel, evaluate: Evaluate | None
         "job": model.job_name,
         "model_data": model.artifact,
         "settings": Expr(
-            "[<<attempts>>, <<release>>.trials][job_name = <<job>>][-1].hyperparameters",
+            "$append(<<attempts>>, <<release>>.trials)[job_name = <<job>>][-1].hyperparameters",
             attempts=ALL_ATTEMPTS,
             release=RELEASE,
             job=model.job_name,

@@ -1,0 +1,65 @@
+"""What a pipeline has live, where that came from, and the releases before it."""
+
+import json
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from botocore.exceptions import ClientError
+
+from pipelines.functions.lib.lineage import read_lineage
+
+
+def endpoints_status(client: Callable[[str], Any], table: str) -> list[dict[str, Any]]:
+    """For each endpoint in a releases table: its `status`, its `live` release, and those kept `before` it."""
+    dynamodb, found = client("dynamodb"), []
+    pages = dynamodb.get_paginator("query").paginate(
+        TableName=table,
+        KeyConditionExpression="pk = :pk",
+        ExpressionAttributeValues={":pk": {"S": "endpoint"}},
+        ConsistentRead=True,
+    )
+    try:
+        items = [item for page in pages for item in page["Items"]]
+    except dynamodb.exceptions.ResourceNotFoundException:
+        return []
+    for item in items:
+        entries = {each["config"]: each for each in json.loads(item.get("ledger", {}).get("S", "[]"))}
+        endpoint = _described(client("sagemaker"), item["sk"]["S"])
+        name = None if endpoint["EndpointStatus"] == "Failed" else endpoint.get("EndpointConfigName")
+        releases: list[dict[str, Any]] = []
+        while name and len(releases) <= len(entries):
+            entry = entries.get(name, {})
+            releases.append(_release(name, entry, read_lineage(dynamodb, table, name)))
+            name = entry.get("previous")
+        found.append(
+            {
+                "endpoint": endpoint["EndpointName"],
+                "status": endpoint["EndpointStatus"],
+                "live": releases[0] if releases else None,
+                "before": releases[1:],
+            }
+        )
+    return found
+
+
+def _described(sagemaker: Any, name: str) -> dict[str, Any]:
+    try:
+        endpoint: dict[str, Any] = sagemaker.describe_endpoint(EndpointName=name)
+    except ClientError as error:
+        if "Could not find endpoint" not in str(error):
+            raise
+        return {"EndpointName": name, "EndpointStatus": "Absent"}
+    return endpoint
+
+
+def _release(name: str, entry: dict[str, Any], lineage: dict[str, Any] | None) -> dict[str, Any]:
+    """A rollback makes an old release live again, so `since` may be later than its lineage's `released`."""
+    moments = [datetime.fromtimestamp(entry["since"] / 1000, UTC)] if "since" in entry else []
+    moments += [datetime.fromisoformat(lineage["released"])] if lineage else []
+    return {
+        "model_name": name,
+        "since": max(moments, default=None),
+        "verified": entry.get("verified", True),
+        "lineage": lineage,
+    }
