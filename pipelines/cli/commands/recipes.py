@@ -139,7 +139,8 @@ def runs(
     with _recipes_of(file, backend) as stored:
         page = stored.runs(name, limit=limit, token=token)
     if as_json:
-        print_json(asdict(page))
+        records = [asdict(each) | {"result": each.result and each.result.to_dict()} for each in page.records]
+        print_json({"records": records, "next_token": page.next_token})
         return
     rows = [
         [
