@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import csv
 import json
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from request_rows import write_features
 from table_files import BadData, Row, Table
 
 _MISSING = ("", "nan", "null", "n/a", "#n/a")
@@ -26,21 +27,14 @@ def split_rows(data: Path, features: Path, labels: Path, settings: dict[str, Any
         )
     names = table.names and [table.names[n] for n in kept]
     found: dict[str, list[str]] = {role: [] for role in roles}
-    as_json = "json" in settings["content_type"]
-    with (features / ("rows.jsonl" if as_json else "rows.csv")).open(
-        "w", encoding="utf-8", newline=""
-    ) as file:
-        writer = csv.writer(file, lineterminator="\n")
+
+    def noting_labels() -> Iterator[Row]:
         for row in table:
             for role, index in indexes.items():
                 found[role].append(_required(row, index, role))
-            cells = [row.cells[n] for n in kept]
-            if as_json:
-                file.write(
-                    json.dumps({name: cells[n] for n, name in enumerate(names)} if names else cells) + "\n"
-                )
-            else:
-                writer.writerow(_flat(cells, row))
+            yield row
+
+    write_features(features / "rows", noting_labels(), kept, names, settings["content_type"])
     (labels / "labels.json").write_text(json.dumps(found))
     (labels / "columns.json").write_text(json.dumps(names))
     return len(found["label"])
@@ -51,18 +45,6 @@ def _required(row: Row, index: int, role: str) -> str:
     if cell is None or isinstance(cell, (dict, list)) or str(cell).strip().casefold() in _MISSING:
         raise BadData(f"{row.place} has no {role}, but {cell!r:.100}.")
     return sys.intern(str(cell))
-
-
-def _flat(cells: list[Any], row: Row) -> list[Any]:
-    values = [value for cell in cells for value in (cell if isinstance(cell, list) else [cell])]
-    for value in values:
-        # A transform job cuts its input at any line's end.
-        if isinstance(value, (dict, list)) or (isinstance(value, str) and ("\n" in value or "\r" in value)):
-            raise BadData(
-                f"{row.place} has a value that one line of CSV cannot hold: {value!r:.100}. Give the "
-                'Evaluation content_type="application/jsonlines", if the model takes that.'
-            )
-    return values
 
 
 def main() -> None:

@@ -31,6 +31,15 @@ def read_replies(folder: Path, rows: int | None = None, *, prefer_labels: bool =
 
 
 def parse_replies(text: str, rows: int | None = None, *, prefer_labels: bool = False) -> Any:
+    lines = reply_rows(text, rows, prefer_labels=prefer_labels)
+    try:
+        return np.array(lines, dtype=float)
+    except (TypeError, ValueError):
+        return np.array([[str(value).strip() for value in line] for line in lines], dtype=object)
+
+
+def reply_rows(text: str, rows: int | None = None, *, prefer_labels: bool = False) -> list[list[Any]]:
+    """Each prediction's values, as the model wrote them."""
     keys = (*_LABEL_KEYS, *_ROW_KEYS) if prefer_labels else _ROW_KEYS
     if text.lstrip().startswith(("[", "{")):
         lines = [line for document in _documents(text) for line in _lines_of(document, keys)]
@@ -46,10 +55,7 @@ def parse_replies(text: str, rows: int | None = None, *, prefer_labels: bool = F
         )
     if len(widths) != 1:
         raise BadData(f"The model's predictions differ in length. Its replies start: {text[:100]!r}")
-    try:
-        return np.array(lines, dtype=float)
-    except (TypeError, ValueError):
-        return np.array([[str(value).strip() for value in line] for line in lines], dtype=object)
+    return lines
 
 
 def _documents(text: str) -> Iterator[Any]:

@@ -34,11 +34,15 @@ class Row(NamedTuple):
 
 
 class Table:
-    """`has_header` None takes a CSV file's first row for names if it has no number and the second has one."""
+    """`has_header` None takes a CSV file's first row for names if it has no number and the second has one,
+    or if it has one of `likely_names`.
+    """
 
-    def __init__(self, folder: Path, has_header: bool | None = None) -> None:
+    def __init__(
+        self, folder: Path, has_header: bool | None = None, likely_names: Iterable[str] = ()
+    ) -> None:
         self._files = [(str(path.relative_to(folder)), path) for path in data_files(folder)]
-        self._has_header = has_header
+        self._has_header, self._likely_names = has_header, set(likely_names)
         self.names: list[str] | None = None
         """The columns' names, if the files give them."""
         self.width = 0
@@ -56,6 +60,16 @@ class Table:
                 f"{', '.join(self.names or ())[:300]}. For a file with no header, give the column's index."
             )
         return (self.names or []).index(column)
+
+    def indexes_of(self, names: list[str], what: str) -> list[int]:
+        """Where the columns that a model takes lie in a table that has names. `what` is what errors call it."""
+        own = self.names or []
+        if missing := [name for name in names if name not in own]:
+            raise BadData(
+                f"The {what} lacks columns that the live model takes: {', '.join(missing)[:300]}. "
+                f"It has: {', '.join(own)[:300]}."
+            )
+        return [own.index(name) for name in names]
 
     def __iter__(self) -> Iterator[Row]:
         for name, path in self._files:
@@ -76,7 +90,7 @@ class Table:
             return
         rows = _csv_rows(name, file, max(",;\t|", key=_QUOTED.sub("", first).count))
         start, order, header = list(islice(rows, 2)), None, None
-        if start and (_is_header(start) if self._has_header is None else self._has_header):
+        if start and self._starts_with_header(start):
             header = start.pop(0)
             order = self._order_of(header.cells, header)
         for row in chain(start, rows):
@@ -88,6 +102,13 @@ class Table:
             if len(row.cells) != self.width:
                 raise BadData(f"{row.place} has {len(row.cells)} values, and the first row has {self.width}.")
             yield row._replace(cells=[row.cells[n] for n in order]) if order else row
+
+    def _starts_with_header(self, start: list[Row]) -> bool:
+        if self._has_header is not None:
+            return self._has_header
+        return _is_header(start) or any(
+            cell in self._likely_names and not is_number(cell) for cell in start[0].cells
+        )
 
     def _json_rows(self, name: str, lines: Iterable[str]) -> Iterator[Row]:
         for number, line in enumerate(lines, start=1):

@@ -1,0 +1,81 @@
+"""Puts each prediction beside its row, in files that are named as the input's."""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from model_replies import reply_rows
+from table_files import BadData
+
+_JSON_LINES = (".json", ".jsonl", ".ndjson")
+
+
+def join_rows(kept: Path, predictions: Path, output: Path, *, keep_input: bool) -> int:
+    count = 0
+    for path in sorted(kept.glob("part-*.json")):
+        part = json.loads(path.read_text())
+        replies = "".join(each.read_text(encoding="utf-8") for each in predictions.glob(f"{path.stem}.*"))
+        predicted = reply_rows(replies, len(part["rows"]))
+        names = (part["names"] if keep_input else []) if part["names"] else None
+        rows = part["rows"] if keep_input else [[]] * len(predicted)
+        target = output / part["file"].removesuffix(".gz")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("a", encoding="utf-8", newline="") as file:
+            write = _write_json_lines if target.suffix in _JSON_LINES else _write_csv
+            write(file, names, rows, predicted)
+        count += len(rows)
+    return count
+
+
+def _write_csv(file: Any, names: list[str] | None, rows: list[Any], predicted: list[list[Any]]) -> None:
+    writer, width = csv.writer(file, lineterminator="\n"), len(predicted[0])
+    if names is not None and file.tell() == 0:
+        name = _free_name(names)
+        writer.writerow(names + ([name] if width == 1 else [f"{name}_{n}" for n in range(width)]))
+    writer.writerows(row + predicted[n] for n, row in enumerate(rows))
+
+
+def _write_json_lines(
+    file: Any, names: list[str] | None, rows: list[Any], predicted: list[list[Any]]
+) -> None:
+    name = _free_name(names or [])
+    for n, row in enumerate(rows):
+        values = [_as_json(value) for value in predicted[n]]
+        record = {(names[k] if names else str(k)): cell for k, cell in enumerate(row)}
+        file.write(json.dumps({**record, name: values[0] if len(values) == 1 else values}) + "\n")
+
+
+def _as_json(value: Any) -> Any:
+    """A reply in CSV has its numbers as text."""
+    try:
+        return json.loads(value)
+    except (TypeError, ValueError):
+        return value
+
+
+def _free_name(names: list[str]) -> str:
+    """Rows that were scored before have a column called `prediction` already."""
+    name = "prediction"
+    while name in names or f"{name}_0" in names:
+        name = f"new_{name}"
+    return name
+
+
+def main() -> None:
+    kept, predictions = Path(os.environ["SM_CHANNEL_ROWS"]), Path(os.environ["SM_CHANNEL_PREDICTIONS"])
+    try:
+        count = join_rows(
+            kept, predictions, Path(os.environ["SM_OUTPUT_SCORES"]), keep_input="--keep-input" in sys.argv
+        )
+    except BadData as error:
+        sys.exit(str(error))
+    print(f"{count:,} rows")
+
+
+if __name__ == "__main__":
+    main()
