@@ -4,6 +4,7 @@ The fault matrix and the proof of least privilege both fail if a Task is left th
 """
 
 import re
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ import boto3
 from pipelines import (
     Autoscaling,
     Canary,
+    Evaluation,
     FileSystem,
     Gate,
     InferencePipeline,
@@ -27,7 +29,7 @@ from pipelines import (
 from pipelines.local import faults
 from pipelines.resource_kinds import ENDPOINT, KINDS
 from pipelines.rules import LogPattern, LowGpuUtilization, default_rules, gate_rule
-from tests.support.runs import TOY, eventually, job_of, split_job, toy_job
+from tests.support.runs import SKLEARN, TOY, eventually, job_of, split_job, toy_job
 
 FLOOR = 0.5
 # This image needs the serving code repacked into the artifact.
@@ -36,6 +38,7 @@ SERVING = Serving(
     "ml.m5.large", 2, smoke_test=SmokeTest("1", "text/csv", "^ok "), traffic=Canary(), alarms="errors", keep=2
 )
 DATA = {"train": "s3://lake/train/"}
+TEST = {"test": "s3://lake/test/"}
 MOUNTS = {"fsx": FileSystem(tags={"Name": "scans"}), "efs": FileSystem(tags={"Name": "scans"}, kind="EFS")}
 
 
@@ -58,6 +61,12 @@ def _options(name):
         "register": True,
         "approval": True,
     }
+
+
+def _evaluated(name, metric):
+    """All models score alike, so the gate asks only that the new one is no worse."""
+    gate = Gate(metric, beat_live="higher", margin=-0.1)
+    return TrainingPipeline(_job(), pipeline_name=name, serving=Serving("ml.m5.large", keep=2), gate=gate)
 
 
 TEMPLATES = {
@@ -83,6 +92,21 @@ TEMPLATES = {
         deploy=False,
         notify=False,
     ),
+    "evaluated": lambda name: _evaluated(name, Evaluation(TEST["test"], "label").metric("accuracy")),
+    "scripted": lambda name: _evaluated(
+        name,
+        Evaluation.from_script(
+            TOY.with_name("threshold.py"), inputs=TEST, metrics=["column"], **SKLEARN
+        ).metric("column"),
+    ),
+    "cached": lambda name: InferencePipeline(
+        _job(),
+        _job(),
+        {"train": split_job("split", DATA).output("train")},
+        pipeline_name=name,
+        deploy=False,
+        cache=True,
+    ),
     "recipes": lambda name: RecipePipeline(reads=["s3://lake/"], **_options(name)),
 }
 
@@ -91,6 +115,7 @@ def furnish(cloud, folder):
     """What the templates expect to find."""
     (s3 := boto3.client("s3")).create_bucket(Bucket="lake")
     s3.put_object(Bucket="lake", Key="train/rows.csv", Body=b"1\n")
+    s3.put_object(Bucket="lake", Key="test/rows.csv", Body=b"label,order,p\n" + b"1,say,0.9\n0,say,0.1\n" * 4)
     s3.put_object(Bucket="lake", Key="code/toy.py", Body=TOY.read_bytes())
     folder.mkdir(exist_ok=True)
     for kind in ("FSxLustre", "EFS"):
@@ -119,6 +144,8 @@ class Venue:
             self._runs += 1
             better = {"accuracy": round(FLOOR + self._runs / 1000, 3)}
             run_input["hyperparameters"] = better | run_input.get("hyperparameters", {})
+        if self.pipeline.cache:  # So that every job runs. Entries are still stored.
+            run_input.setdefault("cache", False)
         return self.pipeline.workflow.execute(
             self.pipeline.naming().execution_name(None), self._input | run_input
         )
@@ -190,6 +217,11 @@ def _earlier_job(venue):
     return {"from_job": job_of(result)}
 
 
+def _new_data(venue):
+    boto3.client("s3").put_object(Bucket="lake", Key="train/rows.csv", Body=uuid.uuid4().hex.encode())
+    return {"cache": True}
+
+
 @dataclass(frozen=True)
 class Scenario:
     reaches: str
@@ -234,7 +266,7 @@ SCENARIOS = {
     "gives notice": Scenario(
         "Notify Notice", mishaps=lambda n: [faults.Prints("slow disk", after=n), faults.Silence(180, after=n)]
     ),
-    "reuses a job": Scenario("(Find|Read) Earlier Job( Tags)?", _earlier_job),
+    "reuses a job": Scenario("(Find|Read|Trace) Earlier Job( Tags)?", _earlier_job),
     "loses replies": Scenario(
         "Find (.* )?(Job|Model|Config)|Read (?!Old)(.* )?(Job|Model|Config) Tags", mishaps=_lost_replies
     ),
@@ -250,6 +282,7 @@ SCENARIOS = {
     "is not taken by the endpoint": Scenario(
         "Restore Autoscaling", mishaps=lambda _: [faults.EndpointFails()], error="DeployFailed"
     ),
+    "asks the cache": Scenario("Look Up .*", _new_data),
     "is released": Scenario(".*", _with_history),
 }
 

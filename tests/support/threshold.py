@@ -18,7 +18,7 @@ def train():
 
 
 def evaluate():
-    report = {"metrics": {"column": {"value": model_fn(os.environ["SM_CHANNEL_MODEL"])["column"]}}}
+    report = {"metrics": {"column": {"value": model_fn(os.environ["SM_CHANNEL_MODEL"]).get("column", 0)}}}
     Path(os.environ["SM_OUTPUT_EVALUATION"], "evaluation.json").write_text(json.dumps(report))
 
 

@@ -1,6 +1,7 @@
 """A training and serving script that starts in milliseconds. Its hyperparameters choose how it behaves.
 
-A `learning_rate` above 1 gives NaN, and one below 1e-4 learns nothing. The endpoint answers with its job's name.
+A `learning_rate` above 1 gives NaN, and one below 1e-4 learns nothing. The endpoint answers with its job's name,
+and to a row such as `say,0.9` with that number.
 """
 
 import argparse
@@ -41,6 +42,9 @@ def model_fn(model_dir):
 def transform_fn(model, body, content_type, accept):
     if model["flaw"] == "predict":
         raise RuntimeError("the shapes do not match")
+    rows = (body.decode(errors="replace") if isinstance(body, bytes) else body).splitlines()
+    if rows and all(row.startswith("say,") for row in rows):
+        return "".join(f"{row.removeprefix('say,')}\n" for row in rows), "text/csv"
     return ("nonsense" if model["flaw"] == "wrong" else f"ok {model['job']}"), "text/plain"
 
 
