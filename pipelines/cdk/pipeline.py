@@ -35,6 +35,8 @@ from pipelines.specs.aws.tags import Tags, merge_tags
 from pipelines.specs.triggers import NewData
 from pipelines.targets.staleness import Fingerprint
 
+_TAKE_FINGERPRINTS = {"Cache", "TraceSources"}
+
 
 class Pipeline(Construct):
     """A template's state machine, with the functions, tables, roles and assets that it needs.
@@ -284,12 +286,14 @@ class Pipeline(Construct):
         grant(self._training_role, self._resolver.statements(statements))
 
     def _allow_reading(self, uris: Sequence[str]) -> None:
-        grant(self.training_role, self._resolver.statements(s3_access(["s3:GetObject"], uris)))
+        if self._training_role:
+            grant(self._training_role, self._resolver.statements(s3_access(["s3:GetObject"], uris)))
+        for name in self.functions.keys() & _TAKE_FINGERPRINTS:
+            grant(self.functions[name].role, self._resolver.statements(s3_access([], uris)[1:]))  # type: ignore[arg-type]
 
     def _trigger_input(self, given: Mapping[str, Any] | None) -> dict[str, Any]:
         run_input = self._plan.requirements.checked_input(given)
-        if self._training_role:
-            self._allow_reading(list(run_input.get("inputs", {}).values()))
+        self._allow_reading(list(run_input.get("inputs", {}).values()))
         return run_input
 
     def _on_new_data(self, id: str, bucket: s3.IBucket, trigger: NewData) -> events.Rule:
@@ -303,6 +307,8 @@ class Pipeline(Construct):
         rule = self._triggers.on_new_data(id, bucket, trigger)
         if self._training_role:
             self.allow_inputs_from(bucket, folder)
+        else:
+            self._allow_reading([trigger.uri])
         return rule
 
     def _add_the_templates_triggers(self) -> None:

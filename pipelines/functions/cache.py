@@ -1,18 +1,24 @@
 """`Look Up ...` and `Store ...`: finds the outputs of an earlier job whose code, data and settings were the same."""
 
 import json
+import re
 from typing import Any
 
-from pipelines.functions.lib.clients import client, retried_by_the_machine
-from pipelines.functions.lib.fingerprints import digest, fingerprint_if_allowed
+from botocore.exceptions import ClientError
 
-_PARTITION = "cache"
+from pipelines.functions.lib.clients import client, retried_by_the_machine
+from pipelines.functions.lib.fingerprints import digest, fingerprint, fingerprint_if_allowed
+
+_PARTITION, _FORMAT = "cache", {"N": "1"}
 # Who runs a job, and where it writes, do not change what it makes.
 _IGNORED = {
     *("CheckpointConfig", "DebugHookConfig", "ExperimentConfig", "ProfilerConfig", "TensorBoardOutputConfig"),
     *("RoleArn", "S3OutputPath", "StoppingCondition", "Tags", "VpcConfig"),
 }
 _DATA_WITH_NO_LISTING = {"DatasetDefinition", "FileSystemDataSource"}
+# The keys below these fields are the user's own, and may read like any of SageMaker's.
+_USERS_KEYS = ("environment", "hyperparameters")
+_TAGGED_IMAGE = re.compile(r"(?P<account>\d{12})\.dkr\.ecr[.-][^/]+/(?P<repository>[^:@]+)(:(?P<tag>[^@]+))?")
 
 
 class _UnknownContents(Exception):
@@ -24,22 +30,26 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
         return _store(event) if "entry" in event else _look_up(event)
 
 
-def key_of(job: Any) -> str | None:
-    """A hash of the job's description, with each S3 address replaced by the contents there."""
+def key_of(job: Any, account: str = "") -> str | None:
+    """A hash of the job's description, with S3 addresses and the images of `account` replaced by their contents."""
     try:
-        return digest(_by_contents(job))
+        return digest(_by_contents(job, account))
     except _UnknownContents:
+        return None
+    except ClientError as error:
+        if not error.response["Error"]["Code"].startswith("AccessDenied"):
+            raise
         return None
 
 
 def _look_up(event: dict[str, Any]) -> dict[str, Any]:
     """A run that skips the cache still needs the key, to store what it makes."""
-    key = key_of(event["job"])
+    key = key_of(event["job"], event["account"])
     miss = {"key": key, "entry": None}
     if key is None or event["afresh"]:
         return miss
     item = client("dynamodb").get_item(TableName=event["table"], Key=_item_key(key), ConsistentRead=True)
-    if "Item" not in item:
+    if item.get("Item", {}).get("format") != _FORMAT:
         return miss
     stored = json.loads(item["Item"]["record"]["S"])
     has_expired = event["seconds"] is not None and event["now"] - stored["at"] > 1000 * event["seconds"]
@@ -50,33 +60,50 @@ def _look_up(event: dict[str, Any]) -> dict[str, Any]:
 
 def _store(event: dict[str, Any]) -> dict[str, Any]:
     # A job's input has no version, so data that changed meanwhile may have been read in either state.
-    if key_of(event["job"]) != event["key"]:
+    if key_of(event["job"], event["account"]) != event["key"]:
         return {"stored": False}
     outputs = _fingerprints(event["outputs"])
     if not any(outputs.values()):
         return {"stored": False}
     record = json.dumps({"entry": event["entry"], "outputs": outputs, "at": event["now"]})
     client("dynamodb").put_item(
-        TableName=event["table"], Item=_item_key(event["key"]) | {"record": {"S": record}}
+        TableName=event["table"], Item=_item_key(event["key"]) | {"format": _FORMAT, "record": {"S": record}}
     )
     return {"stored": True}
 
 
-def _by_contents(tree: Any, field: str = "") -> Any:
+def _by_contents(tree: Any, account: str, field: str = "") -> Any:
     if isinstance(tree, list):
-        return [_by_contents(each) for each in tree]
+        return [_by_contents(each, account) for each in tree]
     if isinstance(tree, dict):
-        if _DATA_WITH_NO_LISTING & tree.keys() or tree.get("S3DataType", "S3Prefix") != "S3Prefix":
-            raise _UnknownContents
-        ignored = _IGNORED | ({"S3Uri"} if field == "S3Output" else set())
-        return {key: _by_contents(value, key) for key, value in tree.items() if key not in ignored}
-    # Script mode quotes its hyperparameters, and one of them is the address of the code.
-    if not (isinstance(tree, str) and tree.lstrip('"').startswith("s3://")):
+        ignored: set[str] = set()
+        if field.lower() not in _USERS_KEYS:
+            if _DATA_WITH_NO_LISTING & tree.keys() or tree.get("S3DataType", "S3Prefix") != "S3Prefix":
+                raise _UnknownContents
+            ignored = _IGNORED | ({"S3Uri"} if field == "S3Output" else set())
+        return {key: _by_contents(value, account, key) for key, value in tree.items() if key not in ignored}
+    if not isinstance(tree, str):
         return tree
-    contents = fingerprint_if_allowed(client("s3"), tree.strip('"'))
+    if (image := _TAGGED_IMAGE.fullmatch(tree)) and image["account"] == account:
+        return _image_digest(image["repository"], image["tag"] or "latest") or tree
+    # Script mode quotes its hyperparameters, and one of them is the address of the code.
+    if not (uri := tree.strip('"')).startswith("s3://"):
+        return tree
+    contents = fingerprint(client("s3"), uri)
     if contents is None and field in ("S3Uri", "sagemaker_submit_directory"):
         raise _UnknownContents
     return contents or tree
+
+
+def _image_digest(repository: str, tag: str) -> str | None:
+    """A tag can be pushed again. None where ECR has no such image, as on the local cloud."""
+    try:
+        found = client("ecr").describe_images(repositoryName=repository, imageIds=[{"imageTag": tag}])
+    except ClientError as error:
+        if not error.response["Error"]["Code"].endswith("NotFoundException"):
+            raise
+        return None
+    return str(found["imageDetails"][0]["imageDigest"])
 
 
 def _fingerprints(uris: list[str]) -> dict[str, str | None]:

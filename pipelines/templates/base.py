@@ -226,8 +226,8 @@ class WorkflowTemplate(Deployable):
     def _own_steps(self, name: str, steps: Any, error: str) -> list[Stage]:
         return [] if steps is None or steps in ((), []) else [Steps(name, steps, error)]
 
-    def _cached(self, training: Stage) -> Stage:
-        return Cached(training) if self.cache else training
+    def _cached(self, training: Stage, *, any_image: bool = False) -> Stage:
+        return Cached(training, self._limits().search_on, any_image) if self.cache else training
 
     def _limits(self) -> Limits:
         return Limits(self.max_attempts, self.max_billable_seconds, self.fallback_instance_types)

@@ -159,7 +159,7 @@ class RecipePipeline(WorkflowTemplate):
             FindFileSystems({"EFS", "FSxLustre"}),
             *self._own_steps("Before Training", self.before_training, "TrainingFailed"),
             sources := Sources(fingerprints=True, readable=self._readable()),
-            self._cached(Retraining(self._all_rules(), self._limits())),
+            self._cached(Retraining(self._all_rules(), self._limits()), any_image=True),
             EarlierSources(sources),
             *self.after_training,
             *([OnlyIfServed(), *release.stages()] if self.deploy else []),

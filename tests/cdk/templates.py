@@ -3,6 +3,7 @@
 from pipelines import (
     Canary,
     DataCapture,
+    Evaluation,
     FileSystem,
     Gate,
     InferencePipeline,
@@ -39,6 +40,7 @@ def _options(job, name, given):
         "fallback_instance_types": ["ml.m5.xlarge"],
         "register": True,
         "approval": True,
+        "cache": True,
         "tags": {"team": "ml"},
     } | given
 
@@ -57,7 +59,17 @@ def full_retraining(name="digits", job=None, **options):
 def full_inference(name="digits", **options):
     job = toy_job(job=PYTORCH)
     inputs = {"train": "s3://lake/digits/", "validation": "s3://lake/held-out/"}
-    return InferencePipeline(toy_job(job=PYTORCH), job, inputs, **_options(job, name, options))
+    own = Evaluation.from_script(
+        TOY, name="own", inputs={"cases": "s3://lake/cases/"}, metrics=["cost"], **PYTORCH
+    )
+    gates = [
+        Gate("accuracy", minimum=0.9, beat_live="higher"),
+        Gate(Evaluation("s3://lake/test/", "label").metric("auc"), beat_live="higher"),
+        Gate(own.metric("cost"), beat_live="lower"),
+    ]
+    return InferencePipeline(
+        toy_job(job=PYTORCH), job, inputs, **_options(job, name, {"gate": gates} | options)
+    )
 
 
 def full_recipes(name="digits", **options):

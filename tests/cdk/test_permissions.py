@@ -109,6 +109,18 @@ def test_more_data_can_be_allowed_for_a_runs_inputs():
     assert not made.allows(TRAINER, "s3:PutObject", f"{made.arn('Lake')}/exports/a.csv")
 
 
+def test_data_that_is_allowed_can_be_fingerprinted_and_so_can_an_image_of_ones_own():
+    stack = new_stack()
+    lake = s3.Bucket(stack, "Lake")
+    Pipeline(stack, "Digits", template=plain(job_with(), cache=True)).allow_inputs_from(lake, "exports")
+    made = Synthesized(stack)
+    for role in ("Digits/Cache/Role", "Digits/TraceSources/Role"):
+        assert made.allows(role, "s3:ListBucket", made.arn("Lake"))
+        assert not made.allows(role, "s3:GetObject", f"{made.arn('Lake')}/exports/a.csv")
+    repository = f"arn:aws:ecr:us-east-1:{ACCOUNT}:repository/mine"
+    assert made.allows("Digits/Cache/Role", "ecr:DescribeImages", repository)
+
+
 def test_a_jobs_own_role_gets_statements_only_if_the_construct_is_given_it():
     stack, arn = new_stack(), f"arn:aws:iam::{ACCOUNT}:role/trainer"
     alone = Pipeline(stack, "Alone", template=plain(job_with(RoleArn=arn), "alone"))

@@ -1,7 +1,10 @@
 """When the cache must not answer."""
 
+import json
+
 import boto3
 import pytest
+from botocore.stub import Stubber
 
 from pipelines.functions.cache import handler, key_of
 from pipelines.specs.aws.resources import Table
@@ -20,14 +23,23 @@ def _stored(cloud):
 
 def store(key):
     return handler(
-        {"table": "cache", "job": JOB, "now": 0, "key": key, "entry": "job-1", "outputs": [OUTPUT]}, None
+        {
+            "table": "cache",
+            "account": "",
+            "job": JOB,
+            "now": 0,
+            "key": key,
+            "entry": "job-1",
+            "outputs": [OUTPUT],
+        },
+        None,
     )
 
 
 def look_up(job=JOB, now=0, seconds=None):
-    return handler({"table": "cache", "job": job, "now": now, "seconds": seconds, "afresh": False}, None)[
-        "entry"
-    ]
+    return handler(
+        {"table": "cache", "account": "", "job": job, "now": now, "seconds": seconds, "afresh": False}, None
+    )["entry"]
 
 
 def test_an_entry_holds_until_it_expires_or_its_output_is_gone():
@@ -51,3 +63,44 @@ def test_data_that_changed_while_the_job_ran_stores_nothing():
 )
 def test_a_job_whose_data_cannot_be_listed_has_no_key(unknown):
     assert key_of(JOB | unknown) is None
+
+
+def test_an_output_that_was_overwritten_is_a_miss():
+    store(key_of(JOB))
+    put(f"{OUTPUT}model", "other weights")
+    assert look_up() is None
+
+
+def test_an_entry_of_a_newer_format_is_a_miss():
+    store(key := key_of(JOB))
+    item = {"pk": {"S": "cache"}, "sk": {"S": key}, "format": {"N": "2"}}
+    boto3.client("dynamodb").put_item(TableName="cache", Item=item)
+    assert look_up() is None
+
+
+def test_a_hyperparameter_counts_whatever_it_is_called():
+    assert key_of({"HyperParameters": {"Tags": "a"}}) != key_of({"HyperParameters": {"Tags": "b"}})
+
+
+def test_data_in_a_hyperparameter_counts_by_its_contents_or_else_there_is_no_key(monkeypatch):
+    job = {"HyperParameters": {"vocabulary": '"s3://lake/in/a"'}}
+    before = key_of(job)
+    put("s3://lake/in/a", "2")
+    assert key_of(job) not in (before, None)
+    with Stubber(s3 := boto3.client("s3")) as stub:
+        stub.add_client_error("list_objects_v2", "AccessDenied")
+        monkeypatch.setattr("pipelines.functions.cache.client", lambda _: s3)
+        assert key_of(job) is None
+
+
+def test_an_image_that_is_pushed_again_under_its_tag_changes_the_key():
+    uri = (ecr := boto3.client("ecr")).create_repository(repositoryName="mine")["repository"]["repositoryUri"]
+    keys = [key_of({"TrainingImage": f"{uri}:1"}, uri[:12])]
+    for layer in "ab":
+        manifest = {
+            "mediaType": "application/vnd.docker.distribution.manifest.v2+json",
+            "layers": [{"size": 1, "digest": f"sha256:{layer * 64}"}],
+        }
+        ecr.put_image(repositoryName="mine", imageTag="1", imageManifest=json.dumps(manifest))
+        keys.append(key_of({"TrainingImage": f"{uri}:1"}, uri[:12]))
+    assert len(set(keys) - {None}) == 3

@@ -251,3 +251,10 @@ from moto.stepfunctions.parser.asl.component.state.exec.state_task import state_
 print(type(state_task_factory.state_task_service_for("batch")).__name__)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "StateTaskServiceBatch\n"
+
+
+def test_string_writes_numbers_inside_a_value_as_the_reference_does(asl_validator):
+    from pipelines.local.engine.expressions import evaluate
+
+    value = {"a": [1.0, 0.1 + 0.2, 1e-7, 0.00001, -0.0, 3], "é": {"b": None, "c": True, "d": []}}
+    assert {"value": evaluate("$string($v)", {"v": value})} == asl_validator.evaluate("$string($v)", v=value)

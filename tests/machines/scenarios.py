@@ -182,7 +182,7 @@ class Venue:
 
 def _with_history(venue):
     venue.be_live()
-    while (
+    while venue.pipeline.deploy and (
         len(boto3.client("sagemaker").list_models(NameContains=venue.pipeline.naming().prefix)["Models"]) < 2
     ):
         venue.release()

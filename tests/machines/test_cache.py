@@ -3,13 +3,35 @@
 import json
 import shutil
 import subprocess
+import threading
 
 import boto3
 import pytest
 
-from pipelines import Gate, InferencePipeline, RetrainingPipeline, Serving, TrainingJob, TrainingPipeline
+from pipelines import (
+    Gate,
+    InferencePipeline,
+    RetrainingPipeline,
+    Serving,
+    TrainingJob,
+    TrainingPipeline,
+    Tuning,
+)
 from pipelines.functions.lib.lineage import read_lineage
-from tests.support.runs import SKLEARN, TOY, job_of, names_of, outcomes, put, run, split_job, toy_job
+from pipelines.local import faults
+from tests.machines.test_search import rates, searching
+from tests.support.runs import (
+    SKLEARN,
+    TOY,
+    eventually,
+    job_of,
+    names_of,
+    outcomes,
+    put,
+    run,
+    split_job,
+    toy_job,
+)
 
 RAW = "s3://lake/raw/"
 
@@ -56,6 +78,94 @@ def test_a_repaired_run_leads_to_the_kept_attempt_which_still_faces_the_gates():
 
     stricter = run(cached(gate=Gate("accuracy", minimum=0.99)), **diverging)
     assert (stricter.error, hits(stricter)) == ("GateFailed", [True, True])
+
+
+def test_the_entry_of_a_search_leads_to_its_best_attempt_which_still_cannot_replace_a_better_model():
+    pipeline = searching(50, max_attempts=4, cache=True)
+    first, again = run(pipeline), run(pipeline)
+    assert (rates(first), rates(again)) == ([50, 0.03, 0.003, 0.0003], [0.003])
+    assert (again.model_data, hits(again)) == (first.model_data, [True])
+
+    for _ in range(2):
+        worse = run(pipeline, hyperparameters={"floor": 1.2})
+        assert "The live model stays: its validation_loss is 0.5" in worse.note
+    assert hits(worse) == [True]
+
+
+def test_a_search_on_doubt_is_not_made_twice():
+    pipeline = searching(1, search_on="doubt", max_attempts=2, cache=True, deploy=False)
+    first, again = run(pipeline), run(pipeline)
+    assert (hits(first), hits(again), again.model_data) == ([False, False], [True], first.model_data)
+
+
+def test_a_cached_job_that_misses_a_new_gate_is_repaired_from_its_own_rate():
+    diverging = {"hyperparameters": {"learning_rate": 2}}
+    kept = rates(run(cached(RetrainingPipeline, max_attempts=2), **diverging))[-1]
+    gated = run(cached(RetrainingPipeline, max_attempts=2, gate=Gate("accuracy", minimum=0.99)), **diverging)
+    assert gated.attempts[0]["cached"]
+    assert gated.attempts[0]["repair"].startswith(f"learning_rate {kept:g} ->")
+
+
+def test_a_tuning_job_is_cached_until_its_space_changes():
+    def tuned(*choices):
+        return run(
+            cached(tuning=Tuning({"learning_rate": list(choices)}, maximize="accuracy", strategy="Grid"))
+        )
+
+    first, again, wider = tuned(0.1, 0.5), tuned(0.1, 0.5), tuned(0.1, 0.6)
+    assert (hits(again), again.model_data) == ([True, True], first.model_data)
+    assert (hits(wider), len(names_of("HyperParameterTuningJob"))) == ([True, False], 2)
+
+
+def test_changed_code_is_a_miss_and_a_new_run_name_is_not(tmp_path):
+    def pipeline():
+        job = TrainingJob.from_script(tmp_path / "toy.py", **SKLEARN)
+        return TrainingPipeline(job, pipeline_name="p", deploy=False, cache=True)
+
+    shutil.copy(TOY, tmp_path)
+    assert [hits(run(pipeline(), job_name=name)) for name in ("a", "b")] == [[False], [True]]
+    (tmp_path / "toy.py").write_text(f"{TOY.read_text()}# Changed.\n")
+    assert hits(run(pipeline())) == [False]
+
+
+def test_a_model_whose_artifact_is_gone_is_trained_again():
+    bucket, _, key = run(cached()).model_data.removeprefix("s3://").partition("/")
+    boto3.client("s3").delete_object(Bucket=bucket, Key=key)
+    assert hits(run(cached())) == [True, False]
+
+
+def test_data_that_is_overwritten_during_the_training_stores_nothing(calls):
+    def overwrite(caller, operation, call):
+        if operation == "CreateTrainingJob":
+            calls.around = undisturbed
+            writer = threading.Thread(
+                target=put, args=(f"{RAW}rows.csv", "b\n")
+            )  # Not with the machine's role.
+            writer.start()
+            writer.join()
+        return call()
+
+    pipeline = TrainingPipeline(toy_job(), inputs={"train": RAW}, pipeline_name="p", deploy=False, cache=True)
+    undisturbed, calls.around = calls.around, overwrite
+    assert run(pipeline).status == "SUCCEEDED"
+    put(f"{RAW}rows.csv", "a\n")
+    assert [hits(run(pipeline)) for _ in range(2)] == [[False], [True]]
+
+
+def test_a_stopped_job_is_not_stored():
+    (pipeline := cached()).create()
+    execution = pipeline.execute(hyperparameters={"sleep": 1.5})
+    (name,) = eventually(lambda: names_of("TrainingJob"))
+    boto3.client("sagemaker").stop_training_job(TrainingJobName=name)
+    assert execution.wait(check=False).error == "TrainingStopped"
+    assert hits(run(pipeline, hyperparameters={"sleep": 1.5})) == [True, False]
+
+
+def test_a_job_that_completed_but_broke_a_rule_is_not_stored(cloud):
+    pipeline = cached(RetrainingPipeline, max_attempts=1)
+    cloud.inject(faults.Prints("loss=1\nloss=nan\nloss=nan\nloss=nan"))
+    assert run(pipeline).error == "RepairsExhausted"
+    assert hits(run(pipeline)) == [True, False]
 
 
 def test_a_failed_job_is_not_stored():

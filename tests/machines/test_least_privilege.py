@@ -27,6 +27,7 @@ REASONS = {
     (MACHINE, "ecr:BatchGetImage"): "The registry checks a recipe's own image with the caller's rights.",
     (MACHINE, "ecr:DescribeImages"): "The same.",
     ("FindRecipe", "s3:ListBucket"): "Without it S3 reports a missing script as a denial.",
+    ("JudgeEvaluation", "s3:ListBucket"): "Without it S3 reports a missing evaluation.json as a denial.",
     ("FindFileSystems", "ec2:DescribeNetworkInterfaceAttribute"): "EFS needs it to give security groups.",
     (
         MACHINE,
@@ -51,7 +52,17 @@ UNSCOPED = (
     "iam:PassRole",
 )
 # An abort during these leaves each kind of thing for the clean-up.
-ABORTED_IN = ("Training", "Tuning", "Process split", "Transform Input", "Create Trial Endpoint")
+ABORTED_IN = (
+    *(
+        "Training",
+        "Tuning",
+        "Process split",
+        "Transform Input",
+        "Configure Endpoint",
+        "Create Trial Endpoint",
+    ),
+    *("Process test-rows", "Predict test-candidate", "Process test-candidate"),
+)
 
 
 def exercise(venue, calls):
@@ -87,7 +98,9 @@ def test_each_action_is_used_and_would_be_denied_on_another_pipeline(cloud, call
         for statement in statements
         for action in statement["Action"]
     }
-    assert granted - {(need.role, need.action) for need in calls.needs} - REASONS.keys() == set()
+    if not venue.tasks & {"Check Rules", "Check Trials"}:  # Its job is a .sync one, as those in REASONS are.
+        granted.discard(("CleanUp", "sagemaker:StopTrainingJob"))
+    assert sorted(granted - {(need.role, need.action) for need in calls.needs} - REASONS.keys()) == []
 
     own = [
         need

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from botocore.exceptions import ClientError
@@ -16,12 +17,11 @@ def fingerprint(s3: Any, uri: str) -> str | None:
     """
     bucket, _, prefix = uri.removeprefix("s3://").partition("/")
     hashed, is_empty = hashlib.sha256(), True
-    for page in s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix):
-        for each in page.get("Contents", ()):
-            if not each["Key"].endswith("/"):  # The console makes such objects to show folders.
-                name = each["Key"].removeprefix(prefix).lstrip("/")
-                hashed.update(json.dumps([name, each["Size"], each["ETag"]]).encode())
-                is_empty = False
+    for each in _objects(s3, bucket, prefix):
+        if not each["Key"].endswith("/"):  # The console makes such objects to show folders.
+            name = each["Key"].removeprefix(prefix).lstrip("/")
+            hashed.update(json.dumps([name, each["Size"], each["ETag"]]).encode())
+            is_empty = False
     return None if is_empty else hashed.hexdigest()[:_DIGITS]
 
 
@@ -30,7 +30,7 @@ def fingerprint_if_allowed(s3: Any, uri: str) -> str | None:
     try:
         return fingerprint(s3, uri)
     except ClientError as error:
-        if error.response["Error"]["Code"] not in ("AccessDenied", "NoSuchBucket"):
+        if error.response["Error"]["Code"] != "AccessDenied":
             raise
         return None
 
@@ -42,3 +42,12 @@ def digest(tree: object) -> str:
 def combined(fingerprints: dict[str, str | None]) -> str | None:
     """One fingerprint for several named pieces of data, or None if that of any is unknown."""
     return digest(fingerprints) if fingerprints and all(fingerprints.values()) else None
+
+
+def _objects(s3: Any, bucket: str, prefix: str) -> Iterator[dict[str, Any]]:
+    try:
+        for page in s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix):
+            yield from page.get("Contents", ())
+    except ClientError as error:
+        if error.response["Error"]["Code"] != "NoSuchBucket":
+            raise

@@ -55,6 +55,16 @@ class _Utf8Encoder(Functions.Encoder):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options | {"ensure_ascii": False})
 
+    def encode(self, value: Any) -> Any:
+        """The library writes a number as JavaScript does only where it stands alone."""
+        if isinstance(value, dict) and not self.indent:
+            return (
+                "{" + ",".join(f"{self.encode(key)}:{self.encode(item)}" for key, item in value.items()) + "}"
+            )
+        if isinstance(value, list) and not self.indent:
+            return "[" + ",".join(map(self.encode, value)) + "]"
+        return super().encode(value)
+
 
 Functions.Encoder = _Utf8Encoder
 

@@ -44,6 +44,8 @@ class Builder(Flow):
         """And what it reads from that job's description."""
         self.reused_job: Expr | None = None
         """The job that a run takes in place of a new attempt, where that need not be the input's `from_job`."""
+        self.reused_job_facts: dict[str, object] = {}
+        """What that job's record gains."""
         self.cache: bool | int = False
         """The template's argument."""
         self._result_keys = dict.fromkeys(RESULT_KEYS, "the run itself")

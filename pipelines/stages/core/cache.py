@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Route
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import Statement, s3_access
+from pipelines.specs.aws.permissions import Statement, image_access, s3_access
 from pipelines.specs.aws.resources import releases_table
 from pipelines.stages.core.calls import PAYLOAD
 from pipelines.stages.core.run_input import is_false
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pipelines.stages.core.builder import Builder
 
 _NOW = Expr("$toMillis($states.context.State.EnteredTime)")
+_ACCOUNT = Expr('$split($states.context.Execution.Id, ":")[4]')
 
 
 def listing(uris: Sequence[str]) -> list[Statement]:
@@ -29,17 +30,24 @@ def listing(uris: Sequence[str]) -> list[Statement]:
 
 
 class CachedJob:
-    """One job's use of the cache. `job` is all that decides what it makes, and `reads` its known addresses."""
+    """One job's use of the cache. `job` is all that decides what it makes.
 
-    def __init__(self, flow: "Builder", noun: str, job: Any, reads: Sequence[str]) -> None:
+    `reads` are its known addresses. `images` is None where they are only known when a run starts.
+    """
+
+    def __init__(
+        self, flow: "Builder", noun: str, job: Any, reads: Sequence[str], images: Sequence[str | None] | None
+    ) -> None:
         self._flow, self._noun, self._table = flow, noun, releases_table(flow.naming)
         self._found = flow.variable(f"{noun} in cache", {"key": None, "entry": None})
         self.entry = self._found.get("entry")
         """What the earlier run stored, or null."""
-        self._payload = {"table": self._table.name, "job": job, "now": _NOW}
+        self._payload = {"table": self._table.name, "job": job, "now": _NOW, "account": _ACCOUNT}
+        repositories = image_access(None if images is None else [each for each in images if each])
         statements = [
             Statement(["dynamodb:GetItem", "dynamodb:PutItem"], [self._table.arn]),
             *listing([*reads, flow.defaults.output_path, *flow.data.readable]),
+            *(Statement(["ecr:DescribeImages"], each.resources) for each in repositories),
         ]
         self._function = Function("cache", timeout_seconds=900, statements=statements)
 

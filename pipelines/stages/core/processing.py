@@ -131,7 +131,8 @@ def run_processing_job(
     cache, skip = None, flow.label()
     if may_cache and flow.cache and outputs:  # A job with no output is run for its side effects.
         fixed = {each: _in_words(outputs[each]) for each, uri in job.outputs.items() if uri}
-        cache = CachedJob(flow, step, [located_request, fixed], [*reads, *places.values()])
+        image = request["AppSpecification"]["ImageUri"]
+        cache = CachedJob(flow, step, [located_request, fixed], [*reads, *places.values()], [image])
         cache.look_up(skip.assigning(_with_step(cache.entry.updated(name=step, cached=True))))
     running.start(_with_step(record))
     running.create(state, if_refused=_last_step_is("NotStarted"))

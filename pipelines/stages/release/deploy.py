@@ -205,7 +205,8 @@ class _Deployment:
         stays = discard.assigning(
             {RELEASE: RELEASE.updated(note=concat("The live model stays: ", worse, "."))}
         )
-        what.when(is_ungated_repair(model) & worse.differs_from(""), stays, "the repair is worse")
+        if not self._options.evaluate:  # An evaluation is a gate, and better evidence than two jobs' logs.
+            what.when(is_ungated_repair(model) & worse.differs_from(""), stays, "the repair is worse")
         what.when(Expr("true"), flow.next({self._target: RUN.name}), "the new model")
         if self._options.evaluate:
             self._options.evaluate.compare_again(flow, verified, not_better=discard)

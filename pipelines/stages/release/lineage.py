@@ -2,7 +2,7 @@
 
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Task
-from pipelines.functions.lib.lineage import LINEAGE
+from pipelines.functions.lib.lineage import FORMAT_VERSION, LINEAGE
 from pipelines.specs.aws.resources import releases_table
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.ending import ALL_ATTEMPTS
@@ -38,7 +38,12 @@ def record_lineage(flow: Builder, model: TrainedModel, evaluate: Evaluate | None
         facts=facts,
     )
     table = releases_table(flow.naming)
-    item = {"pk": {"S": LINEAGE}, "sk": {"S": RUN.name}, "record": {"S": record}}
+    item = {
+        "pk": {"S": LINEAGE},
+        "sk": {"S": RUN.name},
+        "format": {"N": str(FORMAT_VERSION)},
+        "record": {"S": record},
+    }
     return flow.call(
         "Record Lineage",
         "dynamodb:putItem",

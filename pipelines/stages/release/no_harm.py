@@ -4,7 +4,7 @@ from pipelines.asl.expressions import Expr
 from pipelines.rules.builtin.platform import PLATFORM_FAILURES
 from pipelines.rules.repairs.results import HIGHER_IS_BETTER
 from pipelines.stages.core.stage import TrainedModel
-from pipelines.stages.core.variables import EARLIER, GATES
+from pipelines.stages.core.variables import ATTEMPT, EARLIER, GATES
 
 # A score that both models have decides, with a margin of 5%. The loss is noisier, and gets 25%.
 _WORSE = """(
@@ -27,11 +27,19 @@ def why_worse(metrics: Expr, live_metrics: Expr) -> Expr:
 
 
 def is_ungated_repair(model: TrainedModel) -> Expr:
-    """A retry after AWS's own failure is no repair, and neither is a first attempt that won its search."""
+    return ~GATES.has_items() & is_repaired(model)
+
+
+def is_repaired(model: TrainedModel) -> Expr:
+    """A retry after AWS's own failure is no repair, and neither is a first attempt that won its search.
+
+    A cached job's record says whether the run that trained it had repaired it.
+    """
     return Expr(
-        """$count(<<gates>>) = 0 and $exists(<<earlier>>[$exists(repair) and $not(outcome in <<retried>>)])
-        and <<earlier>>[0].job_name != <<job>>""",
-        gates=GATES,
+        """<<last>>.repaired = true
+        or $exists(<<earlier>>[$exists(repair) and $not(outcome in <<retried>>)])
+          and <<earlier>>[0].job_name != <<job>>""",
+        last=ATTEMPT,
         earlier=EARLIER,
         retried=list(PLATFORM_FAILURES),
         job=model.job_name,

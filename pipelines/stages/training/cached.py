@@ -9,13 +9,28 @@ from pipelines.stages.core.cache import CachedJob
 from pipelines.stages.core.stage import Stage, TrainedModel
 from pipelines.stages.core.variables import DEFAULTS, PIPELINE_TAGS, SETTINGS
 from pipelines.stages.inputs.job import known_addresses
+from pipelines.stages.release.no_harm import is_repaired
 from pipelines.stages.training.attempt import channels
 from pipelines.stages.training.reuse import FROM_JOB, REUSES
+
+# Should the cached job miss a gate, the repair must start from the hyperparameters that it really had.
+_SETTINGS_AS_TRAINED = SETTINGS.updated(
+    hyperparameters=Expr(
+        """$merge([<<settings.hyperparameters>>, $sift($states.result.HyperParameters, function($value, $name) {
+          $not($contains($name, /^(sagemaker|_tuning)_/)
+            or $exists($lookup(<<defaults.holds_job_name>>, $name))) })])""",
+        settings=SETTINGS,
+        defaults=DEFAULTS,
+    )
+)
 
 
 @dataclass
 class Cached(Stage):
     training: Stage
+    search_on: str = "fault"
+    any_image: bool = False
+    """Whether the job's image is only known when a run starts."""
 
     @property
     def notifies(self) -> bool:  # type: ignore[override]
@@ -35,6 +50,7 @@ class Cached(Stage):
             "settings": settings,
             "images": DEFAULTS.images,
             "search": search and [search.config, dict(search.more)],
+            "search_on": self.search_on,
             "served_with": Expr(
                 "[<<tags>>[Key in <<keys>>]]", tags=PIPELINE_TAGS, keys=[PREPROCESSOR_TAG, RECIPE_TAG]
             ),
@@ -42,10 +58,18 @@ class Cached(Stage):
         # A repair changes the settings, and the key is worked out again after the training.
         job = flow.variable("job")
         flow.assign("Describe Training", {job: described})
-        cache, reuse = CachedJob(flow, "Training", job, known_addresses(flow.job)), flow.label()
+        images = None if self.any_image else list(flow.job.images.values())
+        cache, reuse = CachedJob(flow, "Training", job, known_addresses(flow.job), images), flow.label()
         cache.look_up(reuse)
-        flow.reused_job = if_else(REUSES, FROM_JOB, cache.entry)
+        cached_job = cache.entry.get("job_name")
+        flow.reused_job = if_else(REUSES, FROM_JOB, if_else(cache.entry.equals(None), None, cached_job))
+        flow.reused_job_facts = {
+            "cached": ~REUSES,
+            "repaired": ~REUSES & cache.entry.get("repaired").equals(True),
+        }
+        flow.from_job_facts[SETTINGS] = if_else(REUSES, SETTINGS, _SETTINGS_AS_TRAINED)
         model = flow.add_stage(self.training, model)
         reuse.to.target = flow.inputs.shortcuts["from_job"].route.to
-        cache.store(model.job_name, [model.artifact], unless=REUSES | model.job_name.equals(cache.entry))
+        entry = {"job_name": model.job_name, "repaired": is_repaired(model)}
+        cache.store(entry, [model.artifact], unless=model.job_name.equals(flow.reused_job))
         return model

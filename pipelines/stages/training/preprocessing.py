@@ -133,7 +133,8 @@ class Preprocess(Stage):
             "transforms": Expr(_TRANSFORM_SETTINGS, transforms=own.transforms),
         }
         flow.assign("Describe Preprocessing", {job: described})
-        cache = CachedJob(flow, "Preprocessing", job, known_addresses(self.job))
+        images = [self.job.image, self.containers["for_transform"].definition["Image"]]
+        cache = CachedJob(flow, "Preprocessing", job, known_addresses(self.job), images)
         inputs = Expr("$merge([<<all>>, <<entry>>.inputs])", all=SETTINGS.inputs, entry=cache.entry)
         found = {**self._keep(cache.entry.get("job_name")), SETTINGS: SETTINGS.updated(inputs=inputs)}
         cache.look_up(skip.assigning(found))

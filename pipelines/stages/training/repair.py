@@ -86,7 +86,9 @@ class Repairs:
             return
         flow, kept, done = self._flow, self._attempts.kept, self._flow.label()
         is_searching = flow.choice("Is the rate being searched?")
-        has_begun = self._tried.has_items() if self._limits.search_on == "fault" else ~REUSES
+        # A cached job has won its search already.
+        is_new = ~REUSES & ~ATTEMPT.get("cached").equals(True)
+        has_begun = self._tried.has_items() if self._limits.search_on == "fault" else is_new
         is_searching.when(has_begun, flow.next(), "yes")
         is_searching.otherwise(done)
 

@@ -49,7 +49,7 @@ def offer_reuse(flow: Builder, arns: Sequence[str], then: Route) -> None:
         "arn": REPLY.get("TrainingJobArn"),
         "status": REPLY.get("TrainingJobStatus"),
         "record": attempt.new_record(REPLY.get("TrainingJobName"), SETTINGS_OF_JOB, DEFAULTS)
-        | ({"cached": ~REUSES} if flow.reused_job else {}),
+        | flow.reused_job_facts,
     }
     with flow.branch(flow.inputs.add_shortcut("from_job", REUSES, check, needs_data=True)):
         find = flow.call(

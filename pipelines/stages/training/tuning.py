@@ -204,6 +204,7 @@ def _keep_winner(
         "metrics": metrics,
         "detail": reply.best.get("note"),
         "notices": reply.best.get("notices"),
+        "cached": ATTEMPT.get("cached"),
     }
     describe = flow.call(
         "Describe Best Trial",
