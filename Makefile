@@ -30,7 +30,7 @@ test-all: node_modules/installed install images
 	$(BIN)/pytest -q -n auto --dist worksteal $(PYTEST_ARGS)
 
 # What the slow tests need of AWS's images: their Pythons, libraries and toolkits.
-IMAGES := pytorch $(if $(shell command -v micromamba),sklearn-1.2-1 tensorflow-2.5.1)
+IMAGES := pytorch huggingface $(if $(shell command -v micromamba),sklearn-1.2-1 tensorflow-2.5.1)
 PYTHON_OF_sklearn-1.2-1 := 3.9
 PYTHON_OF_tensorflow-2.5.1 := 3.7
 
@@ -38,6 +38,10 @@ images: $(IMAGES:%=.venv/images/%/installed)
 
 .venv/images/pytorch/installed: tests/containers/images/pytorch.txt | .venv/installed
 	$(BIN)/pip install --quiet --disable-pip-version-check torch==2.13.0
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(@D) -r $<
+	@touch $@
+
+.venv/images/huggingface/installed: tests/containers/images/huggingface.txt | .venv/images/pytorch/installed
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(@D) -r $<
 	@touch $@
 

@@ -1,5 +1,6 @@
 """The status of warm pools. A local job starts at once anyway, so nothing is really kept."""
 
+import math
 from typing import Any
 
 from pipelines.local.api import Request, invalid, unsupported
@@ -7,6 +8,8 @@ from pipelines.local.clock import Clock
 from pipelines.local.sagemaker.records import Records
 
 _KEEP_ALIVE = "KeepAlivePeriodInSeconds"
+_HAND_OVER_SECONDS = 20
+"""On AWS, a job that starts too soon after the last one's end does not get its pool."""
 
 
 class WarmPools:
@@ -18,7 +21,7 @@ class WarmPools:
         seconds = job["ResourceConfig"].get(_KEEP_ALIVE)
         if not seconds or "WarmPoolStatus" in job:
             return job
-        if job["TrainingJobStatus"] in ("InProgress", "Stopping"):
+        if self._clock.now() < job.get("TrainingEndTime", math.inf) + _HAND_OVER_SECONDS:
             return job | {"WarmPoolStatus": {"Status": "InUse"}}
         is_kept = "BillableTimeInSeconds" in job and self._clock.now() < job["TrainingEndTime"] + seconds
         return job | {"WarmPoolStatus": {"Status": "Available" if is_kept else "Terminated"}}

@@ -129,6 +129,8 @@ class FrameworkImage(Placeholder):
             raise InvalidTemplate(
                 f"version is {self.version!r}, but the installed sagemaker knows no such {self.scope} image of "
                 f"{self.framework}. Its newest are: {', '.join(map(repr, list(table['versions'])[-5:]))}."
+                + " Or give Serving an image."
+                * (self.scope == "inference")
             )
         # Hugging Face's table has one more level: the framework under it.
         bases = [name for name in entry if name.startswith("pytorch")]

@@ -62,6 +62,7 @@ class JobCall:
     """What a cause calls it, before its name. By default "The <noun>"."""
     time_limit: Expr | int = 86_400
     waits_for_quota: bool = False
+    waits_for_warm_pool: bool = False
     statements: Sequence[Statement] = ()
     """For the machine's role, beside those for the job itself."""
     sagemaker_statements: Sequence[Statement] = ()
@@ -123,6 +124,8 @@ class Job:
             {{"status": $states.result.{call.kind.name}Status, "reason": $states.result.FailureReason}}, <<more>>])""",
             more=_OF_TRAINING if call.kind is TRAINING_JOB else {},
         )
+        if call.waits_for_warm_pool:
+            summary = Expr("$merge([<<summary>>, <<pool>>])", summary=summary, pool=_WHILE_POOL_IS_IN_USE)
         flow.place(self.look)
         describe = flow.call(
             f"Describe {call.noun}",
@@ -226,6 +229,12 @@ _OF_TRAINING = {
     "artifact": Expr("$states.result.ModelArtifacts.S3ModelArtifacts"),
     "data": TRAINING_DATA,
 }
+
+# A stopped job frees its warm pool a little later, and an attempt that started before then would not get it.
+_WHILE_POOL_IS_IN_USE = Expr("""($job := $states.result;
+    $job.TrainingJobStatus = "Stopped" and $job.WarmPoolStatus.Status = "InUse" and $exists($job.TrainingEndTime)
+    and $toMillis($states.context.State.EnteredTime) < $toMillis($job.TrainingEndTime) + 120000
+      ? {"status": "Stopping"} : {})""")
 
 
 def poll_seconds(waited: Expr, time_limit: Expr | int) -> Expr:

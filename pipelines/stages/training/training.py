@@ -85,6 +85,8 @@ class Attempts:
             subject="Training job",
             time_limit=self.time_limit,
             waits_for_quota=stage.watches,
+            waits_for_warm_pool=retrains
+            and "KeepAlivePeriodInSeconds" in self.spec.request["ResourceConfig"],
             statements=[pass_role(self.spec.request["RoleArn"])],
             sagemaker_statements=sagemaker_statements(self.spec),
         )
