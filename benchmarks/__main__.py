@@ -1,4 +1,4 @@
-"""`make bench`: all but the repair study, which is `python -m benchmarks.repair`."""
+"""`make bench`: all but the longer studies, `python -m benchmarks.repair` and `python -m benchmarks.tuning`."""
 
 import subprocess
 import sys
