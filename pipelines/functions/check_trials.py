@@ -43,7 +43,7 @@ def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
 
 
 def _check_earlier_job(event: dict[str, Any], context: Any) -> dict[str, Any]:
-    found = check_trial(event, event["from_job"], event["state"], None, context)
+    found = check_trial(event, event["from_job"], event["state"], context)
     if not isinstance(found, Verdict):
         return {"state": found, "wait": found["wait"]}
     return {"best": found.as_best()} if found.outcome == SOUND else {"failure": no_winner.of_one_job(found)}
@@ -106,7 +106,7 @@ class _Search:
 
     def _check_trial(self, key: str, context: Any) -> None:
         trial, before = self._trials[key], self._checks.pop(key, {})
-        found = check_trial(self._event, trial["TrainingJobName"], before, self._objective, context)
+        found = check_trial(self._event, trial["TrainingJobName"], before, context)
         if not isinstance(found, Verdict):
             is_settling = "quiet" in found or "failed_reads" in found
             self._checks[key] = found | {"due": self._now + found["wait"] * is_settling}

@@ -19,7 +19,7 @@ if session.region_name is None or session.get_credentials() is None:
 account = session.client("sts").get_caller_identity()["Account"]
 print(
     f"This deploys a stack to account {account} in {session.region_name}, which must be bootstrapped for CDK.\n"
-    "It starts about seven short ml.m5.large jobs and up to three endpoint instances, which are billed, and\n"
+    "It starts about nine short ml.m5.large jobs and up to three endpoint instances, which are billed, and\n"
     "calls SageMaker fast enough to be throttled for a moment. It may take over an hour."
 )
 if input("Type the account's number to go on: ").strip() != account:

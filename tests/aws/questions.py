@@ -1,6 +1,7 @@
 """What nobody can learn without an account. Each question yields the lines of its answer."""
 
 import json
+import re
 import secrets
 import time
 import traceback
@@ -10,7 +11,8 @@ from pathlib import Path
 import boto3
 from botocore.exceptions import ClientError
 
-from pipelines import Gate, RetrainingPipeline, Serving, SmokeTest, TrainingJob
+from pipelines import Gate, RetrainingPipeline, Serving, SmokeTest, TrainingJob, TrainingPipeline, Tuning
+from pipelines.specs.aws.placeholders import BUCKET, join
 from pipelines.specs.jobs.debugger import EvaluatorImage
 
 MOUNT = {
@@ -37,18 +39,28 @@ NO_SUCH_INSTANCE = {"ResourceConfig": {"InstanceType": "ml.none.large"}}
 LONG = {"HyperParameters": {"sleep": "900"}}
 
 
-def template(name):
-    job = TrainingJob.from_script(
+def _job(**options):
+    return TrainingJob.from_script(
         Path(__file__).parents[1] / "support" / "toy.py",
         framework="sklearn",
         version="1.2-1",
         hyperparameters={"learning_rate": 0.1},
         metrics={"accuracy": r"accuracy=(\S+)"},
         max_run=1800,
+        **options,
     )
+
+
+def search_template(name):
+    tuning = Tuning({"learning_rate": [5, 0.1]}, maximize="accuracy", strategy="Grid", parallel=1)
+    job = _job(checkpoint_uri=join("s3://", BUCKET, f"/{name}-search/models/checkpoints"))
+    return TrainingPipeline(job, tuning=tuning, pipeline_name=f"{name}-search", deploy=False)
+
+
+def template(name):
     serving = Serving("ml.m5.large", smoke_test=SmokeTest("1", "text/csv", "ok"))
     gate = Gate("accuracy", minimum=0.5, beat_live="higher")
-    return RetrainingPipeline(job, pipeline_name=name, serving=serving, gate=gate)
+    return RetrainingPipeline(_job(), pipeline_name=name, serving=serving, gate=gate)
 
 
 class Site:
@@ -58,6 +70,7 @@ class Site:
         self.pipeline, self.probe_role, self.pause = pipeline, probe_role, pause
         self.sagemaker, self.machines = boto3.client("sagemaker"), boto3.client("stepfunctions")
         self.prefix, self.undo = pipeline.naming().prefix, ExitStack()
+        self.search = search_template(pipeline.name)
         self.partition = self.sagemaker.meta.partition
 
     def jobs(self, **filters):
@@ -131,6 +144,7 @@ class Site:
                 execution.stop()
         for job in self.jobs(StatusEquals="InProgress"):
             self.stop(job)
+        self.search.delete()
         self.pipeline.delete(endpoints=True)
         # An endpoint needs its role, which goes with the stack, until it is gone.
         self.until(lambda: not self.sagemaker.list_endpoints(NameContains=self.pipeline.name)["Endpoints"])
@@ -147,6 +161,21 @@ def roles(site):
     site.machines.stop_execution(executionArn=execution.execution_arn)
     site.until(lambda: site.status(job) == "Stopped", 600)
     yield "An abort: the clean-up stopped the job"
+
+
+def trials(site):
+    """May one trial of a tuning job be stopped, and are trials named, tagged and checkpointed as assumed?"""
+    result = site.search.execute(hyperparameters={"linger": 600}).wait()
+    jobs = {
+        each["outcome"]: site.sagemaker.describe_training_job(TrainingJobName=each["job_name"])
+        for each in result.trials
+    }
+    yield f"The trial that diverged is {jobs['ExplodingLoss']['TrainingJobStatus']}. {result.tuning['note'] or ''}"
+    yield f"The search went on: {[each['outcome'] for each in result.trials]}"
+    form = re.escape(result.tuning["job_name"]) + r"-\d{3}-[0-9a-f]{8}"
+    yield f"Names as assumed: {all(re.fullmatch(form, each['TrainingJobName']) for each in jobs.values())}"
+    yield f"Checkpoints apart: {len({each['CheckpointConfig']['S3Uri'] for each in jobs.values()}) > 1}"
+    yield f"The winner's from_job: {site.search.execute(from_job=jobs['Completed']['TrainingJobName']).wait().status}"
 
 
 def fields(site):
@@ -215,7 +244,7 @@ def ask_all(site, say):
     failures = 0
     with site.undo:
         site.undo.callback(site.clean_up)
-        for question in (roles, fields, debugger, sync, throttling):
+        for question in (roles, trials, fields, debugger, sync, throttling):
             say(f"\n{question.__doc__}")
             try:
                 for line in question(site):

@@ -4,18 +4,14 @@ import sys
 
 import aws_cdk as cdk
 from aws_cdk import aws_iam as iam
-from questions import template
+from questions import search_template, template
 
 from pipelines.cdk import Pipeline
 
 stack = cdk.Stack(app := cdk.App(), name := sys.argv[1])
-pipeline = Pipeline(
-    stack,
-    "Trial",
-    template=(trial := template(name)),
-    removal_policy=cdk.RemovalPolicy.DESTROY,
-    auto_delete_objects=True,
-)
+temporary = {"removal_policy": cdk.RemovalPolicy.DESTROY, "auto_delete_objects": True}
+pipeline = Pipeline(stack, "Trial", template=(trial := template(name)), **temporary)
+Pipeline(stack, "Search", template=search_template(name), **temporary)
 # For the small machines that ask the questions.
 probe = iam.Role(stack, "Probe", assumed_by=iam.ServicePrincipal("states.amazonaws.com"))
 pipeline.training_role.grant_pass_role(probe)

@@ -10,7 +10,7 @@ import boto3
 import pytest
 
 from pipelines.local import faults
-from tests.aws.questions import Site, ask_all, template
+from tests.aws.questions import Site, ask_all, search_template, template
 from tests.support.runs import eventually, names_of
 
 pytestmark = pytest.mark.slow
@@ -19,6 +19,7 @@ HERE = Path(__file__).parent
 
 def test_every_question_is_answered_and_nothing_is_left(cloud):
     (pipeline := template("trial")).create()
+    search_template("trial").create()
     lines = []
 
     def say(line):
@@ -30,6 +31,9 @@ def test_every_question_is_answered_and_nothing_is_left(cloud):
     for answer in (
         "['ExplodingLoss', 'Completed'], deployed True",
         "back on the first model True",
+        "The trial that diverged is Stopped",
+        "Names as assumed: True",
+        "The winner's from_job: SUCCEEDED",
         "RetryStrategy: accepted",
         "Stopped by hand: FAILED, States.TaskFailed",
         "3 of 40 calls at once were throttled, as ['SageMaker.AmazonSageMakerException']",

@@ -7,10 +7,12 @@ from pipelines import (
     FileSystem,
     Gate,
     InferencePipeline,
+    Range,
     RecipePipeline,
     RetrainingPipeline,
     Serving,
     SmokeTest,
+    Tuning,
 )
 from pipelines.rules import Debugger, default_rules
 from tests.support.runs import TOY, toy_job
@@ -72,8 +74,20 @@ def full_inference(name="digits", **options):
     )
 
 
+def full_tuning(name="digits", **options):
+    job = toy_job(job=PYTORCH | {"spot": True})
+    tuning = Tuning({"learning_rate": Range(0.001, 1.0, log=True)}, maximize="accuracy", trials=750)
+    own = {"inputs": "s3://lake/digits/", "tuning": tuning, "fallback_instance_types": (), "cache": True}
+    return RetrainingPipeline(job, **_options(job, name, own | options))
+
+
 def full_recipes(name="digits", **options):
     return RecipePipeline(reads=["s3://lake/recipes/"], **_options(toy_job(), name, options))
 
 
-FULL = {"Retraining": full_retraining, "Inference": full_inference, "Recipes": full_recipes}
+FULL = {
+    "Retraining": full_retraining,
+    "Inference": full_inference,
+    "Recipes": full_recipes,
+    "Tuning": full_tuning,
+}

@@ -80,7 +80,7 @@ def test_a_wildcard_that_a_user_adds_is_still_a_finding():
 @pytest.mark.slow
 def test_cfn_lint_finds_nothing(app):
     templates = sorted(Path(app.outdir).glob("*.template.json"))
-    assert len(templates) == 8
+    assert len(templates) == 5 + len(FULL)
     linter = Path(sys.executable).with_name("cfn-lint")
     done = subprocess.run([linter, "--template", *templates], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

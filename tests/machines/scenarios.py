@@ -80,7 +80,9 @@ TEMPLATES = {
     "scaled": lambda name: TrainingPipeline(
         _job(), pipeline_name=name, serving=Serving("ml.m5.large", autoscaling=Autoscaling(1, 2))
     ),
-    "retraining": lambda name: RetrainingPipeline(_job(**PYTORCH), inputs=DATA | MOUNTS, **_options(name)),
+    "retraining": lambda name: RetrainingPipeline(
+        _job(keep_alive=600, **PYTORCH), inputs=DATA | MOUNTS, **_options(name)
+    ),
     "inference": lambda name: InferencePipeline(_job(**PYTORCH), _job(**PYTORCH), DATA, **_options(name)),
     "processing": lambda name: TrainingPipeline(
         _job(), inputs={"train": split_job("split", DATA).output("train")}, pipeline_name=name, deploy=False
@@ -91,6 +93,7 @@ TEMPLATES = {
         pipeline_name=name,
         deploy=False,
         notify=False,
+        max_billable_seconds=900,
     ),
     "evaluated": lambda name: _evaluated(name, Evaluation(TEST["test"], "label").metric("accuracy")),
     "scripted": lambda name: _evaluated(

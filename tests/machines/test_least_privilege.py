@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from pipelines.local import faults
 from tests.machines.scenarios import SCENARIOS, TEMPLATES, Venue, furnish, scenario_for
 from tests.support.fault_injector import FaultInjector
 from tests.support.policy import MACHINE
@@ -79,6 +80,9 @@ def exercise(venue, calls):
         venue.pipeline.serving = replace(venue.pipeline.serving, instance_type="ml.c5.xlarge")
         venue.pipeline.create()
         calls.around = FaultInjector("abort", "Update Endpoint")
+        venue.finish(venue.start())
+    if "Check Trials" in venue.tasks:  # The budget runs out.
+        venue.cloud.inject(faults.Silence(3600, times=2))
         venue.finish(venue.start())
     if "recipe" in venue.plan.input_keys:
         venue.finish(venue.pipeline.execute(recipe="unknown"))

@@ -1,5 +1,7 @@
 """A search on the local cloud. See tests/support/trial.py for how a trial behaves."""
 
+import json
+
 import boto3
 import pytest
 
@@ -48,7 +50,7 @@ def test_sagemakers_best_trial_does_not_win_if_it_diverged_afterwards(cloud, the
     assert result.model_data == describe_job(job_of(result))["ModelArtifacts"]["S3ModelArtifacts"]
 
 
-@pytest.mark.parametrize("may_stop", [True, False])
+@pytest.mark.parametrize("may_stop", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_trial_that_diverges_is_stopped_if_aws_allows_that(cloud, may_stop):
     stays = [faults.Prints("loss=1\nloss=nan"), faults.Silence(3600)]
     cloud.inject(*stays, *([] if may_stop else [faults.TrialStopRefused()]))
@@ -71,6 +73,13 @@ def test_the_winner_is_the_best_trial_that_passes_the_gate_and_can_be_released_a
     assert run(gated, from_job=jobs["GateMissed"]).error == "GateFailed"
     refused = run(gated, from_job=jobs["ExplodingLoss"])
     assert (refused.status, refused.model_data) == ("FAILED", None)
+
+
+def test_a_trial_whose_last_score_was_nan_cannot_be_released_by_name(cloud):
+    (trial,) = run(searching := pipeline([0.9]), hyperparameters={"then": "nan score"}).trials
+    refused = run(searching, from_job=trial["job_name"])
+    assert (refused.error, refused.model_data) == ("TrainingFailed", None)
+    assert "the last accuracy was 'nan'" in refused.cause
 
 
 def test_with_no_sound_trial_the_cause_names_the_faults_and_the_range(cloud):
@@ -123,6 +132,7 @@ def test_a_search_that_aws_fails_midway_keeps_its_sound_trials(cloud):
     assert "InternalServerError" in result.tuning["note"]
 
 
+@pytest.mark.slow
 def test_the_budget_stops_the_search(cloud):
     cloud.inject(faults.Silence(3600, times=None))
     tuning = Tuning({"rate": Range(0.1, 0.6)}, maximize="accuracy", trials=9, parallel=1)
@@ -143,6 +153,20 @@ def test_a_stop_leaves_nothing_running(cloud, by, error):
     assert execution.wait(check=False).error == error
     eventually(lambda: names_of("HyperParameterTuningJob", StatusEquals="Stopped"))
     assert len(names_of("TrainingJob")) == len(names_of("TrainingJob", StatusEquals="Stopped")) == 3
+
+
+def test_a_time_out_stops_the_search(cloud):
+    cloud.inject(faults.Silence(7200, times=None))
+    (searching := pipeline([0.2, 0.3])).create()
+    machines, machine = (
+        boto3.client("stepfunctions"),
+        {"stateMachineArn": searching.workflow.state_machine_arn},
+    )
+    definition = json.loads(machines.describe_state_machine(**machine)["definition"])
+    machines.update_state_machine(**machine, definition=json.dumps(definition | {"TimeoutSeconds": 60}))
+    assert searching.workflow.execute().wait(check=False).status == "TIMED_OUT"
+    eventually(lambda: names_of("HyperParameterTuningJob", StatusEquals="Stopped"))
+    assert len(names_of("TrainingJob", StatusEquals="Stopped")) == 2
 
 
 def test_the_winner_serves_and_the_search_is_shown(cloud):
@@ -169,7 +193,7 @@ def test_the_winner_serves_and_the_search_is_shown(cloud):
 def test_a_retrain_reuses_the_warm_pool_and_the_runs_end_releases_it(cloud, aborted):
     warm = RetrainingPipeline(toy_job(job={"keep_alive": 3600}), pipeline_name="warm", deploy=False)
     warm.create()
-    execution = warm.execute(hyperparameters={"learning_rate": 2, "sleep": 100 * aborted})
+    execution = warm.execute(hyperparameters={"learning_rate": 2, "linger": 100, "sleep": 100 * aborted})
     if aborted:
         eventually(lambda: len(names_of("TrainingJob")) == 2)
         boto3.client("stepfunctions").stop_execution(executionArn=execution.execution_arn)

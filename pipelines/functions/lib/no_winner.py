@@ -5,11 +5,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from pipelines.functions.lib.trials import UNSOUND_ENDINGS, Verdict
+from pipelines.functions.lib.trials import Verdict
+from pipelines.rules.builtin.platform import PLATFORM_FAILURES
 from pipelines.rules.settings import as_number, is_rate, unquote
 
 _Outcomes = Sequence[tuple[Mapping[str, Any], str]]
 """Each trial's entry in the listing, with its outcome."""
+
+_NO_FAULT_OF_THE_VALUES = ("Stopped", "GateMissed", "Unchecked", *PLATFORM_FAILURES)
 
 
 def of_one_job(found: Verdict) -> dict[str, Any]:
@@ -53,7 +56,7 @@ def combinations(config: Mapping[str, Any]) -> int:
 
 def _advice(config: Mapping[str, Any], outcomes: _Outcomes, counts: Counter[str]) -> Iterator[str]:
     names = [each["Name"] for ranges in config["ParameterRanges"].values() for each in ranges]
-    for fault in (each for each in counts if each == "Failed" or each not in UNSOUND_ENDINGS):
+    for fault in (each for each in counts if each not in _NO_FAULT_OF_THE_VALUES):
         hints = [hint for name in names if (hint := _separates(name, fault, outcomes))]
         if suspect := _usual_suspect(fault, names):
             hints = [_separates(suspect, fault, outcomes) or _move(suspect, fault, outcomes)]

@@ -41,10 +41,10 @@ class Verdict:
 
 
 def check_trial(
-    event: Mapping[str, Any], name: str, before: Mapping[str, Any], objective: str | None, context: Any
+    event: Mapping[str, Any], name: str, before: Mapping[str, Any], context: Any
 ) -> Verdict | dict[str, Any]:
     """Check a trial as `Check Rules` checks an attempt. With no verdict yet, gives the next call's `before`."""
-    gates = event["gates"]
+    gates, objective = event["gates"], event["objective"]
     asked = {
         **{key: event[key] for key in ("rules", "metrics", "now")},
         "job_name": name,
@@ -52,7 +52,7 @@ def check_trial(
         "rounds": 0,
         "time_limit": 0,
         "attempts_left": 0,
-        "gated": [*filter(None, [objective]), *(each["metric"] for each in gates)],
+        "gated": [objective, *(each["metric"] for each in gates)],
     }
     try:
         reply = check_rules.handler(asked, context)
@@ -69,7 +69,7 @@ def check_trial(
     if "metrics" not in reply:
         return _did_not_complete(name)
     metrics, unreadable = reply["metrics"], reply["unreadable"]
-    if objective and objective not in metrics:
+    if objective not in metrics:
         return Verdict(name, "NoObjective", unreadable.get(objective, f"it reported no {objective}"), metrics)
     judged = gate.judge(gates, metrics, unreadable)
     if judged["missed"]:

@@ -14,7 +14,7 @@ from pipelines.specs.aws.shapes import request_problems
 from pipelines.specs.jobs.images import framework_of, is_amazon_algorithm
 
 MOST_TRIALS, MOST_RANDOM_TRIALS, MOST_AT_ONCE = 750, 500, 10
-_MOST_RANGES, _MOST_METRICS, _MOST_VARIABLES = 30, 20, 48
+MOST_RANGES, _MOST_METRICS, _MOST_VARIABLES = 30, 20, 48
 
 _XGBOOST_OBJECTIVES = {
     **{f"validation:{name}": "Maximize" for name in ("accuracy", "auc", "f1", "map", "ndcg")},
@@ -70,8 +70,8 @@ def config_problems(config: Mapping[str, Any]) -> Iterator[str]:
     """For a config that fits botocore's model."""
     ranges, strategy, limits = ranges_of(config), config["Strategy"], config["ResourceLimits"]
     names = [each["Name"] for _, each in ranges]
-    if not 0 < len(ranges) <= _MOST_RANGES:
-        yield f"It searches {len(ranges)} hyperparameters. Give 1 to {_MOST_RANGES}."
+    if not 0 < len(ranges) <= MOST_RANGES:
+        yield f"It searches {len(ranges)} hyperparameters. Give 1 to {MOST_RANGES}."
     if len(set(names)) < len(names):
         yield "A hyperparameter has more than one range."
     if "HyperParameterTuningJobObjective" not in config:

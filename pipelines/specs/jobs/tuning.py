@@ -8,9 +8,10 @@ from typing import Any
 
 from pipelines.errors import InvalidTemplate
 from pipelines.specs.jobs import hyperparameters as hp
-from pipelines.specs.jobs.search import Search
+from pipelines.specs.jobs.search import MOST_RANGES, Search
 from pipelines.specs.values import check_flag, check_whole
 
+_MOST_CHOICES = 30
 _EXAMPLE = '{"learning_rate": Range(0.001, 1.0, log=True), "optimizer": ["adam", "sgd"]}'
 
 
@@ -74,14 +75,29 @@ class Tuning:
     def __post_init__(self) -> None:
         if not isinstance(self.space, Mapping) or not self.space:
             raise InvalidTemplate(f"Tuning: space is {self.space!r}. Name what to search, as in {_EXAMPLE}.")
+        if len(self.space) > MOST_RANGES:
+            raise InvalidTemplate(
+                f"Tuning: space has {len(self.space)} hyperparameters. Give 1 to {MOST_RANGES}."
+            )
         for name, values in self.space.items():
+            if not isinstance(name, str):
+                raise InvalidTemplate(f"Tuning: a hyperparameter's name is {name!r}. Give a string.")
             # A pair could mean two choices or two ends.
             if not isinstance(values, Range | list | range):
                 raise InvalidTemplate(
                     f"Tuning: {name!r} is {values!r}. Give a Range or a list of choices, as in {_EXAMPLE}."
                 )
+            if not isinstance(values, Range) and not 0 < len(values) <= _MOST_CHOICES:
+                raise InvalidTemplate(
+                    f"Tuning: {name!r} has {len(values)} choices. Give 1 to {_MOST_CHOICES}, or a Range."
+                )
         if (self.maximize is None) == (self.minimize is None):
             raise InvalidTemplate('Tuning: give either maximize or minimize, as in maximize="accuracy".')
+        if not isinstance(objective := self.maximize or self.minimize, str):
+            raise InvalidTemplate(
+                f"Tuning: the objective is {objective!r}. Give the name of one of the job's metrics. "
+                "An Evaluation scores only the winner, so that its rows stay unseen."
+            )
         for argument, value, lowest in (("trials", self.trials, 1), ("seed", self.seed, 0)):
             if value is not None:
                 check_whole(f"Tuning: {argument}", value, lowest, 2**31 - 1)
@@ -99,8 +115,7 @@ class Tuning:
                     dict[str, Any](values.to_request(name)),
                 )
             else:
-                # One past SageMaker's limit is enough to be refused.
-                encoded = [hp.encode_all({name: each}, script_mode)[name] for each in values[:31]]
+                encoded = [hp.encode_all({name: each}, script_mode)[name] for each in values]
                 kind, entry = "Categorical", {"Name": name, "Values": encoded}
             ranges.setdefault(f"{kind}ParameterRanges", []).append(entry)
         limits = {"MaxParallelTrainingJobs": min(self.parallel, self.trials or self.parallel)}

@@ -12,6 +12,7 @@ from pipelines.stages.inputs.job import known_addresses
 from pipelines.stages.release.no_harm import is_repaired
 from pipelines.stages.training.attempt import channels
 from pipelines.stages.training.reuse import FROM_JOB, REUSES
+from pipelines.stages.training.tuning import Tune
 
 # Should the cached job miss a gate, the repair must start from the hyperparameters that it really had.
 _SETTINGS_AS_TRAINED = SETTINGS.updated(
@@ -49,8 +50,8 @@ class Cached(Stage):
             ),
             "settings": settings,
             "images": DEFAULTS.images,
-            "search": search and [search.config, dict(search.more)],
             "search_on": self.search_on,
+            "search": self.training.cache_key(search) if search and isinstance(self.training, Tune) else None,
             "served_with": Expr(
                 "[<<tags>>[Key in <<keys>>]]", tags=PIPELINE_TAGS, keys=[PREPROCESSOR_TAG, RECIPE_TAG]
             ),

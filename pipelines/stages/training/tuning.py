@@ -81,6 +81,17 @@ class Tune(Stage):
                 "A tuning job's trials cannot have Debugger rules. Use rules that read the log."
             )
 
+    def cache_key(self, search: Search) -> dict[str, Any]:
+        """What decides the winner, beside the job. A run may fix a hyperparameter at the job's own value."""
+        return {
+            "config": search.config,
+            "more": dict(search.more),
+            "fixed": Expr("$sort([$keys(<<given>>)])", given=INPUT.get("hyperparameters")),
+            "gates": GATES,
+            "rules": with_user_code(self.rules)[0],
+            "budget": self.max_billable_seconds,
+        }
+
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
         own = self._variables or JobVariables(flow, None, None, model)
         if (search := own.spec.traits.search) is None:
@@ -145,6 +156,7 @@ class Tune(Stage):
         payload = {
             "tuning_job": job.call.name,
             "from_job": (flow.reused_job or if_else(REUSES, FROM_JOB, None)) if own.is_main else None,
+            "objective": search.objective,
             "rules": described,
             "metrics": own.defaults.metrics,
             "gates": GATES if own.is_main else [],
