@@ -14,7 +14,10 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+_DECIMAL_COMMA = re.compile(r"[-+]?(\d+|\d{1,3}([.\s]\d{3})+),\d+([eE][-+]?\d+)?")
+_THOUSANDS_COMMA = re.compile(r"[-+]?\d{1,3}(,\d{3})+\.\d+")
+_JSON_ARRAY = re.compile(r"\[\s*([-\d\"{\[]|$)")
+_ABOVE_THE_HEADER = "Remove any title or note above the header."
 _QUOTED = re.compile(r'"[^"]*"')
 
 
@@ -54,12 +57,14 @@ class Table:
             if not -self.width <= column < self.width:
                 raise BadData(f"The {role} is column {column}, counted from 0, but a row has {self.width}.")
             return column % self.width
-        if column not in (self.names or ()):
+        names = self.names or []
+        alike = [name for name in names if name.casefold() == column.casefold()]
+        if column not in names and len(alike) != 1:
             raise BadData(
                 f"The {role} column {column!r} is missing from {self._files[0][0]}, whose first row has: "
-                f"{', '.join(self.names or ())[:300]}. For a file with no header, give the column's index."
+                f"{', '.join(names)[:300]}. For a file with no header, give the column's index."
             )
-        return (self.names or []).index(column)
+        return names.index(column if column in names else alike[0])
 
     def indexes_of(self, names: list[str], what: str) -> list[int]:
         """Where the columns that a model takes lie in a table that has names. `what` is what errors call it."""
@@ -85,22 +90,31 @@ class Table:
     def _rows_of(self, name: str, file: Any) -> Iterator[Row]:
         first = next((line for line in file if line.strip()), "")
         file.seek(0)
-        if first.lstrip().startswith("{"):
+        if _JSON_ARRAY.match(first.strip()):
+            raise BadData(f"{name} starts with a JSON array. Give CSV, or one JSON object on each line.")
+        if first.lstrip().startswith("{") or ".json" in Path(name).name:
             yield from self._json_rows(name, file)
             return
         rows = _csv_rows(name, file, max(",;\t|", key=_QUOTED.sub("", first).count))
         start, order, header = list(islice(rows, 2)), None, None
         if start and self._starts_with_header(start):
             header = start.pop(0)
+            if ends_in_delimiter := not header.cells[-1]:
+                header.cells.pop()
             order = self._order_of(header.cells, header)
         for row in chain(start, rows):
+            if header and ends_in_delimiter and len(row.cells) > self.width and not row.cells[-1]:
+                row.cells.pop()
             if header and row.cells == header.cells:
                 raise BadData(
                     f"{row.place} repeats the header. Remove it, or keep the parts in separate files."
                 )
             self.width = self.width or len(row.cells)
             if len(row.cells) != self.width:
-                raise BadData(f"{row.place} has {len(row.cells)} values, and the first row has {self.width}.")
+                hint = f" {_ABOVE_THE_HEADER}" * (row.line <= 5 and len(row.cells) > self.width)
+                raise BadData(
+                    f"{row.place} has {len(row.cells)} values, and the first row has {self.width}.{hint}"
+                )
             yield row._replace(cells=[row.cells[n] for n in order]) if order else row
 
     def _starts_with_header(self, start: list[Row]) -> bool:
@@ -127,7 +141,9 @@ class Table:
             self.names, self.width = names, len(names)
         if len(set(names)) < len(names):
             twice = next(each for each in names if names.count(each) > 1)
-            raise BadData(f"{row.place} is read as the header, and names two columns {twice!r}.")
+            raise BadData(
+                f"{row.place} is read as the header, and names two columns {twice!r}. {_ABOVE_THE_HEADER}"
+            )
         if names == self.names:
             return None
         if self.names is None or set(names) != set(self.names):
@@ -165,8 +181,13 @@ def _is_header(start: list[Row]) -> bool:
 def _csv_rows(name: str, lines: Iterable[str], delimiter: str) -> Iterator[Row]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     for raw in reader:
-        cells = [cell.strip() for cell in raw]
-        if delimiter == ";":  # Spreadsheets use semicolons where the comma is the decimal mark.
-            cells = [cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell for cell in cells]
+        cells = [_plain(cell.strip(), delimiter) if "," in cell else cell.strip() for cell in raw]
         if any(cells):
             yield Row(cells, name, reader.line_num)
+
+
+def _plain(cell: str, delimiter: str) -> str:
+    """A spreadsheet's number as a model reads it. Semicolons go with a comma as the decimal mark."""
+    if delimiter == ";" and _DECIMAL_COMMA.fullmatch(cell):
+        return re.sub(r"[.\s]", "", cell).replace(",", ".")
+    return cell.replace(",", "") if _THOUSANDS_COMMA.fullmatch(cell) else cell

@@ -48,6 +48,7 @@ def lines(values, form=str):
         ({"a.csv": "30,2.5,1\n41,3.5,0"}, -1),
         ({"a.csv": "\ufeff" + CLEAN.replace("\n", "\r\n")}, "left"),
         ({"a.csv": "left;age;bill\n1;30;2,5\n0;41;3,5\n"}, "left"),
+        ({"a.csv": CLEAN.upper().replace("\n", ",\n")}, "left"),
         ({"a.tsv": CLEAN.replace(",", "\t")}, "left"),
         ({"a.csv": "\n" + CLEAN.replace("5\n", "5\n,,\n\n")}, "left"),
         (
@@ -67,6 +68,13 @@ def test_each_way_to_save_the_rows_gives_the_same_features_and_labels(tmp_path, 
     assert split(tmp_path, files, label) == ("30,2.5\n41,3.5\n", {"label": ["1", "0"]})
 
 
+@pytest.mark.parametrize(
+    "text", ['left,bill\n1,"1,200.25"', "left;bill\n1;1.200,25", "left;bill\n1;1\xa0200,25"]
+)
+def test_a_number_is_sent_without_its_thousands_mark(tmp_path, text):
+    assert split(tmp_path, {"a.csv": text})[0] == "1200.25\n"
+
+
 def test_a_model_is_sent_neither_the_label_nor_the_group(tmp_path):
     files = {"a.jsonl": '{"left": "yes", "id": 7, "text": "a\\nb"}\n'}
     sent = split(tmp_path, files, group="id", content_type="application/jsonlines")
@@ -80,6 +88,8 @@ def test_a_model_is_sent_neither_the_label_nor_the_group(tmp_path):
         (CLEAN + ",5,5\n", "Line 4 of a.csv has no label"),
         (CLEAN + "1,5\n", "Line 4 of a.csv has 2 values"),
         ("left,age\n", "no rows"),
+        ("Customers,,\n" + CLEAN, "title or note above the header"),
+        ("[1, 30, 2.5]\n", "starts with a JSON array"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         ('left,note\n1,"a\nb"\n', "one line of CSV cannot hold"),
         (CLEAN + CLEAN, "Line 4 of a.csv repeats the header"),
