@@ -16,7 +16,7 @@ _MISSING = ("", "nan", "null", "n/a", "#n/a")
 
 
 def split_rows(data: Path, features: Path, labels: Path, settings: dict[str, Any]) -> int:
-    """Writes `rows.csv` or `rows.jsonl` to `features`, and `labels.json` and `columns.json` to `labels`."""
+    """Writes the requests to `features`, and `labels.json` and `columns.json` to `labels`."""
     roles = {role: settings[role] for role in ("label", "group") if settings.get(role) is not None}
     table = Table(data, True if any(isinstance(each, str) for each in roles.values()) else None)
     indexes = {role: table.index_of(column, role) for role, column in roles.items()}

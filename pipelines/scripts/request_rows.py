@@ -6,26 +6,34 @@ import csv
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from table_files import BadData, Row, data_files
+
+# A transform job's requests hold up to 6 MB.
+_BYTES_IN_A_FILE = 5_000_000
 
 
 def write_features(
     stem: Path, rows: Iterable[Row], columns: list[int], names: list[str] | None, content_type: str
 ) -> None:
-    """Writes `columns` of each row, which `names` names, to `<stem>.csv` or `<stem>.jsonl`."""
+    """Writes `columns` of each row, which `names` names, to files `<stem>.<number>.csv` or `.jsonl`.
+
+    Each file is one request and has no final newline, which the XGBoost image would read as an empty row.
+    """
     as_json = "json" in content_type
-    with stem.with_suffix(".jsonl" if as_json else ".csv").open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        for row in rows:
-            cells = [row.cells[n] for n in columns]
-            if as_json:
-                file.write(
-                    json.dumps({name: cells[n] for n, name in enumerate(names)} if names else cells) + "\n"
-                )
-            else:
-                writer.writerow(_flat(cells, row))
+    # `writerow` gives what `write` does.
+    as_csv = csv.writer(SimpleNamespace(write=str), lineterminator="").writerow
+
+    def line_of(row: Row) -> str:
+        cells = [row.cells[n] for n in columns]
+        if as_json:
+            return json.dumps({name: cells[n] for n, name in enumerate(names)} if names else cells)
+        return str(as_csv(_flat(cells, row)))
+
+    for number, body in enumerate(_bodies(line_of(row).encode() for row in rows)):
+        stem.with_suffix(f".{number:05}.{'jsonl' if as_json else 'csv'}").write_bytes(body)
 
 
 def read_features(folder: Path) -> Iterator[list[Any]]:
@@ -34,6 +42,17 @@ def read_features(folder: Path) -> Iterator[list[Any]]:
         with path.open(encoding="utf-8", newline="") as file:
             for row in map(json.loads, file) if path.suffix == ".jsonl" else csv.reader(file):
                 yield list(row.values()) if isinstance(row, dict) else row
+
+
+def _bodies(lines: Iterable[bytes]) -> Iterator[bytearray]:
+    body = bytearray()
+    for line in lines:
+        if body and len(body) + len(line) >= _BYTES_IN_A_FILE:
+            yield body
+            body = bytearray()
+        body += b"\n" + line if body else line
+    if body:
+        yield body
 
 
 def _flat(cells: list[Any], row: Row) -> list[Any]:

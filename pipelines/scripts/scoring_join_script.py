@@ -19,7 +19,8 @@ def join_rows(kept: Path, predictions: Path, output: Path, *, keep_input: bool) 
     count = 0
     for path in sorted(kept.glob("part-*.json")):
         part = json.loads(path.read_text())
-        replies = "".join(each.read_text(encoding="utf-8") for each in predictions.glob(f"{path.stem}.*"))
+        files = sorted(predictions.glob(f"{path.stem}.*"))
+        replies = "\n".join(each.read_text(encoding="utf-8") for each in files)
         predicted = reply_rows(replies, len(part["rows"]))
         names = (part["names"] if keep_input else []) if part["names"] else None
         rows = part["rows"] if keep_input else [[]] * len(predicted)

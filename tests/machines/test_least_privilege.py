@@ -49,20 +49,14 @@ REASONS = {
 UNSCOPED = (
     *("cloudwatch:GetMetricData", "logs:DescribeLogStreams", "ec2:", "elasticfilesystem:", "fsx:"),
     "application-autoscaling:",  # AWS chooses a target's ARN.
+    "s3:ListBucket",  # It is granted on a whole bucket, and the local cloud's pipelines share one.
     # The local cloud has one training role. tests/cdk shows that a stack's pipelines cannot pass each other's.
     "iam:PassRole",
 )
 # An abort during these leaves each kind of thing for the clean-up.
 ABORTED_IN = (
-    *(
-        "Training",
-        "Tuning",
-        "Process split",
-        "Transform Input",
-        "Configure Endpoint",
-        "Create Trial Endpoint",
-    ),
-    *("Process test-rows", "Predict test-candidate", "Process test-candidate"),
+    *("Training", "Tuning", "Process split", "Transform Input", "Create Trial Endpoint"),
+    *("Process test-rows", "Predict test-candidate", "Process test-candidate", "Configure Endpoint"),
 )
 
 

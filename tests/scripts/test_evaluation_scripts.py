@@ -25,7 +25,9 @@ def split(tmp_path, files, label="left", **settings):
     for name, text in files.items():
         (data / name).write_bytes(text if isinstance(text, bytes) else text.encode())
     split_rows(data, out, out, {"label": label, "content_type": "text/csv", **settings})
-    return next(out.glob("rows.*")).read_text(), json.loads((out / "labels.json").read_text())
+    return "".join(f"{each.read_text()}\n" for each in sorted(out.glob("rows.*"))), json.loads(
+        (out / "labels.json").read_text()
+    )
 
 
 def score(tmp_path, metric, reply, labels=TRUTH, classes=None):
@@ -73,6 +75,12 @@ def test_each_way_to_save_the_rows_gives_the_same_features_and_labels(tmp_path, 
 )
 def test_a_number_is_sent_without_its_thousands_mark(tmp_path, text):
     assert split(tmp_path, {"a.csv": text})[0] == "1200.25\n"
+
+
+def test_each_file_fits_into_one_request_and_has_no_final_newline(tmp_path):
+    cells = [f"{n}{'x' * 100_000}" for n in range(110)]
+    assert split(tmp_path, {"a.csv": "left,text\n" + lines(cells, "1,{}".format)})[0] == lines(cells)
+    assert [each.stat().st_size < 6e6 for each in (tmp_path / "out").glob("rows.*")] == [True] * 3
 
 
 def test_a_model_is_sent_neither_the_label_nor_the_group(tmp_path):
