@@ -75,8 +75,10 @@ def exercise(venue, calls):
         venue.pipeline.create()
         calls.around = FaultInjector("abort", "Update Endpoint")
         venue.finish(venue.start())
-    if "Check Trials" in venue.tasks:  # The budget runs out.
-        venue.cloud.inject(faults.Silence(3600, times=2))
+    if "Check Trials" in venue.tasks:
+        (diverged,) = venue.finish(venue.start(hyperparameters={"learning_rate": 2})).trials
+        venue.finish(venue.start(from_job=diverged["job_name"]))
+        venue.cloud.inject(faults.Silence(3600, times=2))  # The budget runs out.
         venue.finish(venue.start())
     if "recipe" in venue.plan.input_keys:
         venue.finish(venue.pipeline.execute(recipe="unknown"))

@@ -101,10 +101,11 @@ def _for_sagemaker(action, request, here):
     if action == "sagemaker:CreateModelPackage":
         arns = [f"{here}model-package/{request['ModelPackageGroupName']}/1"]
     arns = arns or [f"{here}model/{request['ModelName']}"]
+    job = request.get("TrainingJobDefinition", request)
     return [
         *((action, arn) for arn in arns),
         *([("sagemaker:AddTags", arns[0])] if request.get("Tags") else []),
-        *(("iam:PassRole", request[key]) for key in ("RoleArn", "ExecutionRoleArn") if key in request),
+        *(("iam:PassRole", job[key]) for key in ("RoleArn", "ExecutionRoleArn") if key in job),
     ]
 
 
