@@ -61,7 +61,7 @@ def watch(execution: Any, terminal: Terminal, poll_seconds: float) -> RunResult:
             for _ in range(max(round(poll_seconds / _FRAME_SECONDS), 1)):
                 parts = [
                     f"{next(spinner)} {progress.state}",
-                    progress.attempts and f"attempt {progress.attempts}",
+                    progress.search or (progress.attempts and f"attempt {progress.attempts}"),
                     progress.loss and f"loss {progress.loss}",
                     duration(time.monotonic() - began),
                 ]

@@ -16,7 +16,16 @@ from pipelines.resource_kinds import PROCESSING_JOB, TRAINING_JOB, ResourceKind
 from pipelines.runs import trials
 from pipelines.runs.result import RunResult
 
-__all__ = ["Event", "assigned", "attempts_of", "last_values", "logged_jobs", "newest_first", "result"]
+__all__ = [
+    "Event",
+    "assigned",
+    "attempts_of",
+    "last_values",
+    "logged_jobs",
+    "logged_trial",
+    "newest_first",
+    "result",
+]
 
 
 def logged_jobs(values: Mapping[str, Any], attempt: int | None = None) -> list[tuple[str, str]]:
@@ -33,6 +42,11 @@ def logged_jobs(values: Mapping[str, Any], attempt: int | None = None) -> list[t
         others = [(each, TRAINING_JOB) for each in tried if each["job_name"] not in kept]
         jobs = [*((each, PROCESSING_JOB) for each in steps), *others, *jobs]
     return [(job["job_name"], kind.log_group) for job, kind in jobs if job["outcome"] != "NotStarted"]
+
+
+def logged_trial(values: Mapping[str, Any], number: int) -> list[tuple[str, str]]:
+    found = (each for each in trials.in_order(values["release"]) if trials.number(each) == number)
+    return [(each["job_name"], TRAINING_JOB.log_group) for each in found]
 
 
 def result(description: Mapping[str, Any], events: Iterable[Event]) -> RunResult:

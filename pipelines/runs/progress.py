@@ -30,11 +30,14 @@ class ProgressFormatter:
         self.state = ""
         self.attempts = 0
         self.loss: str | None = None
+        self.search: str | None = None
+        """How far the search has got."""
         self._recent: list[str] = []
         self._job: str | None = None
         self._steps: dict[str, str] = {}
         self._said: set[Line] = set()
         self._of_trials: set[Line] = set()
+        self._trials: dict[str, int] = {}
         self._publishing: dict[str, str] = {}
 
     def __enter__(self) -> Self:
@@ -93,13 +96,20 @@ class ProgressFormatter:
                 settings = pairs(attempt.get("hyperparameters", {})) + "  (cached)" * bool(
                     attempt.get("cached")
                 )
-                yield Line("attempt", f"Attempt {self.attempts}: {job}  {settings}".rstrip())
+                title = (
+                    f"Best is trial {self._trials[job]}"
+                    if job in self._trials
+                    else f"Attempt {self.attempts}"
+                )
+                yield Line("attempt", f"{title}: {job}  {settings}".rstrip())
             case {"attempt": {"outcome": "Completed"} as attempt}:
                 yield Line("good", f"    completed  {pairs(attempt.get('metrics', {}))}".rstrip())
                 if attempt.get("detail"):
                     yield Line("note", f"    {attempt['detail']}")
 
     def _of_search(self, job: str, tuning: Mapping[str, Any], ended: list[dict[str, Any]]) -> Iterator[Line]:
+        self.search = printable(trials.headline(tuning))
+        self._trials |= {each["job_name"]: trials.number(each) for each in ended}
         lines = [Line("attempt", f"Search: {job}")]
         for each in (each for each in ended if each["outcome"] != "Completed"):
             text = ": ".join(filter(None, [each["outcome"], each.get("detail")]))

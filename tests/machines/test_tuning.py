@@ -185,6 +185,7 @@ def test_the_winner_serves_and_the_search_is_shown(cloud):
         "accuracy by learning_rate",
         "accuracy by &lt;b&gt;",
         "Completed, the best",
+        "Instance time",
     ):
         assert part in page
 

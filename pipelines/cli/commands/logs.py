@@ -19,23 +19,31 @@ _REDRAW = re.compile(r"[\r\b]+")
 @click.command()
 @click.argument("run")
 @click.option("-a", "--attempt", type=click.IntRange(min=1), help="Only this attempt, counted from 1.")
+@click.option(
+    "-t", "--trial", type=click.IntRange(min=1), help="Only this trial of a search, once it has a verdict."
+)
 @click.option("-f", "--follow", is_flag=True, help="Go on until the run has ended.")
 @backend_options
-def logs(run: str, attempt: int | None, follow: bool, backend: Backend) -> None:
+def logs(run: str, attempt: int | None, trial: int | None, follow: bool, backend: Backend) -> None:
     """Print what the jobs of RUN have printed."""
+    if attempt and trial:
+        raise Refused("Give --attempt or --trial, not both.")
     account = backend.reading()
     arn, printer = account.runs.find(run)["executionArn"], _Printer(account.client("logs"))
     while True:
         # The status is read first, so that the last pass sees all that came before the end.
         goes_on = follow and account.runs.find(arn)["status"] == "RUNNING"
         values = history.last_values(history.newest_first(account.client("stepfunctions"), arn))
-        for job, group in history.logged_jobs(values, attempt):
+        jobs = history.logged_trial(values, trial) if trial else history.logged_jobs(values, attempt)
+        for job, group in jobs:
             printer.catch_up(job, group)
         if not goes_on:
             break
         time.sleep(max(backend.poll_seconds, 0.5))
     if attempt and attempt > (made := len(history.attempts_of(values))):
         raise Refused(f"--attempt is {attempt}, but the run has made {made}.")
+    if trial and not jobs:
+        raise Refused(f"--trial is {trial}, but the run has no verdict on such a trial.")
     if printer.stream is None:
         Terminal(stderr=True).say("No job of this run has printed anything.")
 

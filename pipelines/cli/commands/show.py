@@ -70,7 +70,8 @@ def _facts(account: Account, run: Run, backend: Backend) -> dict[str, str]:
 
 
 def _say_trials(terminal: Terminal, result: dict[str, Any]) -> None:
-    tuning, rows = result["tuning"], trials.table(result)
+    tuning, jobs = result["tuning"], ["job", *(each["job_name"] for each in trials.in_order(result))]
+    rows = [[*row, job] for row, job in zip(trials.table(result), jobs, strict=True)]
     terminal.say(f"Search {tuning['job_name']}: {trials.headline(tuning)}", "attempt")
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

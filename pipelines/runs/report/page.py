@@ -11,7 +11,7 @@ from pipelines.runs.report.attempts import attempt_cards
 from pipelines.runs.report.comparison import comparison, kept_index
 from pipelines.runs.report.data import ReportData
 from pipelines.runs.report.parts import as_text, badge, duration, facts, spot_savings
-from pipelines.runs.report.trials import trials_section
+from pipelines.runs.report.trials import search_totals, trials_section
 
 # Everything is escaped. Should that ever fail, the browser still runs nothing and fetches nothing.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
@@ -99,14 +99,20 @@ def _totals(data: ReportData) -> Content:
         "Until its last event" if is_running else "Duration": duration(
             (end - data.description["startDate"]).total_seconds()
         ),
-        "Attempts": str(len(attempts)),
-        "Billable time": duration(sum(each.get("billable_seconds") or 0 for each in attempts)),
-        "Spot savings": spot_savings(attempts),
+        **(search_totals(data.result) or _totals_of(attempts)),
     }
     kept = kept_index(data.result)
     metrics = attempts[-1 if kept is None else kept].get("metrics") or {} if attempts else {}
     headline = {name: as_text(value) for name, value in list(metrics.items())[:2] if name not in totals}
     return facts({**totals, **headline}, "totals")
+
+
+def _totals_of(attempts: list[dict[str, Any]]) -> dict[str, Content]:
+    return {
+        "Attempts": str(len(attempts)),
+        "Billable time": duration(sum(each.get("billable_seconds") or 0 for each in attempts)),
+        "Spot savings": spot_savings(attempts),
+    }
 
 
 def _gate(result: Mapping[str, Any]) -> Content:

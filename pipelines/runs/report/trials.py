@@ -7,11 +7,19 @@ from typing import Any
 from pipelines.pictures.markup import Content, Markup, tag
 from pipelines.rules.settings import as_number
 from pipelines.runs import trials as search
-from pipelines.runs.report.parts import badge
+from pipelines.runs.report.parts import badge, duration
 
 _LOG_FROM = 50
 _Point = tuple[Mapping[str, Any], str]
 """A trial, and its place along the bottom of a plot."""
+
+
+def search_totals(result: Mapping[str, Any]) -> dict[str, Content]:
+    """The winner's own time would hide what the search cost."""
+    if not (tuning := result.get("tuning")):
+        return {}
+    seconds = tuning["training_seconds"]
+    return {"Trials": str(tuning["done"]), "Instance time": duration(seconds) if seconds else None}
 
 
 def trials_section(result: Mapping[str, Any]) -> Content:
