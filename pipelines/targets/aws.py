@@ -91,6 +91,11 @@ class AwsTarget(Target):
     def prepare(self, plan: Plan) -> None:
         # Event rules are left out: with no stack there is nothing to deploy their function.
         self.resolve([task.function for task in plan.tasks if task.function])
+        if any("SUCCEEDED" in rule.pattern["detail"].get("status", ()) for rule in plan.event_rules):
+            raise TargetError(
+                f"{self.name} needs a function after each run, to release its warm pool. Deploy it with "
+                "`cdk deploy` and pipelines.cdk.Pipeline, or leave out keep_alive."
+            )
         if plan.triggers:
             raise TargetError(
                 f"{self.name} has triggers, so on AWS it is deployed with `cdk deploy` and pipelines.cdk.Pipeline, "

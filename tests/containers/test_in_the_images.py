@@ -40,7 +40,7 @@ def test_every_example_that_has_a_script_is_run_here_in_the_image_that_it_names(
     named = {path.parent.name: example(path.parent.name).job().image for path in EXAMPLES.glob("*/train.py")}
     assert named == dict.fromkeys(REQUESTS, FrameworkImage("sklearn", "1.2-1", "training", "cpu")) | {
         "tensorflow_debugger": FrameworkImage("tensorflow", "2.5.1", "training", "cpu"),
-        # tests/machines/test_fine_tune.py runs it, on a newer transformers than this image's.
+        # tests/machines/test_deep_learning.py runs it, on a newer transformers than this image's.
         "fine_tune": FrameworkImage("huggingface", "4.49.0", "training", "gpu"),
     }
 

@@ -45,6 +45,7 @@ def test_with_roles_and_a_bucket_nothing_else_is_needed_and_the_policy_covers_th
         ({"role": None}, "Give role"),
         ({"s3_bucket": None}, "Give s3_bucket"),
         ({"estimator": toy_job()}, "no role for SageMaker"),
+        ({"estimator": toy_job(job={"role": TRAINER, "keep_alive": 60})}, "release its warm pool"),
         ({"notify": True}, "a topic's ARN"),
         ({"template": RetrainingPipeline}, "`cdk deploy`"),
     ],

@@ -188,17 +188,3 @@ def test_the_winner_serves_and_the_search_is_shown(cloud):
         "Instance time",
     ):
         assert part in page
-
-
-@pytest.mark.parametrize("aborted", [False, True])
-def test_a_retrain_reuses_the_warm_pool_and_the_runs_end_releases_it(cloud, aborted):
-    warm = RetrainingPipeline(toy_job(job={"keep_alive": 3600}), pipeline_name="warm", deploy=False)
-    warm.create()
-    execution = warm.execute(hyperparameters={"learning_rate": 2, "linger": 100, "sleep": 100 * aborted})
-    if aborted:
-        eventually(lambda: len(names_of("TrainingJob")) == 2)
-        boto3.client("stepfunctions").stop_execution(executionArn=execution.execution_arn)
-    first, second = (each["job_name"] for each in execution.wait(check=False).attempts)
-    cloud.settle()
-    assert describe_job(first)["WarmPoolStatus"] == {"Status": "Reused", "ReusedByJob": second}
-    assert describe_job(second)["ResourceConfig"]["KeepAlivePeriodInSeconds"] == 0

@@ -11,6 +11,8 @@ from pipelines.specs.aws.placeholders import Placeholder, derive
 PROGRAM = "sagemaker_program"
 SUBMIT_DIRECTORY = "sagemaker_submit_directory"
 JOB_NAME = "sagemaker_job_name"
+INSTANCE_TYPE = "sagemaker_instance_type"
+"""The toolkit sets up a distributed job's network by it."""
 
 
 def encode_all(hyperparameters: Mapping[str, object] | None, script_mode: bool) -> dict[str, str]:
@@ -34,7 +36,7 @@ def for_distribution(distribution: object, framework: str | None, instance_type:
         raise InvalidTemplate(f"The {framework} image has no torchrun. Use pytorch or huggingface.")
     return {
         "sagemaker_torch_distributed_enabled": "true",
-        "sagemaker_instance_type": json.dumps(instance_type),
+        INSTANCE_TYPE: json.dumps(instance_type),
     }
 
 

@@ -1,7 +1,7 @@
 """The expressions that turn settings into an attempt's request, and a job into its record."""
 
 from pipelines.asl.expressions import Expr
-from pipelines.specs.jobs.hyperparameters import JOB_NAME
+from pipelines.specs.jobs.hyperparameters import INSTANCE_TYPE, JOB_NAME
 from pipelines.stages.core.sizes import size_of
 from pipelines.stages.core.variables import ATTEMPT, EARLIER, RUN, AttemptSettings, JobAsBuilt
 from pipelines.stages.inputs.overrides import instance_kind
@@ -94,6 +94,7 @@ def channels(configured: Expr, settings: AttemptSettings) -> Expr:
 _HYPERPARAMETERS = r"""$merge([{}, $each(<<settings.hyperparameters>>, function($value, $name) {(
       $around := $lookup(<<defaults.holds_job_name>>, $name);
       {$name: $name = <<job_name_key>> ? "\"" & <<job_name>> & "\""
+        : $name = <<type_key>> and <<settings.instance_type>> != null ? "\"" & <<settings.instance_type>> & "\""
         : $exists($around) and $value = $lookup(<<defaults.settings>>.hyperparameters, $name)
           ? $around.before & <<lineage>> & $around.after
         : $value}
@@ -148,7 +149,9 @@ def request(
     both = {"defaults": defaults, "settings": settings, "lineage": lineage}
     configured = defaults.request.get("InputDataConfig")
     return defaults.request.updated(
-        HyperParameters=Expr(_HYPERPARAMETERS, job_name_key=JOB_NAME, job_name=job_name, **both),
+        HyperParameters=Expr(
+            _HYPERPARAMETERS, job_name_key=JOB_NAME, type_key=INSTANCE_TYPE, job_name=job_name, **both
+        ),
         Tags=tags,
         ResourceConfig=Expr(_RESOURCES, **both),
         StoppingCondition=Expr(_STOPPING, **both),
