@@ -30,9 +30,10 @@ test-all: node_modules/installed install images
 	$(BIN)/pytest -q -n auto --dist worksteal $(PYTEST_ARGS)
 
 # What the slow tests need of AWS's images: their Pythons, libraries and toolkits.
-IMAGES := pytorch huggingface $(if $(shell command -v micromamba),sklearn-1.2-1 tensorflow-2.5.1)
+IMAGES := pytorch huggingface $(if $(shell command -v micromamba),sklearn-1.2-1 tensorflow-2.5.1 xgboost-1.7-1)
 PYTHON_OF_sklearn-1.2-1 := 3.9
 PYTHON_OF_tensorflow-2.5.1 := 3.7
+PYTHON_OF_xgboost-1.7-1 := 3.9
 
 images: $(IMAGES:%=.venv/images/%/installed)
 

@@ -2,7 +2,7 @@
 
     python -m benchmarks.evaluation [--trials 2000]
 
-docs/evaluation.md and docs/cache-and-lineage.md give the figures.
+docs/evaluation.md and docs/cache.md give the figures.
 """
 
 import argparse

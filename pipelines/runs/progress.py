@@ -124,7 +124,9 @@ def summary(result: "RunResult") -> str:
     """How a run ended, in a few lines."""
     count = len(result.attempts)
     after = f" after {count} attempt{'' if count == 1 else 's'}" if count else ""
-    if tried := result.other_keys.get("trials") if "tuning" in result.other_keys else None:
+    if count == 1 and result.attempts[0].get("cached"):
+        after = " with a cached job"
+    elif tried := result.other_keys.get("trials") if "tuning" in result.other_keys else None:
         after = f" after {len(tried)} trial{'' if len(tried) == 1 else 's'}"
     if result.error:
         return printable(f"{result.error}{after}: {result.cause}")

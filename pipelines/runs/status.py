@@ -7,7 +7,8 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from pipelines.functions.lib.lineage import read_lineage
+from pipelines.errors import TargetError
+from pipelines.functions.lib.lineage import HISTORY_FORMAT, NewerFormat, read_lineage
 
 
 def endpoints_status(client: Callable[[str], Any], table: str) -> list[dict[str, Any]]:
@@ -24,13 +25,17 @@ def endpoints_status(client: Callable[[str], Any], table: str) -> list[dict[str,
     except dynamodb.exceptions.ResourceNotFoundException:
         return []
     for item in items:
+        if (stored := int(item.get("format", {}).get("N", 1))) > HISTORY_FORMAT:
+            raise TargetError(
+                f"The release history of {item['sk']['S']} has format {stored}. Upgrade the library."
+            )
         entries = {each["config"]: each for each in json.loads(item.get("ledger", {}).get("S", "[]"))}
         endpoint = _described(client("sagemaker"), item["sk"]["S"])
         name = None if endpoint["EndpointStatus"] == "Failed" else endpoint.get("EndpointConfigName")
         releases: list[dict[str, Any]] = []
         while name and len(releases) <= len(entries):
             entry = entries.get(name, {})
-            releases.append(_release(name, entry, read_lineage(dynamodb, table, name)))
+            releases.append(_release(name, entry, _lineage(dynamodb, table, name)))
             name = entry.get("previous")
         found.append(
             {
@@ -41,6 +46,13 @@ def endpoints_status(client: Callable[[str], Any], table: str) -> list[dict[str,
             }
         )
     return found
+
+
+def _lineage(dynamodb: Any, table: str, release: str) -> dict[str, Any] | None:
+    try:
+        return read_lineage(dynamodb, table, release)
+    except NewerFormat as error:
+        raise TargetError(str(error)) from None
 
 
 def _described(sagemaker: Any, name: str) -> dict[str, Any]:

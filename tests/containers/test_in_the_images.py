@@ -3,16 +3,20 @@
 import importlib
 import json
 import os
+import random
 import subprocess
 from pathlib import Path
 
 import boto3
 import pytest
+from evaluation_metrics_script import evaluate
 
 import pipelines
+from examples.churn.customers import write_week
 from pipelines import TrainingJob, TrainingPipeline
 from pipelines.local.sagemaker import host_run
 from pipelines.specs.jobs.images import FrameworkImage
+from pipelines.specs.release.evaluation import BETTER, SCRIPTS
 from tests.containers import images
 from tests.support.runs import SKLEARN, TOY, ask, job_of, run
 
@@ -39,6 +43,7 @@ def example(name):
 def test_every_example_that_has_a_script_is_run_here_in_the_image_that_it_names():
     named = {path.parent.name: example(path.parent.name).job().image for path in EXAMPLES.glob("*/train.py")}
     assert named == dict.fromkeys(REQUESTS, FrameworkImage("sklearn", "1.2-1", "training", "cpu")) | {
+        "churn": FrameworkImage("xgboost", "1.7-1", "training", "cpu"),
         "tensorflow_debugger": FrameworkImage("tensorflow", "2.5.1", "training", "cpu"),
         # tests/machines/test_deep_learning.py runs it, on a newer transformers than this image's.
         "fine_tune": FrameworkImage("huggingface", "4.49.0", "training", "gpu"),
@@ -71,6 +76,53 @@ model = tf.saved_model.load("1")
 print(*(each.shape for each in model.signatures["serving_default"](tf.ones((3, 2))).values()))
 """
     assert subprocess.check_output([*python, "-c", call], cwd=tmp_path, text=True).strip() == "(3, 2)"
+
+
+def run_script(image, script, folders, *arguments):
+    """`folders` has each of the job's variables, without its `SM_`."""
+    for folder in folders.values():
+        folder.mkdir(parents=True, exist_ok=True)
+    env = os.environ | {f"SM_{name}": str(folder) for name, folder in folders.items()}
+    subprocess.run([*images.python(image), "-B", script, *arguments], env=env, check=True)
+
+
+def test_the_churn_example_prepares_and_trains_with_its_images_libraries(tmp_path):
+    parts = {name: tmp_path / name for name in ("TRAIN", "VALIDATION", "TEST")}
+    outputs = {f"OUTPUT_{name}": folder for name, folder in parts.items()}
+    run_script("sklearn-1.2-1", EXAMPLES / "churn/prepare.py", {"CHANNEL_RAW": write_week(1), **outputs})
+    channels = {f"CHANNEL_{name}": folder for name, folder in parts.items()}
+    run_script("xgboost-1.7-1", EXAMPLES / "churn/train.py", {"MODEL_DIR": tmp_path, **channels})
+
+    call = f"import train; print(train.model_fn({str(tmp_path)!r}).inplace_predict(train.np.array([[3, 1, 80, 6]]))[0])"
+    printed = subprocess.check_output(
+        [*images.python("xgboost-1.7-1"), "-B", "-c", call], cwd=EXAMPLES / "churn"
+    )
+    assert float(printed) > 0.9
+
+
+def test_an_evaluation_gives_the_same_report_on_the_images_libraries(tmp_path):
+    rows, features, labels = (tmp_path / name for name in ("rows", "features", "labels"))
+    rows.mkdir()
+    (rows / "a.csv").write_text("left;id;x\n" + "".join(f"{n % 2};{n // 4};0,5\n" for n in range(200)))
+    settings = json.dumps({"label": "left", "group": "id", "content_type": "text/csv"})
+    folders = {"CHANNEL_TEST": rows, "OUTPUT_FEATURES": features, "OUTPUT_LABELS": labels}
+    run_script("sklearn-1.2-1", SCRIPTS / "evaluation_rows_script.py", folders, "SM_CHANNEL_TEST", settings)
+    assert [each.read_text() for each in features.iterdir()] == ["\n".join(["0.5"] * 200)]
+
+    chance = random.Random(0)
+    for name, gap in (("candidate", 0.4), ("live-1", 0.1)):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "out").write_text(
+            "".join(f"{n % 2 * gap + chance.random() * 0.6}\n" for n in range(200))
+        )
+    wanted = {"seed": 0, "metrics": [[metric, 0.95] for metric in BETTER]}
+    folders = {"CHANNEL_LABELS": labels, "CHANNEL_PREDICTIONS": tmp_path, "OUTPUT_EVALUATION": tmp_path}
+    run_script("sklearn-1.2-1", SCRIPTS / "evaluation_metrics_script.py", folders, json.dumps(wanted))
+    theirs = json.loads((tmp_path / "evaluation.json").read_text())["scores"]
+    for found, ours in zip(theirs, evaluate(labels, tmp_path, wanted)["scores"], strict=True):
+        assert (found["candidate"], found["live"]) == pytest.approx((ours["candidate"], ours["live"]))
+        # NumPy does not promise the same draws in each version.
+        assert found["difference"] == pytest.approx(ours["difference"], rel=0.1)
 
 
 def test_an_isolated_script_in_a_subfolder_is_repacked_and_serves_with_no_package_index(real_cloud, tmp_path):

@@ -6,8 +6,18 @@ import boto3
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from pipelines import Evaluation, Gate, Serving, TrainingJob, TrainingPipeline
-from tests.support.runs import SKLEARN, TOY, ask, eventually, job_of, names_of, path_of, put, run
+from examples.inference.pipeline import DATA, HERE
+from pipelines import (
+    Evaluation,
+    Gate,
+    InferencePipeline,
+    RetrainingPipeline,
+    Serving,
+    TrainingJob,
+    TrainingPipeline,
+)
+from pipelines.runs.report import report_html
+from tests.support.runs import SKLEARN, TOY, ask, eventually, job_of, names_of, path_of, put, run, toy_job
 
 SCRIPT = TOY.with_name("threshold.py")
 _chance = random.Random(0)
@@ -40,6 +50,7 @@ def with_column(pipeline, column, **more):
     return run(pipeline, hyperparameters={"column": column}, **more)
 
 
+@pytest.mark.slow
 def test_a_better_model_is_released_on_evidence_and_an_equal_one_is_not(cloud):
     pipeline = pipeline_with(register=True)
     first = with_column(pipeline, 1)
@@ -47,11 +58,15 @@ def test_a_better_model_is_released_on_evidence_and_an_equal_one_is_not(cloud):
     assert first.evaluation["metrics"] == {"auc": {"candidate": AUC[1], "live": None, "difference": None}}
     assert "no model is live" in first.note
 
-    better = with_column(pipeline, 2)
+    better = (execution := pipeline.execute(hyperparameters={"column": 2})).wait()
     score = better.evaluation["metrics"]["auc"]
     assert (better.deployed, better.evaluation["rows"]) == (True, 200)
     assert (score["candidate"], score["live"]) == pytest.approx((AUC[2], AUC[1]))
     assert 0 < score["difference"][0] < AUC[2] - AUC[1] < score["difference"][1]
+    interval = "{:.7g} (the difference is {:+.4g} to {:+.4g}".format(AUC[1], *score["difference"])
+    assert f"auc is {AUC[2]:.7g}" in better.gate[0]["detail"]
+    assert interval in better.gate[0]["detail"]
+    assert interval in report_html(boto3.client, execution.execution_arn)
     assert better.gate[0]["detail"] in cloud.notifications[-1].message
     entry = boto3.client("sagemaker").describe_model_package(ModelPackageName=better.model_package)
     recorded = entry["CustomerMetadataProperties"]
@@ -67,6 +82,7 @@ def test_a_better_model_is_released_on_evidence_and_an_equal_one_is_not(cloud):
     assert names_of("Model") == [first.model_name, better.model_name]
 
 
+@pytest.mark.slow
 def test_a_live_model_that_cannot_be_scored_fails_the_run_and_the_cause_gives_the_way_on(cloud):
     pipeline = pipeline_with()
     live = with_column(pipeline, 2)
@@ -82,6 +98,7 @@ def test_a_live_model_that_cannot_be_scored_fails_the_run_and_the_cause_gives_th
     assert ask("p") == job_of(failed)
 
 
+@pytest.mark.slow
 def test_a_model_that_another_run_has_overtaken_is_compared_again(cloud):
     pipeline = pipeline_with(approval=True)
     pipeline.create()
@@ -121,3 +138,47 @@ def test_your_own_script_scores_each_model_beside_a_gate_on_the_job(cloud):
     assert better.evaluation["metrics"] == {"column": {"candidate": 2, "live": 1, "difference": None}}
     assert [each["metric"] for each in better.gate] == ["accuracy", "column"]
     assert not run(pipeline, hyperparameters={"column": 3, "accuracy": 0.87}).deployed
+
+
+@pytest.mark.slow
+def test_a_request_for_approval_gives_both_values_and_the_interval(cloud):
+    with_column(pipeline_with(), 1)
+    (pipeline := pipeline_with(approval=True)).create()
+    execution = pipeline.execute(hyperparameters={"column": 2})
+    eventually(lambda: execution.awaits_approval)
+    request = cloud.notifications[-1].message
+    execution.approve()
+    detail = execution.wait().gate[0]["detail"]
+    assert ("the difference is" in detail, detail in request) == (True, True)
+
+
+@pytest.mark.slow
+def test_an_inference_pipeline_is_scored_on_raw_rows_also_from_a_job(cloud):
+    def scored(gate):
+        jobs = (TrainingJob.from_script(HERE / name, **SKLEARN) for name in ("preprocess.py", "train.py"))
+        return InferencePipeline(
+            *jobs, {"train": DATA.parent}, pipeline_name="p", serving=Serving("ml.m5.large"), gate=gate
+        )
+
+    accuracy = Evaluation(DATA.parent, label=0).metric("accuracy")
+    first = run(scored(Gate(accuracy, minimum=0.85)))
+    assert (first.deployed, first.evaluation["rows"]) == (True, 1000), first.cause
+
+    again = run(scored(Gate(accuracy, beat_live="higher")), from_job=job_of(first))
+    value = first.gate[0]["value"]
+    assert again.evaluation["metrics"]["accuracy"] == {
+        "candidate": value,
+        "live": value,
+        "difference": [0, 0],
+    }
+    assert not again.deployed
+
+
+@pytest.mark.slow
+def test_a_repaired_model_that_wins_the_evaluation_is_not_held_back_by_the_live_jobs_log(cloud):
+    put("s3://lake/test/rows.csv", "label,order,p\n" + "1,say,0.9\n0,say,0.1\n" * 4)
+    gate = Gate(Evaluation("s3://lake/test/", "label").metric("auc"), beat_live="higher", margin=-0.1)
+    pipeline = RetrainingPipeline(toy_job(), pipeline_name="p", gate=gate, max_attempts=2)
+    run(pipeline)
+    repaired = run(pipeline, hyperparameters={"learning_rate": 2, "accuracy": 0.6})
+    assert (len(repaired.attempts), repaired.deployed) == (2, True), repaired.note

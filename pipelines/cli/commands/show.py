@@ -87,7 +87,11 @@ def _say_attempt(terminal: Terminal, number: int, attempt: dict[str, Any]) -> No
         "settings": pairs(attempt.get("hyperparameters", {})),
         "instance": attempt.get("instance_type")
         and attempt["instance_type"] + " spot" * bool(attempt.get("spot")),
-        "outcome": ": ".join(filter(None, [attempt["outcome"], attempt.get("detail")])),
+        "outcome": ": ".join(
+            filter(
+                None, [attempt["outcome"] + ", cached" * attempt.get("cached", False), attempt.get("detail")]
+            )
+        ),
         "metrics": pairs(attempt.get("metrics") or {}),
         "billable": billable and duration(billable),
         "repair": attempt.get("repair"),

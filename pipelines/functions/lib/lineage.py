@@ -6,13 +6,19 @@ from typing import Any
 LINEAGE = "lineage"
 """The partition key of these items. The sort key is the release's name, which its model and config have too."""
 FORMAT_VERSION = 1
+HISTORY_FORMAT = 2
+"""Of an endpoint's release history."""
+
+
+class NewerFormat(Exception):
+    """A later version of the library wrote the item."""
 
 
 def read_lineage(dynamodb: Any, table: str, release: str) -> dict[str, Any] | None:
     """None for a release that the pipeline did not make, or made before it recorded lineage."""
     item = _item(dynamodb, table, LINEAGE, release)
     if int(item.get("format", {}).get("N", 1)) > FORMAT_VERSION:
-        raise ValueError(f"The lineage of {release} has format {item['format']['N']}. Upgrade the library.")
+        raise NewerFormat(f"The lineage of {release} has format {item['format']['N']}. Upgrade the library.")
     return json.loads(item["record"]["S"]) if item else None
 
 

@@ -10,14 +10,13 @@ from typing import Any
 
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Assign, Route, Task
+from pipelines.functions.lib.lineage import HISTORY_FORMAT
 from pipelines.specs.aws.permissions import arn
 from pipelines.specs.aws.resources import releases_table
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import CAUSE, REPLY
 from pipelines.stages.core.variables import SERVING
 from pipelines.stages.release.rollout import MAX_POLLS, poll_seconds
-
-FORMAT_VERSION = 2
 
 _KEY = {"pk": {"S": "endpoint"}, "sk": {"S": Expr("$lowercase(<<serving.endpoint>>)", serving=SERVING)}}
 _THIS_RUN = {"S": Expr("$states.context.Execution.Id")}
@@ -58,7 +57,7 @@ class ReleaseHistory:
             "ExpressionAttributeValues": {
                 ":me": _THIS_RUN,
                 ":ledger": {"S": Expr("$string(<<entries>>)", entries=entries)},
-                ":format": {"N": str(FORMAT_VERSION)},
+                ":format": {"N": str(HISTORY_FORMAT)},
             },
         }
         return self._update(state, arguments, {self.entries: entries, **(assign or {})})
@@ -84,7 +83,7 @@ class ReleaseHistory:
             self._wait_for_holder(take, stale_holder)
         is_known = flow.choice("Can the release history be read?")
         newer = self._not_locked("its release history has format ", stored_format, ". Upgrade the library.")
-        is_known.when(stored_format.at_least(FORMAT_VERSION + 1), newer, "no")
+        is_known.when(stored_format.at_least(HISTORY_FORMAT + 1), newer, "no")
         is_known.otherwise(flow.next())
 
     def release_lock(self) -> None:
