@@ -1,4 +1,4 @@
-"""Reads from a pipeline's releases table where a release came from. docs/releases.md describes the format."""
+"""Reads from a pipeline's releases table where a release came from. docs/lineage.md describes the format."""
 
 import json
 from typing import Any

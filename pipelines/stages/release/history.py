@@ -3,7 +3,7 @@
 Take Turn ─ held ─→ Read Turn → Check Holder → Is the turn free? ─ no ─→ Wait for Turn → Read Turn
 
 The lock belongs to an execution for as long as that runs, so no ending can leave the endpoint locked.
-docs/releases.md describes the format.
+docs/lineage.md describes the format.
 """
 
 from typing import Any
