@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from pipelines.specs.release.gate import Approval as Approval
     from pipelines.specs.release.gate import Gate as Gate
     from pipelines.specs.release.gate import SmokeTest as SmokeTest
+    from pipelines.specs.release.serving import Batch as Batch
     from pipelines.specs.release.serving import Serving as Serving
     from pipelines.specs.release.traffic import Autoscaling as Autoscaling
     from pipelines.specs.release.traffic import Canary as Canary
@@ -37,9 +38,11 @@ if TYPE_CHECKING:
     from pipelines.specs.triggers import Schedule as Schedule
     from pipelines.stages.core.stage import StepId as StepId
     from pipelines.templates.base import WorkflowTemplate as WorkflowTemplate
+    from pipelines.templates.drift import DriftPipeline as DriftPipeline
     from pipelines.templates.inference import InferencePipeline as InferencePipeline
     from pipelines.templates.recipe import RecipePipeline as RecipePipeline
     from pipelines.templates.retraining import RetrainingPipeline as RetrainingPipeline
+    from pipelines.templates.scoring import ScoringPipeline as ScoringPipeline
     from pipelines.templates.training import TrainingPipeline as TrainingPipeline
 
 _EXPORTS = {
@@ -53,14 +56,16 @@ _EXPORTS = {
     "specs.jobs.training_job": ["TrainingJob"],
     "specs.jobs.tuning": ["Range", "Tuning"],
     "specs.aws.placeholders": ["MANAGED_ROLE"],
-    "specs.release.serving": ["Serving"],
+    "specs.release.serving": ["Batch", "Serving"],
     "specs.release.traffic": ["Autoscaling", "Canary", "DataCapture", "Linear", "Serverless"],
     "specs.triggers": ["NewData", "Schedule"],
     "stages.core.stage": ["StepId"],
     "templates.base": ["WorkflowTemplate"],
+    "templates.drift": ["DriftPipeline"],
     "templates.inference": ["InferencePipeline"],
     "templates.recipe": ["RecipePipeline"],
     "templates.retraining": ["RetrainingPipeline"],
+    "templates.scoring": ["ScoringPipeline"],
     "templates.training": ["TrainingPipeline"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}

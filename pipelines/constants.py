@@ -14,3 +14,6 @@ TRAINING_LOGS = "/aws/sagemaker/TrainingJobs"
 """Also the CloudWatch namespace of a job's metrics."""
 ENDPOINT_LOGS = "/aws/sagemaker/Endpoints/"
 """Followed by the endpoint's name."""
+
+METRIC_NAMESPACE = "Pipelines"
+DRIFT_METRIC = "DriftedColumns"

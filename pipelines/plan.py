@@ -12,7 +12,7 @@ from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.deployment_defaults import DeploymentDefaults
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement
-from pipelines.specs.aws.resources import EventRule, Table
+from pipelines.specs.aws.resources import Alarm, EventRule, Table
 from pipelines.specs.aws.uploads import Upload, uploads_in
 from pipelines.specs.triggers import NewData, RunRequirements, Schedule, Trigger
 
@@ -38,6 +38,9 @@ class Plan:
     event_rules: Sequence[EventRule] = ()
     more_sagemaker_statements: Sequence[Statement] = ()
     triggers: Sequence[Trigger] = ()
+    alarms: Sequence[Alarm] = ()
+    shared_with: Sequence[str] = ()
+    """The accounts that may copy its models."""
 
     def __post_init__(self) -> None:
         self.trigger_settings()
@@ -120,5 +123,8 @@ class Plannable(Protocol):
     has_explicit_name: bool
     role: str | None
     s3_bucket: str | None
+
+    @property
+    def follows(self) -> str | None: ...
 
     def plan(self, surroundings: DeploymentDefaults | None = None) -> Plan: ...

@@ -19,6 +19,7 @@ from pipelines.specs.jobs.job_defaults import JobDefaults
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.names import Naming, deployed_name, name_problem
 from pipelines.specs.release.gate import Approval, Gate
+from pipelines.specs.release.registry import ModelGroup, checked_accounts
 from pipelines.specs.release.serving import Serving
 from pipelines.specs.triggers import Trigger
 from pipelines.specs.values import check_flag, check_type, check_whole, listed
@@ -61,6 +62,8 @@ class WorkflowTemplate(Deployable):
         fallback_instance_types: Tried in order when AWS has no capacity.
         register: Adds each model that passes to the Model Registry: to this group, or with True to one
             that is named after the pipeline.
+        share_with: The ids of AWS accounts whose pipelines may release the versions that this one registers.
+        accept_from: The registry's groups, by name or ARN, whose approved versions `from_model` may name.
         approval: Waits for a person before the release.
         notify: An SNS topic's ARN, True for a topic that the target supplies, or False. By default
             True for a template that has rules, a gate or an approval.
@@ -92,6 +95,8 @@ class WorkflowTemplate(Deployable):
         max_billable_seconds: int | None = None,
         fallback_instance_types: Sequence[str] = (),
         register: bool | str = False,
+        share_with: str | Sequence[str] = (),
+        accept_from: str | Sequence[str] = (),
         approval: Approval | bool = False,
         notify: bool | str | None = None,
         before_training: Any = (),
@@ -110,18 +115,25 @@ class WorkflowTemplate(Deployable):
             check_whole("cache", cache, 1, 10**9)
         if not isinstance(register, bool) and (problem := name_problem("register", register)):
             raise InvalidTemplate(problem)
+        if share_with and not register:
+            raise InvalidTemplate(
+                "share_with shares the versions in the Model Registry. Give register=True too."
+            )
         check_whole("max_attempts", max_attempts, 1, _MOST_ATTEMPTS)
         if max_billable_seconds is not None:
             check_whole("max_billable_seconds", max_billable_seconds, 1, 10**9)
 
         self.role = None if role == MANAGED_ROLE else role
         self.s3_bucket, self.client, self.tags = s3_bucket, client, tags
-        self._stage, self.cache = stage, cache
+        self.stage, self.cache = stage, cache
         self.pipeline_name = (
             f"{_UNNAMED}{datetime.now():%Y-%m-%d-%H-%M-%S}" if pipeline_name is None else pipeline_name
         )
         self.has_explicit_name = pipeline_name is not None
         self.serving, self.deploy, self.register, self.notify = serving, deploy, register, notify
+        self.share_with = checked_accounts(share_with)
+        groups = listed("accept_from", accept_from, str, "a model package group's name or ARN")
+        self.accept_from = list(map(ModelGroup.of, groups))
         gates = listed("gate", gate, Gate, 'a Gate, such as Gate("accuracy", minimum=0.9)')
         self.gates = [each for each in gates if not each.evaluation]
         self.evaluation_gates = [each for each in gates if each.evaluation]
@@ -141,7 +153,7 @@ class WorkflowTemplate(Deployable):
 
     @pipeline_name.setter
     def pipeline_name(self, name: str) -> None:
-        self.name = deployed_name(name, self._stage)
+        self.name = deployed_name(name, self.stage)
         """The deployed name: `pipeline_name[-stage]`."""
         self._pipeline_name, self.has_explicit_name = name, True
 
@@ -190,6 +202,7 @@ class WorkflowTemplate(Deployable):
             event_rules=flow.clean_up.event_rules(),
             more_sagemaker_statements=self._sagemaker_statements(),
             triggers=self.triggers,
+            shared_with=self.share_with,
         )
 
     def to_asl(self) -> dict[str, Any]:
@@ -236,6 +249,10 @@ class WorkflowTemplate(Deployable):
         """Code, and the local data of any run, are uploaded under the pipeline's name."""
         return s3_access(["s3:GetObject"], [join("s3://", self.s3_bucket or BUCKET, f"/{self.name}/")])
 
+    def _job_defaults(self, deployment: DeploymentDefaults) -> JobDefaults:
+        """For a template with no training job."""
+        return JobDefaults.of(self.output_path, self.tags, deployment)
+
     def _is_script_mode(self) -> bool:
         return bool((job := self.job()) and job.script_mode)
 
@@ -246,11 +263,7 @@ class WorkflowTemplate(Deployable):
         notify = (
             any(getattr(stage, "notifies", False) for stage in stages) if self.notify is None else self.notify
         )
-        defaults = (
-            JobDefaults.like(job)
-            if job
-            else JobDefaults.of(self.output_path, self.tags, deployment or DeploymentDefaults())
-        )
+        defaults = JobDefaults.like(job) if job else self._job_defaults(deployment or DeploymentDefaults())
         flow = Builder(self.naming(), defaults, job, TOPIC if notify is True else notify or None)
         flow.use_cache(self.cache)
         flow.inputs.unchecked_keys.update(self.required_keys)

@@ -29,6 +29,13 @@ class Deployable(ABC):
     role: str | None
     s3_bucket: str | None
     client: Any
+    default_input = DEFAULT_CHANNEL
+    """What `inputs` replaces if it is one piece of data."""
+
+    @property
+    def follows(self) -> str | None:
+        """The name of the pipeline whose live model this one works with."""
+        return None
 
     @abstractmethod
     def plan(self, surroundings: DeploymentDefaults | None = None) -> Plan: ...
@@ -92,18 +99,27 @@ class Deployable(ABC):
         instance_count: int | None = None,
         spot: bool | None = None,
         from_job: str | None = None,
+        from_model: str | None = None,
         compare: bool | None = None,
         cache: bool | None = None,
     ) -> "Execution":
         """Start a run. What is given here applies to this run only; local `inputs` are uploaded first.
 
         `from_job` names one of the pipeline's completed jobs, to be checked and released with no training.
+        `from_model` is the ARN of an approved version of a group in `accept_from`, to be released likewise.
         `compare=False` skips the comparison with the live model, and floors still hold.
         `cache=False` runs every job afresh.
         """
         hardware = {"instance_type": instance_type, "instance_count": instance_count, "spot": spot}
         return self._start(
-            job_name, hyperparameters, inputs, from_job=from_job, compare=compare, cache=cache, **hardware
+            job_name,
+            hyperparameters,
+            inputs,
+            from_job=from_job,
+            from_model=from_model,
+            compare=compare,
+            cache=cache,
+            **hardware,
         )
 
     def rollback(
@@ -137,7 +153,7 @@ class Deployable(ABC):
                 "hyperparameters": None
                 if hyperparameters is None
                 else encode_all(hyperparameters, self._is_script_mode()),
-                "inputs": None if inputs is None else _uploaded(target, inputs),
+                "inputs": None if inputs is None else _uploaded(target, inputs, self.default_input),
             }
         except InvalidTemplate as error:
             raise InvalidInput(str(error)) from None
@@ -150,8 +166,8 @@ class Deployable(ABC):
         return Workflow(target, self.plan, self.role)
 
 
-def _uploaded(target: Target, inputs: Inputs) -> dict[str, str]:
-    named = inputs if isinstance(inputs, Mapping) else {DEFAULT_CHANNEL: inputs}
+def _uploaded(target: Target, inputs: Inputs, default: str) -> dict[str, str]:
+    named = inputs if isinstance(inputs, Mapping) else {default: inputs}
     uris = {channel: data_uri(channel, source) for channel, source in named.items()}
     target.upload_all(uris)
     resolved: dict[str, str] = target.resolve(uris)

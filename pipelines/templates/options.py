@@ -32,6 +32,8 @@ class Options(TypedDict, total=False):
     max_billable_seconds: int | None
     fallback_instance_types: Sequence[str]
     register: bool | str
+    share_with: str | Sequence[str]
+    accept_from: str | Sequence[str]
     approval: Approval | bool
     notify: bool | str | None
     before_training: Any

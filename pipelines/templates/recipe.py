@@ -17,7 +17,7 @@ from pipelines.specs.jobs.recipe import Recipe
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.names import MAX_NAME
 from pipelines.specs.release.container import model_fields, on_training_hardware, serving_data
-from pipelines.specs.release.serving import Serving
+from pipelines.specs.release.serving import Batch, Serving
 from pipelines.specs.values import listed
 from pipelines.stages.core.sizes import MAX_STATE, size_when_built
 from pipelines.stages.core.stage import Stage
@@ -75,6 +75,10 @@ class RecipePipeline(WorkflowTemplate):
             raise InvalidTemplate(f"reads has {wrong[0]!r}. Give S3 prefixes, such as s3://bucket/folder/.")
         if any(isinstance(rule, Debugger) for rule in self.rules):
             raise InvalidTemplate("A RecipePipeline takes no Debugger rules. Use those that read the log.")
+        if self.accept_from or self.share_with or isinstance(self.serving, Batch):
+            raise InvalidTemplate(
+                "A RecipePipeline takes no accept_from, share_with or Batch. Use a TrainingPipeline."
+            )
         if self.register and not self.deploy:
             raise InvalidTemplate(
                 "A RecipePipeline registers only the models that it serves. Drop deploy=False."
@@ -102,6 +106,7 @@ class RecipePipeline(WorkflowTemplate):
         instance_count: int | None = None,
         spot: bool | None = None,
         from_job: str | None = None,
+        from_model: str | None = None,
         compare: bool | None = None,
         cache: bool | None = None,
     ) -> "Execution":
@@ -113,6 +118,7 @@ class RecipePipeline(WorkflowTemplate):
             inputs,
             recipe=_named(recipe),
             from_job=from_job,
+            from_model=from_model,
             compare=compare,
             cache=cache,
             **hardware,
@@ -216,6 +222,8 @@ class RecipePipeline(WorkflowTemplate):
         return self.rules if has_own else [*self.rules, GateMissed(stop=True)]
 
     def _serving_of(self, recipe: Recipe, job: TrainingJob) -> Serving | None:
+        if isinstance(recipe.serving, Batch):
+            raise InvalidTemplate(f"Recipe {recipe.name} cannot have Batch serving. Give it a Serving.")
         if recipe.serving and not self.deploy:
             raise InvalidTemplate(f"Recipe {recipe.name} asks for serving, but {self.name} has deploy=False.")
         return (

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import Any, Unpack
 
 from pipelines.errors import InvalidTemplate
+from pipelines.functions.lib.lineage import FOR_BATCH
 from pipelines.rules import GateMissed, Rule
 from pipelines.rules.settings import Settings, unquote
 from pipelines.specs.aws.permissions import Statement, s3_access
 from pipelines.specs.aws.placeholders import resolve
+from pipelines.specs.aws.uploads import uploads_in
 from pipelines.specs.jobs.adapters import as_job
 from pipelines.specs.jobs.channels import channels_from
 from pipelines.specs.jobs.debugger import attached_rules, with_debugger
@@ -19,13 +21,16 @@ from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.jobs.tuner import with_search
 from pipelines.specs.jobs.tuning import Tuning
 from pipelines.specs.names import Naming, name_problem
-from pipelines.specs.release.container import Container, on_training_hardware, serving_data
-from pipelines.specs.release.serving import Serving
+from pipelines.specs.release.container import Container, capture_uri, on_training_hardware, serving_data
+from pipelines.specs.release.followed import Followed
+from pipelines.specs.release.serving import Batch, Serving
+from pipelines.specs.triggers import NewData
 from pipelines.specs.values import check_type
 from pipelines.stages.core.stage import Stage
 from pipelines.stages.inputs.file_systems import FindFileSystems
 from pipelines.stages.inputs.job import LocateChannels, replaceable_channels
 from pipelines.stages.inputs.sources import EarlierSources, Sources
+from pipelines.stages.release.promotion import Promotion
 from pipelines.stages.release.repack import Repack
 from pipelines.stages.training import Training
 from pipelines.stages.training.preprocessing import FindPreprocessor, Preprocess
@@ -100,6 +105,7 @@ class TrainingPipeline(WorkflowTemplate):
             *preprocessing,
             self._cached(self._training(job, rules)),
             EarlierSources(origin),
+            *self._promotion(job, preprocessing),
             *self.after_training,
             *self._release(job, preprocessing).stages(),
             *self._own_steps("After Deploy", self.after_deploy, "DeployFailed"),
@@ -133,6 +139,47 @@ class TrainingPipeline(WorkflowTemplate):
         }
         return {key: resolve(value, str) for key, value in template.items() if value is not None}
 
+    def evaluates_rows(self) -> bool:
+        """Whether a gate has each model predict labelled rows, as it is served."""
+        return any(gate.evaluation and not gate.evaluation.script for gate in self.evaluation_gates)
+
+    def as_followed(self) -> Followed:
+        """What a `ScoringPipeline` or a `DriftPipeline` needs to know of this one."""
+        history = FOR_BATCH if self.deploy and isinstance(self.serving, Batch) else self._lasting_endpoint()
+        if not (self.deploy and history and self.has_explicit_name):
+            raise InvalidTemplate(
+                f"{self.name} keeps no live model. Give it a pipeline_name, and serving=Serving(...) or "
+                "serving=Batch(...)."
+            )
+        job, capture = self.job(), self.serving and self.serving.data_capture
+        # Uploaded files never change, and their addresses belong to this pipeline alone.
+        buckets = [
+            resource
+            for each in self.plan().sagemaker_statements
+            for resource in each.resources
+            if "s3:ListBucket" in each.actions and not uploads_in(resource)
+        ]
+        buckets += s3_access(
+            [], [each.uri for each in self.triggers if isinstance(each, NewData)] or [self.output_path]
+        )[1].resources
+        return Followed(
+            self.naming(),
+            [history],
+            job.request["OutputDataConfig"]["S3OutputPath"],
+            (capture.s3_uri or capture_uri(job)) if capture else None,
+            [Statement(["s3:ListBucket"], buckets)],
+        )
+
+    def _promotion(self, job: TrainingJob, preprocessing: list[Preprocess]) -> list[Stage]:
+        if self.accept_from and (
+            preprocessing or job.request["OutputDataConfig"].get("CompressionType") == "NONE"
+        ):
+            raise InvalidTemplate(
+                "accept_from releases one model.tar.gz, so it does not go with a preprocessor or with uncompressed "
+                "output."
+            )
+        return [Promotion(self.accept_from, bool(self.gates))] if self.accept_from else []
+
     def _training(self, job: TrainingJob, rules: list[Rule]) -> Stage:
         if job.traits.search:
             return Tune(rules, self._limits())
@@ -156,8 +203,7 @@ class TrainingPipeline(WorkflowTemplate):
         return bool(self._is_watched() or self.evaluation_gates or self.cache or has_smoke_tests)
 
     def _makes_model(self) -> bool:
-        is_served_rows = any(gate.evaluation and not gate.evaluation.script for gate in self.evaluation_gates)
-        return bool(self.deploy or self.register or is_served_rows)
+        return bool(self.deploy or self.register or self.evaluates_rows())
 
     def _keeps_one_endpoint(self) -> bool:
         return self.serving is not None
@@ -203,6 +249,8 @@ class TrainingPipeline(WorkflowTemplate):
             key=serving.kms_key,
             images=[each.definition["Image"] for each in containers],
             gates=self.evaluation_gates,
+            for_batch=isinstance(serving, Batch),
+            share_with=self.share_with,
         )
 
     def _sagemaker_statements(self) -> list[Statement]:
@@ -210,6 +258,8 @@ class TrainingPipeline(WorkflowTemplate):
         return super()._sagemaker_statements() + s3_access(["s3:PutObject"], [capture] if capture else [])
 
     def _lasting_endpoint(self) -> str | None:
+        if isinstance(self.serving, Batch):
+            return None
         if self.serving and self.serving.endpoint_name:
             return self.serving.endpoint_name
         if self.deploy and self._keeps_one_endpoint():

@@ -20,6 +20,10 @@ from tests.support.runs import eventually
 MACHINE = "machine"
 _INVOKE = Functions.invoke.__code__
 _IAM_NAMES = {"efs": "elasticfilesystem", "sagemaker-runtime": "sagemaker", "stepfunctions": "states"}
+_S3_ACTIONS = {
+    "HeadObject": "s3:GetObject",
+    **dict.fromkeys(["CreateMultipartUpload", "CompleteMultipartUpload"], "s3:PutObject"),
+}
 _SAGEMAKER_NAMES = {
     **{kind.name_field: f"{kind.arn_type}/{{}}" for kind in KINDS.values() if kind is not MODEL},
     "ModelPackageGroupName": "model-package-group/{}",
@@ -88,16 +92,23 @@ def permissions_for(client, operation, request):
             return [(action, f"{here}table/{table}")]
         case "s3", {"Bucket": bucket} if operation == "ListObjectsV2":
             return [("s3:ListBucket", f"arn:{client.meta.partition}:s3:::{bucket}")]
+        case "s3", {"Bucket": bucket, "Key": key, "CopySource": {"Bucket": other, "Key": source}}:
+            objects = f"arn:{client.meta.partition}:s3:::"
+            return [
+                ("s3:GetObject", f"{objects}{other}/{source}"),
+                ("s3:PutObject", f"{objects}{bucket}/{key}"),
+            ]
         case "s3", {"Bucket": bucket, "Key": key}:
+            action = _S3_ACTIONS.get(operation, action)
             return [(action, f"arn:{client.meta.partition}:s3:::{bucket}/{key}")]
-        case _, {"TopicArn": arn} | {"FunctionName": arn} | {"executionArn": arn}:
+        case _, {"TopicArn": arn} | {"FunctionName": arn} | {"executionArn": arn} | {"stateMachineArn": arn}:
             return [(action, arn)]
     return [(action, "*")]
 
 
 def _for_sagemaker(action, request, here):
     arns = [here + form.format(request[key]) for key, form in _SAGEMAKER_NAMES.items() if key in request]
-    arns += [request[key] for key in ("ResourceArn", "ModelPackageArn") if key in request]
+    arns += [request[key] for key in ("ResourceArn", "ModelPackageArn", "ModelPackageName") if key in request]
     if action == "sagemaker:CreateModelPackage":
         arns = [f"{here}model-package/{request['ModelPackageGroupName']}/1"]
     arns = arns or [f"{here}model/{request['ModelName']}"]

@@ -95,3 +95,20 @@ def put(uri, text):
 def read(uri):
     bucket, _, key = uri.removeprefix("s3://").partition("/")
     return boto3.client("s3").get_object(Bucket=bucket, Key=key)["Body"].read().decode()
+
+
+def linear_job(**arguments):
+    metrics = {"accuracy": r"accuracy=(\S+)"}
+    return TrainingJob.from_script(
+        TOY.with_name("linear.py"), hyperparameters={"weight": 1}, metrics=metrics, **SKLEARN | arguments
+    )
+
+
+def files_in(uri):
+    """The text of each object below an S3 prefix, by the rest of its key."""
+    s3, (bucket, _, prefix) = boto3.client("s3"), uri.removeprefix("s3://").partition("/")
+    keys = [each["Key"] for each in s3.list_objects_v2(Bucket=bucket, Prefix=prefix).get("Contents", ())]
+    return {
+        key.removeprefix(prefix): s3.get_object(Bucket=bucket, Key=key)["Body"].read().decode()
+        for key in keys
+    }

@@ -6,6 +6,10 @@ from typing import Any
 LINEAGE = "lineage"
 """The partition key of these items. The sort key is the release's name, which its model and config have too."""
 FORMAT_VERSION = 1
+DRIFT = "drift"
+"""The partition key of each drift pipeline's last check, and of the pause between retrainings."""
+FOR_BATCH = "(batch)"
+"""Stands for the endpoint's name in the release history of a pipeline that has `Batch` serving."""
 HISTORY_FORMAT = 2
 """Of an endpoint's release history."""
 

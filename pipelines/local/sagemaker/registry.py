@@ -34,8 +34,10 @@ class Registry:
             ),
             "DescribeModelPackageGroup": self.groups.describe,
             "DeleteModelPackageGroup": self.groups.delete,
+            "PutModelPackageGroupPolicy": self._put_policy,
+            "GetModelPackageGroupPolicy": self._get_policy,
             "CreateModelPackage": self._create,
-            "DescribeModelPackage": lambda sent: self._packages.get(_stored_name(sent["ModelPackageName"])),
+            "DescribeModelPackage": self._describe,
             "UpdateModelPackage": self._update,
             "ListModelPackages": self._listing,
         }
@@ -60,6 +62,23 @@ class Registry:
                 ModelPackageStatus="Completed",
             )
         return {"ModelPackageArn": arn}
+
+    def _describe(self, request: Request) -> dict[str, Any]:
+        """Another account's group of the same name is not this one."""
+        found = self._packages.get(_stored_name(arn := request["ModelPackageName"]))
+        if found["ModelPackageArn"].lower() != arn.lower():
+            raise invalid(_PACKAGE.missing.format(arn=arn))
+        return found
+
+    def _put_policy(self, request: Request) -> dict[str, Any]:
+        name = request["ModelPackageGroupName"]
+        self.groups.update(name, ResourcePolicy=request["ResourcePolicy"])
+        return {"ModelPackageGroupArn": self.groups.get(name)["ModelPackageGroupArn"]}
+
+    def _get_policy(self, request: Request) -> dict[str, Any]:
+        if not (policy := self.groups.get(name := request["ModelPackageGroupName"]).get("ResourcePolicy")):
+            raise invalid(f"Cannot find resource policy for model package group {name}.")
+        return {"ResourcePolicy": policy}
 
     def _update(self, request: Request) -> dict[str, Any]:
         changes = {

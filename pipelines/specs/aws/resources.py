@@ -50,3 +50,14 @@ class EventRule:
     name: str
     pattern: Mapping[str, Any]
     function: Function
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """Goes off when runs publish 1 or more as a CloudWatch metric, and stays so until they publish 0."""
+
+    name: str
+    namespace: str
+    metric: str
+    dimensions: Mapping[str, str]
+    description: str

@@ -9,6 +9,7 @@ from pipelines.rules.instances import has_own_disk
 from pipelines.specs.aws.placeholders import BUCKET
 from pipelines.specs.aws.shapes import request_problems
 from pipelines.specs.aws.uploads import Code, PathLike
+from pipelines.specs.jobs.transform import check_transform
 from pipelines.specs.names import name_problem
 from pipelines.specs.release.gate import SmokeTest
 from pipelines.specs.release.traffic import Autoscaling, Canary, DataCapture, Linear, Serverless
@@ -77,9 +78,11 @@ class Serving:
             raise InvalidTemplate(
                 "Serving has a source_dir but no entry_point. Name the script in it that serves."
             )
+        self._check_requests()
+
+    def _check_requests(self) -> None:
         if problem := self._conflict():
             raise InvalidTemplate(f"Serving: {problem}")
-
         config = {"EndpointConfigName": "x", "ProductionVariants": [self.variant()], **self.config(BUCKET)}
         update = {"EndpointName": "x", "EndpointConfigName": "x", **self.update()}
         problems = request_problems("sagemaker", "CreateEndpointConfig", config)
@@ -158,3 +161,34 @@ class Serving:
         }
         rollback = {"AutoRollbackConfiguration": {"Alarms": alarms}} if alarms else {}
         return {"DeploymentConfig": {"BlueGreenUpdatePolicy": policy, **rollback}}
+
+
+class Batch(Serving):
+    """As `serving`: the pipeline has a live model, with gates and rollback, and no endpoint.
+
+    A `ScoringPipeline` runs that model on these instances. The other arguments are those of `Serving`.
+    """
+
+    def __init__(
+        self,
+        instance_type: str,
+        instance_count: int = 1,
+        *,
+        entry_point: PathLike | None = None,
+        source_dir: PathLike | None = None,
+        image: str | None = None,
+        environment: Mapping[str, str] | None = None,
+        keep: int = 3,
+    ) -> None:
+        super().__init__(
+            instance_type,
+            instance_count,
+            entry_point=entry_point,
+            source_dir=source_dir,
+            image=image,
+            environment=environment,
+            keep=keep,
+        )
+
+    def _check_requests(self) -> None:
+        check_transform({"InstanceType": self.instance_type, "InstanceCount": self.instance_count})

@@ -83,6 +83,7 @@ class Ending:
         """Each adds states that follow `Result`, however the run ended."""
         self.news: list[Expr] = []
         """Sentences for the last notification of a run that succeeded."""
+        self.notifies_success = True
         self._log_search = flow.variable("log search", None)
         self._read_log = flow.label()
         self._streams: dict[LogStreams, None] = {}
@@ -114,7 +115,13 @@ class Ending:
         for add_step in self.last_steps:
             add_step()
         more = [if_else(HAS_FAILED, "", each) for each in self.news]
+        told = flow.label()
+        if not self.notifies_success and flow.notifier.topic:
+            has_failed = flow.choice("Is there a failure to report?")
+            has_failed.when(HAS_FAILED, flow.next(), "yes")
+            has_failed.otherwise(told)
         flow.notify("Notify Ending", if_else(HAS_FAILED, FAILURE.error, "succeeded"), _NEWS, *more)
+        flow.place(told)
         outcome = flow.choice("Did the run succeed?")
         outcome.when(
             HAS_FAILED, Route(Fail("Failed", error=RESULT.get("error"), cause=RESULT.get("cause"))), "no"

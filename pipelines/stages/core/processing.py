@@ -87,10 +87,12 @@ def run_processing_job(
     repeat: Expr | None = None,
     preface: Sequence[str] = (),
     may_cache: bool = False,
+    output_at: Expr | None = None,
 ) -> FinishedJob:
     """The run fails if one of the outputs in `not_empty` holds no data.
 
     `repeat` numbers the jobs of a state that a run may come back to. `preface` opens the cause of a failure.
+    `output_at` is where the job's only output goes.
     """
     if not isinstance(given, ProcessingJob):
         raise StageError(f"it runs {given!r}. Give a ProcessingJob. To train, add a Training stage.")
@@ -105,6 +107,7 @@ def run_processing_job(
     name = concat(RUN.stem, f"-{name_suffix(step, repeats=bool(repeat))}", *(("-", repeat) if repeat else ()))
     places = {each: fixed or flow.defaults.output_path for each, fixed in job.outputs.items()}
     outputs = {each: _output_uri(own, each, None if fixed else name) for each, fixed in job.outputs.items()}
+    outputs = dict.fromkeys(outputs, output_at) if output_at else outputs
     reads = [uri for uri in (*job.code, *job.inputs.values()) if not isinstance(uri, Reference)]
     reads += [flow.defaults.output_path]
     located_request = Expr(_REQUEST, job=own, inputs=inputs, outputs=outputs, tags=tags(own.get("Tags")))

@@ -37,12 +37,17 @@ class TrainedModel:
     artifact: Expr
     """Its S3 URI."""
     job_name: Expr
+    """For a model that was promoted, the ARN of its version in the registry."""
     metrics: Expr
     """The last value of each of its job's metrics, by name."""
     data: Expr
     """The addresses of the data that its job read, as one string."""
     preprocessor: Expr | None = None
     """The definition of a container that serves in front of it."""
+
+
+def is_promoted(job_name: Expr) -> Expr:
+    return job_name.matches("^arn:")
 
 
 class _NoModel:

@@ -12,7 +12,7 @@ from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import CAUSE, FEW_RETRIES
 from pipelines.stages.core.jobs import TRAINING_DATA
 from pipelines.stages.core.ownership import read_tags, tag_value
-from pipelines.stages.core.stage import Stage, TrainedModel
+from pipelines.stages.core.stage import Stage, TrainedModel, is_promoted
 from pipelines.stages.core.variables import API_ERROR, GATES, RELEASE, SERVING
 from pipelines.stages.release.evaluation import LiveModel
 from pipelines.stages.release.history import ReleaseHistory
@@ -86,7 +86,7 @@ def compare(
     tags = read_tags(flow, f"Read Live Config{suffix}", arn, on=flow.arns(ENDPOINT_CONFIG), assign=assign)
     tags.on_any_error(unread.assigning({API_ERROR: CAUSE}))
     has_job = flow.choice(f"Is a job recorded{suffix.lower()}?")
-    has_job.when(live_job.equals(""), none_recorded, "no")
+    has_job.when(live_job.equals("") | is_promoted(live_job), none_recorded, "no")
     has_job.otherwise(flow.next())
     job = flow.call(
         f"Read Live Job{suffix}",
@@ -111,15 +111,26 @@ def compare(
         live=live,
         entry=history.entry(config),
     )
-    # Addresses say less than fingerprints: data can be overwritten, and each processing job has a new folder.
-    old, new = history.entry(config).get("data"), TRAINING_DATA_FINGERPRINT
     other_addresses = live.get("data").exists() & live.get("data").differs_from(model.data)
-    other_data = if_else(old.exists() & new.exists(), old.differs_from(new), other_addresses)
+    judge_against(
+        flow, live_metrics, has_other_data(history.entry(config), other_addresses), not_better, suffix
+    )
+    flow.place(done)
+
+
+def has_other_data(entry: Expr, otherwise: Expr) -> Expr:
+    """Addresses say less than fingerprints: data can be overwritten, and each processing job has a new folder."""
+    old, new = entry.get("data"), TRAINING_DATA_FINGERPRINT
+    return if_else(old.exists() & new.exists(), old.differs_from(new), otherwise)
+
+
+def judge_against(
+    flow: Builder, live_metrics: Expr, other_data: Expr, not_better: Route, suffix: str
+) -> None:
     flow.assign(f"Compare with Live{suffix}", {RELEASE: compared(live_metrics, other_data)})
     is_better = flow.choice(f"Is the model better{suffix.lower()}?")
     is_better.when(HAS_LOST, not_better.assigning({RELEASE: LIVE_MODEL_STAYS}), "no")
-    is_better.otherwise(done)
-    flow.place(done)
+    is_better.otherwise(flow.next())
 
 
 class EarlyComparison(Stage):

@@ -12,28 +12,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pipelines.asl.expressions import Expr, concat, if_else
-from pipelines.asl.states import Assign, Route
+from pipelines.asl.states import Route
 from pipelines.resource_kinds import ENDPOINT, ENDPOINT_CONFIG
 from pipelines.specs.aws.permissions import Statement, arn
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import CAUSE, FEW_RETRIES, FUNCTION_ERROR
 from pipelines.stages.core.clean_up import track, untrack
 from pipelines.stages.core.ownership import MADE_BY_THIS_PIPELINE, read_tags
-from pipelines.stages.core.run_input import boolean_check, is_true
-from pipelines.stages.core.sizes import size_of
 from pipelines.stages.core.stage import Stage, StepId, TrainedModel
-from pipelines.stages.core.variables import API_ERROR, FAILURE, GATES, HAS_FAILED, RELEASE, RUN, SERVING
+from pipelines.stages.core.variables import API_ERROR, FAILURE, HAS_FAILED, RELEASE, RUN, SERVING
 from pipelines.stages.release.autoscaling import TO_DELETE_A_SCALED_ENDPOINT, AutoscalingStates
 from pipelines.stages.release.comparison import compare
+from pipelines.stages.release.decision import WANTS_ROLLBACK, Decision
 from pipelines.stages.release.evaluation import Evaluate
 from pipelines.stages.release.history import ReleaseHistory
-from pipelines.stages.release.lineage import TRAINING_DATA_FINGERPRINT, record_lineage
-from pipelines.stages.release.no_harm import is_ungated_repair, why_worse
 from pipelines.stages.release.prune import prune
 from pipelines.stages.release.rollout import MAX_POLLS, Endpoint, Rollout
 from pipelines.stages.release.staging import HAS_SMOKE_TESTS, smoke_test
-
-WANTS_ROLLBACK = is_true("rollback")
 
 # What a deletion is told when it is retried after a lost reply.
 _WAS_DELETED = API_ERROR.matches("Could not find endpoint|in-progress endpoint")
@@ -53,17 +48,6 @@ _UPDATE = """$merge([
     <<was_scaled>>
       ? {"RetainAllVariantProperties": true,
          "ExcludeRetainedVariantProperties": [{"VariantPropertyType": "DataCaptureConfig"}]} : {}])"""
-
-# A config that is gone back to counts as new, and keeps its own predecessor.
-_RECORDED = """(
-    $entry := $exists(<<known>>) ? <<known>> : <<target>> = <<run.name>> ? <<new>>
-      : {"config": <<target>>, "previous": null};
-    [<<entries>>[config != <<target>>], $merge([$entry, {"since": <<run.start>>}])]
-)"""
-
-# The history of 92 releases must fit into one variable.
-_METRICS_TO_KEEP = """<<size>> <= 600 ? <<metrics>>
-    : $merge([{}, $sift(<<metrics>>, function($value, $name) { $name in [<<gates>>.metric, "validation_loss"] })])"""
 
 
 @dataclass
@@ -115,31 +99,30 @@ class _Deployment:
         configs = [arn("sagemaker", "endpoint-config/*")] if options.take_over else flow.arns(ENDPOINT_CONFIG)
         self._rollout = Rollout(flow, "Endpoint", self._endpoint, self._target, configs, options.statements)
         self._scaling = AutoscalingStates(flow, self._endpoint.arns, configs) if options.autoscaling else None
-        self._live = self._history.entry(self._endpoint.seen.config)
-        self._previous = self._live.get("previous")
-        self._has_previous = Expr('$type(<<previous>>) = "string"', previous=self._previous)
+        seen = self._endpoint.seen
+        verified = if_else(
+            seen.status.is_in(["Absent", "Failed"]), None, self._history.last_verified(seen.config)
+        )
+        self._decision = Decision(
+            flow, self._history, self._target, seen.config, verified, self._rollout.fail
+        )
+        self._previous, self._has_previous = self._decision.previous, self._decision.has_previous
         self._switch, self._prune, self._unlock = flow.label(), flow.label(), flow.label()
 
     def add_states(self, model: TrainedModel) -> None:
         flow = self._flow
-        flow.place(
-            flow.inputs.add_shortcut("rollback", WANTS_ROLLBACK, boolean_check("rollback"), needs_data=False)
-        )
-        self._history.acquire_lock()
+        self._decision.acquire_lock()
         self._wait_until_free()
         self._decide(model)
         self._switch_endpoint()
         self._verify()
         flow.place(self._prune)
-        prune(flow, self._history, self._endpoint)
+        prune(flow, self._history, self._endpoint.seen.config, self._endpoint)
         flow.place(self._unlock)
         if self._scaling:
             self._scaling.apply()
         self._history.release_lock()
-        # The stages after a deployment follow only one that took place.
-        is_new = flow.choice("Was a new model deployed?")
-        is_new.when(RELEASE.deployed & ~WANTS_ROLLBACK, flow.next(), "yes")
-        is_new.otherwise(flow.end())
+        self._decision.end_unless_deployed()
 
     def _wait_until_free(self) -> None:
         flow, endpoint, seen, fail = self._flow, self._endpoint, self._endpoint.seen, self._rollout.fail
@@ -179,71 +162,25 @@ class _Deployment:
         flow.place(done)
 
     def _decide(self, model: TrainedModel) -> None:
-        flow, history, seen, fail = self._flow, self._history, self._endpoint.seen, self._rollout.fail
-        record, discard = flow.label(), flow.label()
-        verified = if_else(seen.status.is_in(["Absent", "Failed"]), None, history.last_verified(seen.config))
-
-        what = flow.choice("What is to be released?")
-        what.when(
-            WANTS_ROLLBACK & self._has_previous,
-            record.assigning({self._target: self._previous}),
-            "the model before",
-        )
-        what.when(
-            WANTS_ROLLBACK, fail(" has no earlier model that is kept. from_job releases any job."), "nothing"
-        )
-        one_way = (
+        flow, decision, seen, options = self._flow, self._decision, self._endpoint.seen, self._options
+        one_way = self._rollout.fail(
             " is serverless. AWS could not put it back after a move to instances, should the smoke test fail. "
             "Release once with no smoke_test, or give Serving another endpoint_name."
         )
         to_instances = seen.is_serverless.equals(True) & SERVING.variant.get("InstanceType").exists()
-        what.when(to_instances & HAS_SMOKE_TESTS, fail(one_way), "no way back")
-        is_older = Expr("$max([0, <<live>>.since]) > <<run.start>>", live=history.entry(verified), run=RUN)
-        note = concat("The live model stays: ", verified, " was released by a newer run.")
-        what.when(is_older, discard.assigning({RELEASE: RELEASE.updated(note=note)}), "a newer run won")
-        worse = why_worse(model.metrics, history.entry(verified).get("metrics"))
-        stays = discard.assigning(
-            {RELEASE: RELEASE.updated(note=concat("The live model stays: ", worse, "."))}
-        )
-        if not self._options.evaluate:  # An evaluation is a gate, and better evidence than two jobs' logs.
-            what.when(is_ungated_repair(model) & worse.differs_from(""), stays, "the repair is worse")
-        what.when(Expr("true"), flow.next({self._target: RUN.name}), "the new model")
-        if self._options.evaluate:
-            self._options.evaluate.compare_again(flow, verified, not_better=discard)
-        if self._options.beat_live:
-            compare(flow, model, self._endpoint, history, not_better=discard)
-        unrecorded = fail("'s release could not be recorded, so it was not begun: ", CAUSE)
-        record_lineage(flow, model, self._options.evaluate).on_any_error(unrecorded)
+        decision.choose(model, options.evaluate, [(to_instances & HAS_SMOKE_TESTS, one_way, "no way back")])
+        if options.beat_live:
+            compare(flow, model, self._endpoint, self._history, not_better=decision.discard)
+        live = self._history.entry(seen.config)
+        was_scaled = {self._was_scaled: Expr(_WAS_SCALED, serving=SERVING, seen=seen, live=live)}
+        count = SERVING.variant.get("InitialInstanceCount")
+        decision.record(model, options.evaluate, was_scaled, count=count, verified=~HAS_SMOKE_TESTS)
+        with flow.branch(decision.discard):
+            decision.discard_model(was_scaled)
+            self._restore_verified()
 
-        flow.place(record)
-        new = {
-            "config": RUN.name,
-            "count": SERVING.variant.get("InitialInstanceCount"),
-            "previous": verified,
-            "verified": ~HAS_SMOKE_TESTS,
-            "job": model.job_name,
-            "data": TRAINING_DATA_FINGERPRINT,
-            "metrics": Expr(
-                _METRICS_TO_KEEP, size=size_of(model.metrics), metrics=model.metrics, gates=GATES
-            ),
-        }
-        parts = {"entries": history.entries, "known": history.entry(self._target), "target": self._target}
-        was_scaled = {self._was_scaled: Expr(_WAS_SCALED, serving=SERVING, seen=seen, live=self._live)}
-        write = history.write(
-            "Record Release", Expr(_RECORDED, new=new, run=RUN, **parts), {**untrack(RUN.name), **was_scaled}
-        )
-        write.on_any_error(unrecorded)
-        with flow.branch(discard):
-            self._discard(was_scaled)
-
-    def _discard(self, was_scaled: Assign) -> None:
-        """A model that stays off the endpoint enters the history only so that it is pruned."""
-        flow, entries, config = self._flow, self._history.entries, self._endpoint.seen.config
-        discarded = {
-            entries: Expr('[<<entries>>, {"config": <<run.name>>}]', entries=entries, run=RUN),
-            RELEASE: RELEASE.updated(model_name=None, endpoint_name=SERVING.endpoint),
-        }
-        flow.assign("Discard Model", {**discarded, **was_scaled})
+    def _restore_verified(self) -> None:
+        flow, config = self._flow, self._endpoint.seen.config
         # The model that won may not be the one that serves, if an earlier run failed to go back to it.
         note = concat(
             RELEASE.note, " ", config, " never passed its live test, so ", self._previous, " is put back."

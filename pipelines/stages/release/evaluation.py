@@ -22,7 +22,7 @@ from pipelines.stages.core.clean_up import track, untrack
 from pipelines.stages.core.jobs import Job, JobCall
 from pipelines.stages.core.ownership import create_once
 from pipelines.stages.core.processing import name_suffix, run_processing_job
-from pipelines.stages.core.stage import Stage, TrainedModel
+from pipelines.stages.core.stage import Stage, TrainedModel, is_promoted
 from pipelines.stages.core.variables import RELEASE, RUN, SERVING, tags
 from pipelines.stages.release.model import containers_of
 from pipelines.stages.release.verdicts import (
@@ -83,7 +83,8 @@ class Evaluate(Stage):
         self._reports: dict[Evaluation, dict[str, Expr]] = {each: {} for each in self._gates}
         self._way_on = (
             *("The live model ", self._live, " could not be scored. To release the new one on its floors "),
-            *('alone, start a run with {"from_job": "', model.job_name, '", "compare": false}. '),
+            *('alone, start a run with {"', if_else(is_promoted(model.job_name), "from_model", "from_job")),
+            *('": "', model.job_name, '", "compare": false}. '),
         )
         for key in ("evaluation", "evaluations")[: len(self._gates)]:
             flow.result_key(key, None)

@@ -10,7 +10,7 @@ from typing import Any
 
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Assign, Route, Task
-from pipelines.functions.lib.lineage import HISTORY_FORMAT
+from pipelines.functions.lib.lineage import FOR_BATCH, HISTORY_FORMAT
 from pipelines.specs.aws.permissions import arn
 from pipelines.specs.aws.resources import releases_table
 from pipelines.stages.core.builder import Builder
@@ -18,12 +18,14 @@ from pipelines.stages.core.calls import CAUSE, REPLY
 from pipelines.stages.core.variables import SERVING
 from pipelines.stages.release.rollout import MAX_POLLS, poll_seconds
 
-_KEY = {"pk": {"S": "endpoint"}, "sk": {"S": Expr("$lowercase(<<serving.endpoint>>)", serving=SERVING)}}
 _THIS_RUN = {"S": Expr("$states.context.Execution.Id")}
 
 
 class ReleaseHistory:
-    def __init__(self, flow: Builder) -> None:
+    def __init__(self, flow: Builder, *, for_batch: bool = False) -> None:
+        name = FOR_BATCH if for_batch else Expr("$lowercase(<<serving.endpoint>>)", serving=SERVING)
+        self._key = {"pk": {"S": "endpoint"}, "sk": {"S": name}}
+        self._subject = ("the release history",) if for_batch else ("endpoint ", SERVING.endpoint)
         self._flow, self._table = flow, releases_table(flow.naming)
         self.entries = flow.variable("history")
 
@@ -119,16 +121,16 @@ class ReleaseHistory:
         flow.goto(again)
 
     def _not_locked(self, *cause: str) -> Route:
-        return self._flow.fail("DeployFailed", "Could not lock endpoint ", SERVING.endpoint, ": ", *cause)
+        return self._flow.fail("DeployFailed", "Could not lock ", *self._subject, ": ", *cause)
 
     def _read_item(self, state: str, assign: Assign) -> Task:
-        arguments = {"TableName": self._table.name, "Key": _KEY, "ConsistentRead": True}
+        arguments = {"TableName": self._table.name, "Key": self._key, "ConsistentRead": True}
         return self._flow.call(
             state, "dynamodb:getItem", arguments, on=[self._table.arn], table=self._table, assign=assign
         )
 
     def _update(self, state: str, arguments: dict[str, Any], assign: Assign) -> Task:
-        arguments = {"TableName": self._table.name, "Key": _KEY, **arguments}
+        arguments = {"TableName": self._table.name, "Key": self._key, **arguments}
         return self._flow.call(
             state, "dynamodb:updateItem", arguments, on=[self._table.arn], table=self._table, assign=assign
         )

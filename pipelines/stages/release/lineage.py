@@ -19,6 +19,7 @@ def record_lineage(flow: Builder, model: TrainedModel, evaluate: Evaluate | None
     facts = {
         "run": RUN.name,
         "execution": Expr("$states.context.Execution.Id"),
+        "started": RUN.start,
         "released": Expr("$states.context.State.EnteredTime"),
         "job": model.job_name,
         "model_data": model.artifact,
@@ -30,6 +31,7 @@ def record_lineage(flow: Builder, model: TrainedModel, evaluate: Evaluate | None
         ),
         "metrics": model.metrics,
         "evaluation": RELEASE.get("evaluation"),
+        "not_for_training": sorted(flow.data.names_without_training - flow.data.names_for_training()),
         "evaluation_files": evaluate.files(flow) if evaluate else None,
     }
     record = Expr(

@@ -1,10 +1,11 @@
 """Makes a model of the artifact, and an endpoint config for the model. Both are named after the run."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pipelines.asl.expressions import Expr, Variable
 from pipelines.constants import JOB_TAG
-from pipelines.resource_kinds import ENDPOINT_CONFIG, MODEL
+from pipelines.resource_kinds import ENDPOINT_CONFIG, MODEL, ResourceKind
 from pipelines.specs.aws.permissions import pass_role
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.clean_up import track
@@ -38,15 +39,15 @@ def containers_of(model: TrainedModel) -> list[Expr]:
 
 
 class StartRelease(Stage):
-    """From here on, a run that ends early leaves a model and a config for the clean-up."""
+    """From here on, a run that ends early leaves resources of these kinds for the clean-up."""
 
-    def __init__(self, *, makes_model: bool) -> None:
-        self._makes_model = makes_model
+    def __init__(self, kinds: Sequence[ResourceKind]) -> None:
+        self._kinds = kinds
 
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
         artifact = flow.declare(Variable("artifact"))
         flow.shared_variables.add(artifact.identifier)
-        tracked = track(RUN.name, ENDPOINT_CONFIG, MODEL) if self._makes_model else {}
+        tracked = track(RUN.name, *self._kinds) if self._kinds else {}
         chosen = {artifact: model.artifact, RELEASE: RELEASE.updated(model_data=model.artifact)}
         flow.assign("Start Release", {**chosen, **tracked})
         return replace(model, artifact=artifact)

@@ -8,14 +8,15 @@ If the run then fails, for whatever reason, `Mark Rejected` follows its result.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pipelines.asl.expressions import Expr
+from pipelines.asl.expressions import Expr, if_else
 from pipelines.asl.states import Task
 from pipelines.specs.aws.permissions import Statement, arn, s3_access
 from pipelines.specs.aws.resources import releases_table
 from pipelines.specs.release.gate import APPROVAL_STATE, Approval
+from pipelines.specs.release.registry import group_policy
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import CAUSE, FEW_RETRIES, REPLY
-from pipelines.stages.core.stage import Stage, TrainedModel
+from pipelines.stages.core.stage import Stage, TrainedModel, is_promoted
 from pipelines.stages.core.variables import FAILURE, HAS_FAILED, RELEASE, RUN, tags
 from pipelines.stages.release.model import containers_of
 from pipelines.stages.release.verdicts import EVIDENCE, OF_EVALUATIONS
@@ -50,6 +51,7 @@ class Register(Stage):
     pattern: str
     pending: bool
     statements: Sequence[Statement] = ()
+    share_with: Sequence[str] = ()
 
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
         groups = [arn("sagemaker", f"model-package-group/{self.pattern}")]
@@ -63,6 +65,13 @@ class Register(Stage):
         )
         # Usually the group exists. If it is missing for another reason, the next call says so.
         group.on_any_error(flow.next())
+        if self.share_with:
+            policy = {
+                "ModelPackageGroupName": self.name,
+                "ResourcePolicy": group_policy(self.name, self.share_with),
+            }
+            share = flow.call("Share Model Group", "sagemaker:putModelPackageGroupPolicy", policy, on=groups)
+            share.on_any_error(flow.fail("DeployFailed", "The registry's group could not be shared: ", CAUSE))
 
         arguments = {
             "ModelPackageGroupName": self.name,
@@ -108,7 +117,7 @@ class Approve(Stage):
             "Notify Approver",
             "approval needed",
             *(
-                "Training job ",
+                if_else(is_promoted(model.job_name), "Version ", "Training job "),
                 model.job_name,
                 " has passed, with the metrics ",
                 model.metrics,

@@ -1,0 +1,70 @@
+"""`Copy Model`: checks a version of the registry that a run is to release, and copies its artifact."""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from botocore.exceptions import ClientError
+
+from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
+from pipelines.functions.lib.s3_json import split_uri
+
+
+class NotReleasable(Exception):
+    """The message is the end of a sentence about the version."""
+
+
+def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+    """Gives the copy's address, and what the version records of its origin."""
+    with retried_by_the_machine():
+        version = _approved(event["version"])
+        containers = version.get("InferenceSpecification", {}).get("Containers", [])
+        if len(containers) != 1 or not containers[0].get("ModelDataUrl"):
+            raise NotReleasable("is not one container with a model.tar.gz")
+        _copy(containers[0], event["to"], event["key"])
+    recorded = version.get("CustomerMetadataProperties", {})
+    return {
+        "artifact": event["to"],
+        "job_name": event["version"],
+        "metrics": _metrics(recorded),
+        "data": "",
+        "lineage": {
+            "from_model": event["version"],
+            "data": {},
+            "training_data": None,
+            **{key: recorded.get(key) for key in ("code", "commit")},
+            "image": containers[0].get("Image"),
+        },
+    }
+
+
+def _approved(arn: str) -> Mapping[str, Any]:
+    try:
+        version: Mapping[str, Any] = client("sagemaker").describe_model_package(ModelPackageName=arn)
+    except ClientError as error:
+        if is_transient(error):
+            raise
+        raise NotReleasable(f"does not exist, or is not shared with this account: {error}") from None
+    if (status := version.get("ModelApprovalStatus", "not approved")) != "Approved":
+        raise NotReleasable(f"is {status}. Only an approved version can be released")
+    return version
+
+
+def _copy(container: Mapping[str, Any], to: str, key: str | None) -> None:
+    bucket, path = split_uri(container["ModelDataUrl"])
+    # Otherwise the copy would need the right to read the other account's tags.
+    options = {"TaggingDirective": "REPLACE"}
+    options |= {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": key} if key else {}
+    # What was approved is the object as it was when it was registered.
+    options |= {"CopySourceIfMatch": container["ModelDataETag"]} if container.get("ModelDataETag") else {}
+    client("s3").copy({"Bucket": bucket, "Key": path}, *split_uri(to), ExtraArgs=options)
+
+
+def _metrics(recorded: Mapping[str, str]) -> dict[str, float]:
+    metrics = {}
+    for key, text in recorded.items():
+        with suppress(ValueError):
+            if key.startswith("metric:") and math.isfinite(float(text)):
+                metrics[key.removeprefix("metric:")] = float(text)
+    return metrics

@@ -1,0 +1,37 @@
+"""`Find Live Model`: describes the model that is to score, and writes the settings of the job that reads the rows."""
+
+from typing import Any
+
+from botocore.exceptions import ClientError
+
+from pipelines.functions.lib.clients import client, retried_by_the_machine
+from pipelines.functions.lib.live_model import NoLiveModel, live_release
+from pipelines.functions.lib.s3_json import write_json
+
+_COPIED = (
+    "PrimaryContainer",
+    "Containers",
+    "InferenceExecutionConfig",
+    "VpcConfig",
+    "EnableNetworkIsolation",
+)
+
+
+def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+    with retried_by_the_machine():
+        live = live_release(event["followed"])
+        try:
+            model = client("sagemaker").describe_model(ModelName=live.name)
+        except ClientError as error:
+            if "Could not find" not in str(error):
+                raise
+            raise NoLiveModel(f"The live model {live.name} has been deleted. Release another.") from None
+        if event["settings"]:
+            write_json(event["settings_uri"], {**event["settings"], "columns": live.columns()})
+    last = (model.get("Containers") or [model.get("PrimaryContainer")])[-1]
+    return {
+        "name": live.name,
+        "artifact": last.get("ModelDataUrl") or last["ModelDataSource"]["S3DataSource"]["S3Uri"],
+        "request": {key: model[key] for key in _COPIED if model.get(key)},
+        "hardware": live.entry.get("hardware", {}),
+    }

@@ -1,0 +1,75 @@
+"""`Find Traffic`: lists the live model's captured requests of the window, for the job that compares them."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from pipelines.functions.lib.clients import client, retried_by_the_machine
+from pipelines.functions.lib.live_model import LiveRelease, NoLiveModel, live_release
+from pipelines.functions.lib.s3_json import split_uri, write_json
+
+
+class CannotCheck(Exception):
+    """No later check of this release could do better."""
+
+
+def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+    """Gives the live model's name, and either the job's `inputs` or a `note` on why there is nothing to check."""
+    with retried_by_the_machine():
+        try:
+            live = live_release(event["followed"])
+        except NoLiveModel as error:
+            return {"name": None, "note": str(error)}
+        folder, files = _capture_folder(live), live.evaluation_files
+        if not (files or event["has_reference"]):
+            raise CannotCheck(
+                f"{live.name} was released with no Evaluation, so it has no rows to compare its traffic with. "
+                "Give the DriftPipeline a reference."
+            )
+        # Releases of earlier versions of this library share one folder.
+        released = datetime.fromtimestamp(live.entry.get("since", 0) // 1000, UTC)
+        start = max(datetime.fromisoformat(event["now"]) - timedelta(seconds=event["window"]), released)
+        if not (keys := _keys_since(folder, start)):
+            since = f"{start:%Y-%m-%d %H:%M} UTC"
+            return {"name": live.name, "note": f"No request to {live.name} has been captured since {since}."}
+        manifest, settings = f"{event['folder']}manifest.json", f"{event['folder']}settings.json"
+        write_json(manifest, [{"prefix": folder}, *keys])
+        of_the_release = {
+            "start": f"{start:%Y-%m-%dT%H:%M:%SZ}",
+            "columns": live.columns(),
+            "is_evaluation": not event["has_reference"],
+            "has_predictions": bool(files),
+            "evaluated_rows": (live.lineage.get("evaluation") or {}).get("rows"),
+        }
+        write_json(settings, event["settings"] | of_the_release)
+    # A job cannot have an empty input, so the settings stand in for one that the release lacks.
+    inputs = {"reference": files.get("features", settings), "predictions": files.get("predictions", settings)}
+    return {"name": live.name, "note": None, "inputs": {"captured": manifest, "settings": settings, **inputs}}
+
+
+def _capture_folder(live: LiveRelease) -> str:
+    config = (
+        client("sagemaker").describe_endpoint_config(EndpointConfigName=live.name) if live.endpoint else {}
+    )
+    if not (capture := config.get("DataCaptureConfig", {})).get("EnableCapture"):
+        raise CannotCheck(
+            f"{live.name} was released with no data capture. Give its pipeline's Serving "
+            "data_capture=DataCapture(), and release a model."
+        )
+    variant = config["ProductionVariants"][0]["VariantName"]
+    return f"{capture['DestinationS3Uri'].rstrip('/')}/{live.endpoint}/{variant}/"
+
+
+def _keys_since(folder: str, start: datetime) -> list[str]:
+    """SageMaker files a request under the hour in which it was made."""
+    bucket, prefix = split_uri(folder)
+    pages = (
+        client("s3")
+        .get_paginator("list_objects_v2")
+        .paginate(Bucket=bucket, Prefix=prefix, StartAfter=f"{prefix}{start:%Y/%m/%d/%H}")
+    )
+    return [
+        each["Key"].removeprefix(prefix)
+        for page in pages
+        for each in page.get("Contents", ())
+        if each["Size"]
+    ]

@@ -1,0 +1,71 @@
+"""Finds another pipeline's live model: its last release that has passed its live test."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from botocore.exceptions import ClientError
+
+from pipelines.functions.lib.clients import client
+from pipelines.functions.lib.lineage import FOR_BATCH, read_lineage, read_releases
+from pipelines.functions.lib.s3_json import read_json
+
+
+class NoLiveModel(Exception):
+    """The message says why."""
+
+
+class LiveRelease(NamedTuple):
+    name: str
+    """Of its model, and of its endpoint config."""
+    endpoint: str | None
+    entry: Mapping[str, Any]
+    """In the release history."""
+    lineage: Mapping[str, Any]
+
+    @property
+    def evaluation_files(self) -> Mapping[str, Any]:
+        return self.lineage.get("evaluation_files") or {}
+
+    def columns(self) -> list[str] | None:
+        """The names of the features on which it was evaluated, if they are known."""
+        return read_json(self.evaluation_files["columns"]) if self.evaluation_files else None
+
+
+def live_release(followed: Mapping[str, Any]) -> LiveRelease:
+    """`followed` is a `Followed`, as a dict."""
+    dynamodb, table, found = client("dynamodb"), followed["table"], []
+    for history in followed["histories"]:
+        try:
+            entries = {each["config"]: each for each in read_releases(dynamodb, table, history)}
+        except dynamodb.exceptions.ResourceNotFoundException:
+            raise NoLiveModel(f"{followed['name']} has no live model: it is not deployed here.") from None
+        if history == FOR_BATCH:
+            name, endpoint = live_for_batch(entries), None
+        else:
+            name, endpoint = _served(history, entries, followed["prefix"]), history
+        if name:
+            found.append(
+                LiveRelease(name, endpoint, entries.get(name, {}), read_lineage(dynamodb, table, name) or {})
+            )
+    if not found:
+        raise NoLiveModel(f"{followed['name']} has no live model. Run it until it releases one.")
+    return max(found, key=lambda each: each.entry.get("since", 0))
+
+
+def live_for_batch(entries: Mapping[str, Mapping[str, Any]]) -> str | None:
+    return next((name for name in reversed(list(entries)) if "since" in entries[name]), None)
+
+
+def _served(endpoint: str, entries: Mapping[str, Mapping[str, Any]], prefix: str) -> str | None:
+    try:
+        found = client("sagemaker").describe_endpoint(EndpointName=endpoint)
+    except ClientError as error:
+        if "Could not find endpoint" not in str(error):
+            raise
+        return None
+    if found["EndpointStatus"] in ("Creating", "Failed", "Deleting"):
+        return None
+    name = found["EndpointConfigName"]
+    if entries.get(name, {}).get("verified") is False:
+        name = entries[name]["previous"]
+    return name if name and (name in entries or name.startswith(prefix)) else None

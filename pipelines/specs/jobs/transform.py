@@ -1,0 +1,38 @@
+"""The request of a batch transform job."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pipelines.errors import InvalidTemplate
+from pipelines.specs.aws.shapes import request_problems
+
+TABLE_TYPES = ("text/csv", "application/jsonlines", "application/x-jsonlines")
+"""The content types in which a model can be sent a table's rows, one to a line."""
+
+
+def transform_request(
+    model: str, data: str, output: str, resources: Any, content_type: str, accept: str
+) -> dict[str, Any]:
+    """Rows are sent many at a time. A file of any other type is one request."""
+    split = "Line" if content_type in TABLE_TYPES else "None"
+    return {
+        "ModelName": model,
+        "TransformInput": {
+            "DataSource": {"S3DataSource": {"S3DataType": "S3Prefix", "S3Uri": data}},
+            "ContentType": content_type,
+            "SplitType": split,
+        },
+        "TransformOutput": {"S3OutputPath": output, "Accept": accept, "AssembleWith": split},
+        "TransformResources": resources,
+        "BatchStrategy": "MultiRecord" if split == "Line" else "SingleRecord",
+    }
+
+
+def check_transform(
+    resources: Mapping[str, Any], content_type: str = "text/csv", accept: str = "text/csv"
+) -> None:
+    request = transform_request("model", "s3://in/", "s3://out/", resources, content_type, accept)
+    if problems := request_problems(
+        "sagemaker", "CreateTransformJob", {"TransformJobName": "job", **request}
+    ):
+        raise InvalidTemplate("SageMaker would refuse the transform job:\n  " + "\n  ".join(problems))

@@ -1,0 +1,64 @@
+"""Runs a batch transform job, and makes the model that it needs for that long."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from pipelines.asl.expressions import Expr, value_of
+from pipelines.resource_kinds import MODEL, TRANSFORM_JOB
+from pipelines.stages.core.builder import Builder
+from pipelines.stages.core.calls import FEW_RETRIES
+from pipelines.stages.core.clean_up import track, untrack
+from pipelines.stages.core.jobs import Job, JobCall
+from pipelines.stages.core.ownership import create_once
+from pipelines.stages.core.variables import tags
+
+
+@contextmanager
+def temporary_model(flow: Builder, noun: str, name: Expr, request: Expr, **options: Any) -> Iterator[None]:
+    """`noun` stands in the states' names. `options` are those of `create_once`."""
+    # A deletion that fails does not fail the run, so the clean-up makes up for it.
+    flow.clean_up.is_needed = flow.clean_up.also_after_success = True
+    flow.assign(f"Start {noun}", track(name, MODEL))
+    create_once(flow, f"Create {noun}", MODEL, name, request, noun=noun, **options)
+    yield
+    delete = flow.call(
+        f"Delete {noun}",
+        "sagemaker:deleteModel",
+        {"ModelName": name},
+        on=flow.arns(MODEL),
+        retries=FEW_RETRIES,
+        assign=untrack(name),
+    )
+    delete.on_any_error(flow.next())
+
+
+def run_transform(
+    flow: Builder,
+    state: str,
+    noun: str,
+    name: Expr,
+    request: Mapping[str, Any],
+    *,
+    error: str,
+    preface: Sequence[str] = (),
+) -> None:
+    """The job gets the pipeline's tags and key. `preface` opens the cause of a failure."""
+    output = request["TransformOutput"]
+    if key := flow.defaults.kms_key:
+        output = output | {"KmsKeyId": flow.variable(f"{noun} key", key)}
+    call = JobCall(
+        TRANSFORM_JOB,
+        noun,
+        name,
+        flow.naming.patterns()[:1],
+        value_of({**request, "TransformOutput": output, "Tags": tags()}),
+        sync=True,
+        error=error,
+        subject="Transform job",
+        waits_for_quota=True,
+    )
+    job = Job(flow, call, preface)
+    job.start()
+    job.create(state)
+    job.expect_success(job.describe(), untrack(name))

@@ -1,0 +1,1 @@
+"""The stages of pipelines that work with another pipeline's live model."""

@@ -1,0 +1,19 @@
+"""Where a run keeps what its functions hand to its jobs."""
+
+from pipelines.asl.expressions import Expr, concat
+from pipelines.specs.aws.permissions import Statement, on_key, s3_access
+from pipelines.stages.core.builder import Builder
+
+
+def below(prefix: Expr, folder: Expr) -> Expr:
+    return concat(Expr(r'$replace(<<prefix>>, /\/+$/, "")', prefix=prefix), "/", folder, "/")
+
+
+def to_read(flow: Builder, prefix: str) -> list[Statement]:
+    """What jobs have written there, under the pipeline's key."""
+    key = flow.defaults.kms_key
+    return [s3_access(["s3:GetObject"], [prefix])[0], *([on_key(key, ["kms:Decrypt"])] if key else [])]
+
+
+def to_write(prefix: str) -> list[Statement]:
+    return s3_access(["s3:PutObject"], [prefix])[:1]

@@ -1,0 +1,137 @@
+"""Scores data with another pipeline's live model.
+
+Find Live Model → Create Model → Process rows → Score → Delete Model → Process scores → Mark Done
+
+The run makes a model of its own from the live one's definition, so pruning cannot take away what it uses.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pipelines.asl.expressions import Expr, Variable, concat
+from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.permissions import pass_role, s3_access
+from pipelines.specs.jobs.own_scripts import own_job
+from pipelines.specs.jobs.processing_job import ProcessingJob
+from pipelines.specs.jobs.references import Reference
+from pipelines.specs.jobs.transform import transform_request
+from pipelines.specs.release.followed import Followed
+from pipelines.stages.core.builder import Builder
+from pipelines.stages.core.calls import CAUSE, FUNCTION_ERROR, PAYLOAD
+from pipelines.stages.core.processing import run_processing_job
+from pipelines.stages.core.requests import container_statements
+from pipelines.stages.core.stage import Stage, TrainedModel
+from pipelines.stages.core.transforms import run_transform, temporary_model
+from pipelines.stages.core.variables import RELEASE, RUN, tags
+from pipelines.stages.live.folders import below, to_read, to_write
+
+ERROR = "ScoringFailed"
+MARKER = "_SUCCESS"
+
+
+class _ScoringJob(ProcessingJob):
+    error = ERROR
+
+
+class _LiveModel(Variable):
+    name: Expr
+    artifact: Expr
+    request: Expr
+    hardware: Expr
+
+
+@dataclass
+class Score(Stage):
+    followed: Followed
+    data: str
+    output: str
+    content_type: str
+    accept: str
+    table: Mapping[str, Any] | None
+    """How to read the data as rows. None sends the model each file as it is."""
+    keep_input: bool
+    hardware: Mapping[str, Any]
+    """What replaces the live model's own."""
+    volume_size: int
+
+    def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
+        flow.result_key("output", None)
+        self._work = below(flow.variable("work", flow.defaults.output_path), RUN.stem)
+        output = below(flow.variable("output", self.output), RUN.stem)
+        live = self._find_live_model(flow)
+        data = flow.data.locate("data", self.data)
+        if self.table is None:
+            self._predict(flow, live, data, output)
+        else:
+            self._score_rows(flow, live, data, output)
+        self._mark_done(flow, output)
+        flow.ending.news.append(concat(live.name, " has scored the data into ", output))
+        return model
+
+    def _find_live_model(self, flow: Builder) -> _LiveModel:
+        live, followed = flow.variable("live", of=_LiveModel), self.followed
+        statements = [
+            *followed.to_find_live_model(),
+            followed.to_describe("sagemaker:DescribeModel", "model"),
+        ]
+        if self.table is not None:
+            statements += [*to_read(flow, followed.output_path), *to_write(flow.defaults.output_path)]
+        payload = {
+            "followed": followed.to_dict(),
+            "settings": self.table,
+            "settings_uri": concat(self._work, "settings.json"),
+        }
+        used = RELEASE.updated(model_name=PAYLOAD.get("name"), model_data=PAYLOAD.get("artifact"))
+        function = Function("find_scoring_model", statements=statements)
+        find = flow.invoke("Find Live Model", function, payload, {live: PAYLOAD, RELEASE: used})
+        find.on_any_error(flow.fail(ERROR, FUNCTION_ERROR))
+        return live
+
+    def _score_rows(self, flow: Builder, live: _LiveModel, data: Expr, output: Expr) -> None:
+        """A transform job can skip no header and hold back no column, so a job before it and one after it do."""
+        cut = own_job(
+            _ScoringJob, "scoring_rows", "rows", outputs=["features", "rows"], volume_size=self.volume_size
+        )
+        inputs = {"data": data, "settings": concat(self._work, "settings.json")}
+        rows = run_processing_job(flow, "Process rows", cut, inputs, step="rows")
+        predictions = concat(self._work, "predictions/")
+        self._predict(flow, live, rows.output("features"), predictions)
+        arguments = ["--keep-input"] * self.keep_input
+        join = own_job(
+            _ScoringJob,
+            "scoring_join",
+            "scores",
+            outputs=["scores"],
+            arguments=arguments,
+            volume_size=self.volume_size,
+        )
+        inputs = {"rows": rows.output("rows"), "predictions": predictions}
+        run_processing_job(flow, "Process scores", join, inputs, step="scores", output_at=output)
+
+    def _predict(self, flow: Builder, live: _LiveModel, data: Expr, output: Expr) -> None:
+        name, role = concat(RUN.stem, "-model"), flow.variable("role", flow.defaults.role)
+        default = {"InstanceType": "ml.m5.large", "InstanceCount": 1}
+        hardware = Expr("$merge(<<all>>)", all=[default, live.hardware, dict(self.hardware)])
+        reads = [self.followed.output_path, *([] if isinstance(self.data, Reference) else [self.data])]
+        with temporary_model(
+            flow,
+            "Model",
+            name,
+            live.request.updated(ModelName=name, ExecutionRoleArn=role, Tags=tags()),
+            error=ERROR,
+            also=[pass_role(flow.defaults.role)],
+            sagemaker_statements=container_statements(reads, [flow.defaults.output_path, self.output]),
+        ):
+            request = transform_request(name, data, output, hardware, self.content_type, self.accept)
+            run_transform(flow, "Score", "Transform Job", concat(RUN.stem, "-score"), request, error=ERROR)
+
+    def _mark_done(self, flow: Builder, output: Expr) -> None:
+        path = Expr('$substringAfter(<<uri>>, "s3://")', uri=output)
+        arguments = {
+            "Bucket": Expr('$substringBefore(<<path>>, "/")', path=path),
+            "Key": concat(Expr('$substringAfter(<<path>>, "/")', path=path), MARKER),
+        }
+        on, done = s3_access([], [self.output])[0].resources, {RELEASE: RELEASE.updated(output=output)}
+        mark = flow.call("Mark Done", "s3:putObject", arguments, on=on, assign=done)
+        mark.on_any_error(flow.fail(ERROR, "The scores in ", output, " could not be marked done: ", CAUSE))

@@ -1,0 +1,98 @@
+"""Has another pipeline's traffic moved away from what its live model knows?"""
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+from pipelines.constants import DRIFT_METRIC, METRIC_NAMESPACE
+from pipelines.errors import InvalidTemplate
+from pipelines.plan import Plan
+from pipelines.specs.aws.deployment_defaults import DeploymentDefaults
+from pipelines.specs.aws.resources import Alarm
+from pipelines.specs.aws.uploads import PathLike
+from pipelines.specs.jobs.channels import data_uri
+from pipelines.specs.values import check_flag, check_whole
+from pipelines.stages.core.stage import Stage
+from pipelines.stages.live.drift import CheckDrift
+from pipelines.templates.following import Follower, FollowerOptions
+from pipelines.templates.training import TrainingPipeline
+
+_DAY = 86_400
+
+
+class DriftPipeline(Follower):
+    """Compares the requests that the live model of `pipeline` was sent, and its predictions, with a reference.
+
+    Args:
+        pipeline: A template whose `Serving` has `data_capture`, or the name under which one is deployed.
+        reference: Rows as the model is sent them, in S3 or local. By default those that it was evaluated on.
+        window: How many seconds of traffic a run looks at.
+        min_rows: With fewer rows than this in the window, a run gives no verdict.
+        min_distance: The share of a column's rows that must have moved for it to count as drifted.
+        retrain: After a drift, start `pipeline`, if its training data has changed and it is not running.
+        pause: How many seconds must lie between two such starts.
+        volume_size: In GB. It must hold the window's captured requests.
+        endpoint_name: For a pipeline that is given by its name, if its endpoint has another.
+        options: `pipeline_name`, `triggers`, `notify` and others of `WorkflowTemplate`.
+    """
+
+    default_input = "reference"
+
+    def __init__(
+        self,
+        pipeline: TrainingPipeline | str,
+        *,
+        reference: PathLike | None = None,
+        window: int = _DAY,
+        min_rows: int = 500,
+        min_distance: float = 0.1,
+        retrain: bool = False,
+        pause: int = 3 * _DAY,
+        volume_size: int = 30,
+        endpoint_name: str | None = None,
+        **options: Unpack[FollowerOptions],
+    ) -> None:
+        super().__init__(pipeline, endpoint_name, "drift", **options)
+        check_whole("window", window, 60, 366 * _DAY)
+        check_whole("min_rows", min_rows, 20, 50_000)
+        check_whole("pause", pause, 0, 366 * _DAY)
+        check_flag("retrain", retrain)
+        if isinstance(min_distance, bool) or not (
+            isinstance(min_distance, int | float) and 0 <= min_distance < 1
+        ):
+            raise InvalidTemplate(
+                f"min_distance is {min_distance!r}. Give a share from 0 up to 1, such as 0.1."
+            )
+        self.reference = None if reference is None else data_uri("reference", reference)
+        self._settings: dict[str, Any] = {
+            "window": window,
+            "min_rows": min_rows,
+            "min_distance": min_distance,
+            "pause": pause if retrain else None,
+            "volume_size": volume_size,
+        }
+        self.plan()
+
+    def stages(self, job: None) -> list[Stage]:
+        followed = self._followed()
+        if followed.capture is None:
+            raise InvalidTemplate(
+                f"{followed.name} has no data capture, so there is no traffic to check. Give it "
+                'serving=Serving("ml.m5.large", data_capture=DataCapture()).'
+            )
+        if (
+            self.reference is None
+            and not isinstance(self.pipeline, str)
+            and not self.pipeline.evaluates_rows()
+        ):
+            raise InvalidTemplate(
+                f"{followed.name} evaluates its models on no rows that its traffic could be compared with. Give "
+                "the DriftPipeline a reference, or give that pipeline a Gate on an Evaluation's metric."
+            )
+        return [CheckDrift(followed, self.reference, **self._settings)]
+
+    def plan(self, surroundings: DeploymentDefaults | None = None) -> Plan:
+        description = (
+            f"The traffic of {self.follows} has drifted. The last run of {self.name} names the columns."
+        )
+        alarm = Alarm("Drift", METRIC_NAMESPACE, DRIFT_METRIC, {"Pipeline": self.name}, description)
+        return replace(super().plan(surroundings), alarms=[alarm])

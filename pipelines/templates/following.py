@@ -1,0 +1,93 @@
+"""What the templates share that work with another pipeline's live model."""
+
+from dataclasses import replace
+from typing import Any, TypedDict, Unpack
+
+from pipelines.errors import InvalidTemplate
+from pipelines.specs.aws.deployment_defaults import DeploymentDefaults
+from pipelines.specs.aws.placeholders import BUCKET, join
+from pipelines.specs.aws.tags import Tags
+from pipelines.specs.jobs.job_defaults import JobDefaults
+from pipelines.specs.names import name_problem
+from pipelines.specs.release.followed import Followed
+from pipelines.specs.triggers import Trigger
+from pipelines.templates.base import WorkflowTemplate
+from pipelines.templates.training import TrainingPipeline
+
+
+class FollowerOptions(TypedDict, total=False):
+    """See `WorkflowTemplate`."""
+
+    role: str | None
+    s3_bucket: str | None
+    client: Any
+    pipeline_name: str | None
+    notify: bool | str | None
+    triggers: Trigger | list[Trigger]
+    cache: bool | int
+    tags: Tags | None
+    stage: str | None
+
+
+class Follower(WorkflowTemplate):
+    """Its jobs have the bucket, the role, the key and the network of the pipeline that it follows."""
+
+    def __init__(
+        self,
+        pipeline: TrainingPipeline | str,
+        endpoint_name: str | None,
+        suffix: str,
+        **options: Unpack[FollowerOptions],
+    ) -> None:
+        kind = type(self).__name__
+        if unknown := sorted(options.keys() - FollowerOptions.__annotations__):
+            raise InvalidTemplate(f"A {kind} trains and releases nothing, so it takes no {unknown[0]}.")
+        if isinstance(pipeline, TrainingPipeline):
+            if endpoint_name is not None:
+                raise InvalidTemplate(
+                    f"{kind}: endpoint_name is only for a pipeline that is given by its name."
+                )
+            inherited: FollowerOptions = {
+                "s3_bucket": pipeline.s3_bucket,
+                "client": pipeline.client,
+                "pipeline_name": f"{pipeline.pipeline_name}-{suffix}",
+                "stage": pipeline.stage,
+            }
+        elif not isinstance(pipeline, str):
+            raise InvalidTemplate(
+                f"{kind}: pipeline is {pipeline!r}. Give a TrainingPipeline, a RetrainingPipeline or an "
+                "InferencePipeline, or the name under which one is deployed."
+            )
+        elif problem := name_problem("pipeline", pipeline, 80, machine=True) or (
+            endpoint_name is not None and name_problem("endpoint_name", endpoint_name)
+        ):
+            raise InvalidTemplate(f"{kind}: {problem}")
+        else:
+            inherited = {"pipeline_name": f"{pipeline}-{suffix}"}
+        given: Any = {key: value for key, value in options.items() if value is not None}
+        super().__init__(**(inherited | given))
+        self.pipeline, self._endpoint_name = pipeline, endpoint_name
+        if self.name == self.follows:
+            raise InvalidTemplate(
+                f"{kind}: pipeline_name is {self.name!r}, as the other pipeline's is. Give it its own."
+            )
+
+    @property
+    def follows(self) -> str:
+        return self.pipeline if isinstance(self.pipeline, str) else self.pipeline.name
+
+    @property
+    def output_path(self) -> str:
+        return join("s3://", self.s3_bucket or BUCKET, f"/{self.name}/jobs")
+
+    def _followed(self) -> Followed:
+        if isinstance(self.pipeline, str):
+            return Followed.by_name(self.pipeline, self._endpoint_name, self.s3_bucket)
+        return self.pipeline.as_followed()
+
+    def _job_defaults(self, deployment: DeploymentDefaults) -> JobDefaults:
+        own = super()._job_defaults(deployment)
+        if isinstance(self.pipeline, str):
+            return own
+        theirs = JobDefaults.like(deployment.around(self.pipeline.job()))
+        return replace(theirs, output_path=own.output_path, tags=own.tags)

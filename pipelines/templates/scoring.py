@@ -1,0 +1,102 @@
+"""Batch predictions from another pipeline's live model."""
+
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+from pipelines.errors import InvalidTemplate
+from pipelines.specs.aws.placeholders import BUCKET, is_deferred, join
+from pipelines.specs.aws.uploads import PathLike
+from pipelines.specs.jobs.channels import data_uri
+from pipelines.specs.jobs.transform import TABLE_TYPES, check_transform
+from pipelines.specs.triggers import NewData
+from pipelines.specs.values import check_flag, check_type, listed
+from pipelines.stages.core.stage import Stage
+from pipelines.stages.live.scoring import Score
+from pipelines.templates.following import Follower, FollowerOptions
+from pipelines.templates.training import TrainingPipeline
+
+
+class ScoringPipeline(Follower):
+    """Scores `data` with the live model of `pipeline`, into a new folder below `output` for each run.
+
+    Args:
+        pipeline: A template with `serving`, or the name under which one is deployed.
+        data: An S3 prefix, a local path, or a processing job's output. A run's `inputs` may replace it.
+        output: An S3 prefix. By default one in the pipeline's bucket.
+        keep_input: Each row of the output is the input's row and then its prediction.
+        exclude: Columns that the model is not sent, by name or index. A model that was evaluated on named
+            columns is sent just those anyway.
+        header: Whether CSV files start with one. By default their first rows tell.
+        content_type: In which the model is sent rows. With another than CSV or JSON Lines, it is sent each file.
+        accept: In which it is asked to reply. By default the rows' type, or JSON for files.
+        instance_type: By default that of the other pipeline's `Batch`, or else ml.m5.large.
+        instance_count: By default that of its `Batch`, or else 1.
+        volume_size: In GB, for the jobs that read the rows. It must hold them three times.
+        endpoint_name: For a pipeline that is given by its name, if its endpoint has another.
+        options: `pipeline_name`, `triggers`, `notify` and others of `WorkflowTemplate`.
+    """
+
+    default_input = "data"
+
+    def __init__(
+        self,
+        pipeline: TrainingPipeline | str,
+        data: PathLike,
+        output: str | None = None,
+        *,
+        keep_input: bool = True,
+        exclude: str | int | Sequence[str | int] = (),
+        header: bool | None = None,
+        content_type: str = "text/csv",
+        accept: str | None = None,
+        instance_type: str | None = None,
+        instance_count: int | None = None,
+        volume_size: int = 30,
+        endpoint_name: str | None = None,
+        **options: Unpack[FollowerOptions],
+    ) -> None:
+        super().__init__(pipeline, endpoint_name, "scores", **options)
+        check_flag("keep_input", keep_input)
+        check_type("header", header, bool, "True, False or None")
+        is_table = content_type in TABLE_TYPES
+        if not is_table and (keep_input or exclude or header is not None):
+            raise InvalidTemplate(
+                f"content_type is {content_type!r}, which has no rows to keep or columns to exclude. Give only "
+                f"keep_input=False, or one of {', '.join(TABLE_TYPES)}."
+            )
+        self.data, self.output = data_uri("data", data), output
+        self._check_output()
+        hardware = {"InstanceType": instance_type, "InstanceCount": instance_count}
+        hardware = {key: value for key, value in hardware.items() if value is not None}
+        accept = accept or (content_type if is_table else "application/json")
+        check_transform({"InstanceType": "ml.m5.large", "InstanceCount": 1} | hardware, content_type, accept)
+        columns: list[Any] = listed("exclude", exclude, (str, int), "a column's name or index")  # type: ignore[arg-type]
+        self._settings: dict[str, Any] = {
+            "content_type": content_type,
+            "accept": accept,
+            "table": {"header": header, "exclude": columns, "content_type": content_type}
+            if is_table
+            else None,
+            "keep_input": keep_input,
+            "hardware": hardware,
+            "volume_size": volume_size,
+        }
+        self.plan()
+
+    def stages(self, job: None) -> list[Stage]:
+        output = self.output or join("s3://", self.s3_bucket or BUCKET, f"/{self.name}/scores")
+        return [Score(self._followed(), self.data, output, **self._settings)]
+
+    def _check_output(self) -> None:
+        if self.output is None or is_deferred(self.output):
+            return
+        if not (
+            isinstance(self.output, str) and self.output.startswith("s3://") and self.output[5:].strip("/")
+        ):
+            raise InvalidTemplate(f"output is {self.output!r}. Give an S3 prefix, such as s3://lake/scores/.")
+        for read in [self.data, *(each.uri for each in self.triggers if isinstance(each, NewData))]:
+            if f"{self.output.rstrip('/')}/".startswith(read):
+                raise InvalidTemplate(
+                    f"output is {self.output}, which lies within {read}, so the next run would score these scores. "
+                    "Give another prefix."
+                )
