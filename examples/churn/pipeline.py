@@ -3,7 +3,17 @@
 from pathlib import Path
 
 from examples.churn.customers import write_week
-from pipelines import Evaluation, Gate, ProcessingJob, RetrainingPipeline, Serving, SmokeTest, TrainingJob
+from pipelines import (
+    Autoscaling,
+    DataCapture,
+    Evaluation,
+    Gate,
+    ProcessingJob,
+    RetrainingPipeline,
+    Serving,
+    SmokeTest,
+    TrainingJob,
+)
 
 HERE = Path(__file__).parent
 WEEK_1, WEEK_2 = write_week(1), write_week(2)
@@ -28,6 +38,11 @@ pipeline = RetrainingPipeline(
     inputs={"train": prepare.output("train"), "validation": prepare.output("validation")},
     pipeline_name="customer-churn",
     gate=Gate(test.metric("auc"), minimum=0.8, beat_live="higher"),
-    serving=Serving("ml.m5.large", smoke_test=SmokeTest("3,1,80,6", "text/csv", expect=r"0\.\d")),
+    serving=Serving(
+        "ml.m5.large",
+        autoscaling=Autoscaling(1, 4),
+        data_capture=DataCapture(100),
+        smoke_test=SmokeTest("3,1,80,6", "text/csv", expect=r"0\.\d"),
+    ),
     cache=True,
 )

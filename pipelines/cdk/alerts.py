@@ -15,6 +15,7 @@ from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
 from pipelines.cdk.nag import acknowledge
+from pipelines.specs.aws.resources import Alarm
 
 
 def new_topic(scope: Construct, name: str | None, key: kms.IKey | None) -> sns.Topic:
@@ -41,7 +42,13 @@ class Alerts:
     def __init__(self, scope: Construct, topic: sns.ITopic | None) -> None:
         self._scope, self._topic = scope, topic
 
-    def alarm(self, id: str, metric: cloudwatch.IMetric, description: str) -> cloudwatch.Alarm:
+    def alarm(
+        self,
+        id: str,
+        metric: cloudwatch.IMetric,
+        description: str,
+        missing: cloudwatch.TreatMissingData = cloudwatch.TreatMissingData.NOT_BREACHING,
+    ) -> cloudwatch.Alarm:
         """Goes off while the metric is 1 or more."""
         alarm = cloudwatch.Alarm(
             self._scope,
@@ -49,12 +56,22 @@ class Alerts:
             metric=metric,
             threshold=1,
             evaluation_periods=1,
-            treat_missing_data=cloudwatch.TreatMissingData.NOT_BREACHING,
+            treat_missing_data=missing,
             alarm_description=description,
         )
         if self._topic:
             alarm.add_alarm_action(actions.SnsAction(self._topic))
         return alarm
+
+    def lasting_alarm(self, alarm: Alarm) -> cloudwatch.Alarm:
+        """Between two runs it stays as it is."""
+        metric = cloudwatch.Metric(
+            namespace=alarm.namespace,
+            metric_name=alarm.metric,
+            dimensions_map=dict(alarm.dimensions),
+            statistic="Maximum",
+        )
+        return self.alarm(f"{alarm.name}Alarm", metric, alarm.description, cloudwatch.TreatMissingData.IGNORE)
 
     @cached_property
     def dead_letters(self) -> sqs.Queue:

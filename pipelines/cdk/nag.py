@@ -23,12 +23,14 @@ _UNSCOPED = {
     "xray:": "X-Ray's actions take no resource.",
 }
 _PATTERNS = {
-    "cloudwatch": "Read only. The rollback alarms are the user's, and a recipe may name any.",
+    "application-autoscaling": "AWS chooses the ARN of a scalable target.",
+    "cloudwatch": "The rollback alarms are the user's, and are only read. Auto Scaling names its own alarms.",
     "dynamodb": "The indexes of this pipeline's own table.",
     "ecr": "Read only. AWS's images are in other accounts, which differ by region.",
-    "kms": "The key is named by an alias, which a condition checks.",
+    "iam": "Auto Scaling's own service-linked role, which its first use creates.",
+    "kms": "The key is named by an alias or by a model's version, and a condition narrows its use.",
     "logs": "SageMaker names the log groups and streams of jobs and endpoints.",
-    "s3": "The objects under one prefix.",
+    "s3": "The objects under one prefix, or the model archives of an account in accept_from.",
     "sagemaker": "Names are made when a run starts. The pattern covers the names that it may be given.",
     "states": "The executions of this pipeline's own machine.",
 }

@@ -22,13 +22,15 @@ from pipelines.cdk.grants import grant, key_use
 from pipelines.cdk.job_access import job_access
 from pipelines.cdk.machine import new_machine
 from pipelines.cdk.network import Network
+from pipelines.cdk.outputs import publish_addresses
 from pipelines.cdk.resolver import Parts, StackResolver, uses
+from pipelines.cdk.sharing import share_models
 from pipelines.cdk.stack_limits import StackLimits, nests_functions
 from pipelines.cdk.storage import Retention, new_bucket, new_key, new_table
 from pipelines.cdk.triggers import Triggers
 from pipelines.errors import InvalidTemplate
 from pipelines.plan import Plannable
-from pipelines.specs.aws.deployment_defaults import BUCKET_TAG, DeploymentDefaults, function_name
+from pipelines.specs.aws.deployment_defaults import DeploymentDefaults, function_name
 from pipelines.specs.aws.permissions import s3_access
 from pipelines.specs.aws.placeholders import TOPIC, TRAINING_ROLE, is_deferred
 from pipelines.specs.aws.tags import Tags, merge_tags
@@ -41,7 +43,8 @@ _TAKE_FINGERPRINTS = {"Cache", "TraceSources"}
 class Pipeline(Construct):
     """A template's state machine, with the functions, tables, roles and assets that it needs.
 
-    The machine has the template's name, which is how `template.execute()` finds it.
+    The machine has the template's name, which is how `template.execute()` finds it. A template that follows
+    another gets the bucket, training role, key and VPC of that one's construct.
 
     Args:
         template: Any template with a `pipeline_name`.
@@ -96,12 +99,11 @@ class Pipeline(Construct):
             encryption_key=encryption_key,
             vpc=vpc,
         )
-        if not vpc and (vpc_subnets or security_groups):
-            raise InvalidTemplate("vpc_subnets and security_groups apply only in a VPC. Give vpc too.")
-        if auto_delete_objects and removal_policy != cdk.RemovalPolicy.DESTROY:
-            raise InvalidTemplate("auto_delete_objects needs removal_policy=RemovalPolicy.DESTROY.")
+        validation.check_vpc(bool(vpc), bool(vpc_subnets or security_groups))
+        validation.check_removal(removal_policy, auto_delete_objects)
         super().__init__(scope, id)
-        self.pipeline_name = name = template.name
+        name = template.name
+        self.pipeline_name: str = name
         """The deployed name: `pipeline_name[-stage]`."""
         others = [c for c in self.node.root.node.find_all() if isinstance(c, Pipeline) and c is not self]
         validation.check_name_is_free(self, name, [other for other in others if other.pipeline_name == name])
@@ -109,10 +111,16 @@ class Pipeline(Construct):
         earlier_in_stack = sum(cdk.Stack.of(other).node.path == stack.node.path for other in others)
         if not earlier_in_stack:
             stack.node.add_validation(StackLimits(stack))
+        has_place = bool((bucket or template.s3_bucket) and training_role)
+        if followed := validation.followed_among(self, template, others, is_needed=not has_place):
+            bucket, training_role = bucket or followed.bucket, training_role or followed._training_role
+            encryption_key = encryption_key or followed.encryption_key
 
         self._retention = retention = Retention(log_retention, removal_policy)
-        self.encryption_key = new_key(self, retention) if encryption_key is True else encryption_key or None
-        self.network = None
+        self.encryption_key: kms.IKey | None = (
+            new_key(self, retention) if encryption_key is True else encryption_key or None
+        )
+        self.network: Network | None = followed.network if followed else None
         """Has `vpc` and `security_groups`, if jobs run in a VPC."""
         if vpc:
             self.network = Network(
@@ -125,15 +133,17 @@ class Pipeline(Construct):
             )
         self._plan = plan = template.plan(self._deployment_defaults())
         validation.check_region(self, plan)
-        validation.check_data(self, plan, has_new_vpc=vpc is True)
+        validation.check_data(self, plan, has_new_vpc=vpc is True, follows=bool(template.follows))
         for tag in merge_tags(tags, plan.tags):
             cdk.Tags.of(self).add(tag["Key"], tag["Value"])
 
         if template.s3_bucket:
             bucket = s3.Bucket.from_bucket_name(self, "NamedBucket", template.s3_bucket)
-        self.bucket = bucket or new_bucket(self, self.encryption_key, retention, auto_delete_objects)
+        self.bucket: s3.IBucket = bucket or new_bucket(
+            self, self.encryption_key, retention, auto_delete_objects
+        )
         self.topic = topic or (new_topic(self, name, self.encryption_key) if uses(plan, TOPIC) else None)
-        self._training_role = training_role or self._new_training_role()
+        self._training_role: iam.IRole | None = training_role or self._new_training_role()
         self.tables = {table.role: new_table(self, table, retention) for table in plan.tables}
         self._alerts = Alerts(self, self.topic)
         handlers = self._new_handlers(is_nested=nests_functions(plan, earlier_in_stack))
@@ -162,7 +172,11 @@ class Pipeline(Construct):
         )
         self._triggers = Triggers(self, plan, self.state_machine, self._alerts, retention)
         self._add_the_templates_triggers()
-        self._publish_addresses()
+        self.alarms = {each.name: self._alerts.lasting_alarm(each) for each in plan.alarms}
+        """The template's own, such as `Drift`."""
+        if plan.shared_with:
+            share_models(self, plan, self.bucket, self.encryption_key)
+        publish_addresses(self, self.state_machine, parts)
 
     @property
     def training_role(self) -> iam.IRole:
@@ -327,19 +341,6 @@ class Pipeline(Construct):
             pattern = events.EventPattern(**{key.replace("-", "_"): value for key, value in fields.items()})
             rule = events.Rule(self, f"{each.name}Rule", event_pattern=pattern)
             self._alerts.deliver(rule, self.functions[each.function.name])
-
-    def _publish_addresses(self) -> None:
-        resource = self.state_machine.node.default_child
-        assert resource is not None
-        cdk.Tags.of(resource).add(BUCKET_TAG, self.bucket.bucket_name)
-        cdk.CfnOutput(self, "StateMachineArn", value=self.state_machine.state_machine_arn)
-        # Only of what was made here: what was given may be another stack's output already.
-        if self.node.try_find_child("Bucket"):
-            cdk.CfnOutput(self, "BucketName", value=self.bucket.bucket_name)
-        if self.node.try_find_child("TrainingRole"):
-            cdk.CfnOutput(self, "TrainingRoleArn", value=self.training_role.role_arn)
-        if self.topic and self.node.try_find_child("Topic"):
-            cdk.CfnOutput(self, "TopicArn", value=self.topic.topic_arn)
 
 
 def _with_fingerprint(definition: dict[str, Any], template: Plannable) -> dict[str, Any]:

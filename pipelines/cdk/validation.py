@@ -1,6 +1,7 @@
 """Checks of the construct's arguments, which fail at synthesis and not in a deployment."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import aws_cdk as cdk
 from constructs import Construct
@@ -8,6 +9,9 @@ from constructs import Construct
 from pipelines.cdk.definition import values_of
 from pipelines.errors import InvalidTemplate
 from pipelines.plan import Plan, Plannable
+
+if TYPE_CHECKING:
+    from pipelines.cdk.pipeline import Pipeline
 
 _IMPORTS = {
     "bucket": "s3.Bucket.from_bucket_name()",
@@ -36,6 +40,16 @@ def check_given_once(argument: str, given: object, in_template: str, value: obje
         )
 
 
+def check_vpc(has_vpc: bool, has_its_parts: bool) -> None:
+    if has_its_parts and not has_vpc:
+        raise InvalidTemplate("vpc_subnets and security_groups apply only in a VPC. Give vpc too.")
+
+
+def check_removal(policy: cdk.RemovalPolicy, auto_delete_objects: bool) -> None:
+    if auto_delete_objects and policy != cdk.RemovalPolicy.DESTROY:
+        raise InvalidTemplate("auto_delete_objects needs removal_policy=RemovalPolicy.DESTROY.")
+
+
 def check_region(scope: Construct, plan: Plan) -> None:
     """In a stack with no fixed region, CloudFormation checks it before it makes anything."""
     region = cdk.Stack.of(scope).region
@@ -61,6 +75,24 @@ def check_name_is_free(scope: Construct, name: str, others: Sequence[Construct])
             )
 
 
+def followed_among(
+    scope: Construct, template: Plannable, others: Sequence["Pipeline"], *, is_needed: bool
+) -> "Pipeline | None":
+    """The construct of the pipeline that `template` follows. One in the same stack goes first."""
+    stack = cdk.Stack.of(scope)
+    found = [
+        each
+        for each in others
+        if each.pipeline_name == template.follows and cdk.Stack.of(each).environment == stack.environment
+    ]
+    if template.follows and is_needed and not found:
+        raise InvalidTemplate(
+            f"{template.name} uses the models of {template.follows}, whose construct is not in this app yet. Make "
+            "that one first, in the same account and region; or give this one its bucket and training_role."
+        )
+    return max(found, key=lambda each: cdk.Stack.of(each).node.path == stack.node.path, default=None)
+
+
 def check_constructs(**arguments: object) -> None:
     """A template takes names and ARNs, so it is easy to give one here too."""
     for argument, value in arguments.items():
@@ -79,13 +111,16 @@ def checked_folder(prefix: object) -> str:
     return prefix if not prefix or prefix.endswith("/") else f"{prefix}/"
 
 
-def check_data(scope: Construct, plan: Plan, *, has_new_vpc: bool) -> None:
+def check_data(scope: Construct, plan: Plan, *, has_new_vpc: bool, follows: bool) -> None:
     if has_new_vpc and any(values_of(plan.definition, "FileSystemDataSource")):
         raise InvalidTemplate(
             f"{plan.name} reads a file system, which the VPC that vpc=True makes cannot reach. Leave vpc out, "
             "or give the file system's own."
         )
-    if any(str(kind).endswith("ManifestFile") for kind in values_of(plan.definition, "S3DataType")):
+    has_manifest = any(
+        str(kind).endswith("ManifestFile") for kind in values_of(plan.definition, "S3DataType")
+    )
+    if has_manifest and not follows:  # A follower writes its own manifest.
         cdk.Annotations.of(scope).add_warning_v2(
             "pipelines:manifest",
             f"The jobs of {plan.name} may read their manifest, but what it lists is unknown here. Allow that "

@@ -31,6 +31,17 @@ class TemplateFile:
         return f"{self.path}:{self.name}" if self.name else str(self.path)
 
     def load(self) -> WorkflowTemplate:
+        """The one that is named; or else the only one, not counting those that follow another."""
+        return self._chosen(self._templates())
+
+    def load_all(self) -> list[WorkflowTemplate]:
+        """The one that is named, or else all."""
+        found = self._templates()
+        return (
+            [self._chosen(found)] if self.name else list({id(each): each for each in found.values()}.values())
+        )
+
+    def _templates(self) -> dict[str, WorkflowTemplate]:
         """Run the file as `python FILE` would, less its `if __name__ == "__main__"` block."""
         found = {key: value for key, value in self._run().items() if isinstance(value, WorkflowTemplate)}
         if not found:
@@ -38,13 +49,17 @@ class TemplateFile:
                 f"{self.path} defines no pipeline. Assign one at its top level, "
                 "as in `pipeline = RetrainingPipeline(...)`."
             )
+        return found
+
+    def _chosen(self, found: dict[str, WorkflowTemplate]) -> WorkflowTemplate:
         if self.name is None:
-            if len({id(template) for template in found.values()}) > 1:
+            leading = [each for each in found.values() if not each.follows] or list(found.values())
+            if len(set(map(id, leading))) > 1:
                 raise Refused(
                     f"{self.path} defines several pipelines: {', '.join(found)}. "
                     f"Pick one, as in {self.path}:{next(iter(found))}."
                 )
-            return next(iter(found.values()))
+            return leading[0]
         named = {template.pipeline_name: template for template in found.values()} | found
         if self.name not in named:
             raise Refused(

@@ -98,10 +98,11 @@ class LocalCloud(Cloud):
         self._services.triggers.settle()
         self._services.events.settle()
 
-    def advance(self, seconds: float) -> None:
+    def advance(self, seconds: float, *, jump: bool = False) -> None:
         """Let time pass at once. Schedules fire on the way, and each run ends before the clock moves on.
 
         Runs that are under way are waited for first, so `advance(0)` waits for those that triggers have started.
+        With `jump`, a schedule that is due meanwhile fires only once, at the end.
         """
         triggers, until = self._services.triggers, self.clock.unskipped() + seconds
         while True:
@@ -110,7 +111,7 @@ class LocalCloud(Cloud):
             if (left := until - self.clock.unskipped()) <= 0:
                 return
             due = triggers.seconds_to_next()
-            self.clock.advance_to(self.clock.now() + (left if due is None else min(left, due)))
+            self.clock.advance_to(self.clock.now() + (left if jump or due is None else min(left, due)))
 
     @property
     def notifications(self) -> list["Notification"]:

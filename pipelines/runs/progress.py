@@ -134,6 +134,10 @@ def summary(result: "RunResult") -> str:
         "model": result.model_data,
         "package": result.model_package,
         "endpoint": result.endpoint_name if result.deployed else None,
+        "live": result.model_name
+        if not result.endpoint_name and (result.deployed or "output" in result.other_keys)
+        else None,
+        "output": result.other_keys.get("output"),
         "note": result.note,
     }
     lines = [f"  {name + ':':<9} {value}" for name, value in facts.items() if value]

@@ -8,30 +8,24 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from pipelines.errors import TargetError
-from pipelines.functions.lib.lineage import HISTORY_FORMAT, NewerFormat, read_lineage
+from pipelines.functions.lib.lineage import DRIFT, FOR_BATCH, HISTORY_FORMAT, NewerFormat, read_lineage
+from pipelines.functions.lib.live_model import live_for_batch
 
 
 def endpoints_status(client: Callable[[str], Any], table: str) -> list[dict[str, Any]]:
     """For each endpoint in a releases table: its `status`, its `live` release, and those kept `before` it."""
     dynamodb, found = client("dynamodb"), []
-    pages = dynamodb.get_paginator("query").paginate(
-        TableName=table,
-        KeyConditionExpression="pk = :pk",
-        ExpressionAttributeValues={":pk": {"S": "endpoint"}},
-        ConsistentRead=True,
-    )
-    try:
-        items = [item for page in pages for item in page["Items"]]
-    except dynamodb.exceptions.ResourceNotFoundException:
-        return []
-    for item in items:
+    for item in _items(dynamodb, table, "endpoint"):
         if (stored := int(item.get("format", {}).get("N", 1))) > HISTORY_FORMAT:
             raise TargetError(
                 f"The release history of {item['sk']['S']} has format {stored}. Upgrade the library."
             )
         entries = {each["config"]: each for each in json.loads(item.get("ledger", {}).get("S", "[]"))}
-        endpoint = _described(client("sagemaker"), item["sk"]["S"])
-        name = None if endpoint["EndpointStatus"] == "Failed" else endpoint.get("EndpointConfigName")
+        if item["sk"]["S"] == FOR_BATCH:
+            endpoint, name = {"EndpointName": None, "EndpointStatus": "Batch"}, live_for_batch(entries)
+        else:
+            endpoint = _described(client("sagemaker"), item["sk"]["S"])
+            name = None if endpoint["EndpointStatus"] == "Failed" else endpoint.get("EndpointConfigName")
         releases: list[dict[str, Any]] = []
         while name and len(releases) <= len(entries):
             entry = entries.get(name, {})
@@ -53,6 +47,28 @@ def _lineage(dynamodb: Any, table: str, release: str) -> dict[str, Any] | None:
         return read_lineage(dynamodb, table, release)
     except NewerFormat as error:
         raise TargetError(str(error)) from None
+
+
+def drift_checks(client: Callable[[str], Any], table: str) -> list[dict[str, Any]]:
+    """The last check of each `DriftPipeline` that follows the table's pipeline."""
+    return [
+        json.loads(item["record"]["S"])
+        for item in _items(client("dynamodb"), table, DRIFT)
+        if "record" in item
+    ]
+
+
+def _items(dynamodb: Any, table: str, pk: str) -> list[dict[str, Any]]:
+    pages = dynamodb.get_paginator("query").paginate(
+        TableName=table,
+        KeyConditionExpression="pk = :pk",
+        ExpressionAttributeValues={":pk": {"S": pk}},
+        ConsistentRead=True,
+    )
+    try:
+        return [item for page in pages for item in page["Items"]]
+    except dynamodb.exceptions.ResourceNotFoundException:
+        return []
 
 
 def _described(sagemaker: Any, name: str) -> dict[str, Any]:

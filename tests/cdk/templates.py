@@ -1,6 +1,7 @@
 """Each kind of template with every option at once: the largest plans that there can be."""
 
 from pipelines import (
+    Autoscaling,
     Canary,
     DataCapture,
     Evaluation,
@@ -26,6 +27,7 @@ def serving(**fields):
         "entry_point": TOY,
         "data_capture": DataCapture(10, "s3://audit/captured"),
         "kms_key": "alias/endpoints",
+        "autoscaling": Autoscaling(2, 4),
         "traffic": Canary(),
         "alarms": ["errors"],
     }
@@ -55,6 +57,7 @@ def full_retraining(name="digits", job=None, **options):
         "labels": FileSystem(id="fs-0123456789abcdef0", kind="EFS"),
     }
     own = {"inputs": inputs, "rules": [*default_rules(job.settings), Debugger("DeadRelu", stop=True)]}
+    own["accept_from"] = ["dev", "arn:aws:sagemaker:us-east-1:111111111111:model-package-group/dev"]
     return RetrainingPipeline(job, **_options(job, name, own | options))
 
 

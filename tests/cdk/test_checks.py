@@ -12,10 +12,11 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_s3 as s3
 
 from infra.stacks import add_stacks
+from pipelines import Batch, DriftPipeline, NewData, Schedule, ScoringPipeline
 from pipelines.cdk import JobMonitor, Pipeline
 from pipelines.cdk.nag import acknowledge
 from tests.cdk.synth import Synthesized, job_with, new_stack, plain
-from tests.cdk.templates import FULL
+from tests.cdk.templates import FULL, full_retraining
 
 
 def findings(scope):
@@ -46,6 +47,20 @@ def app():
     pipeline.run_on_new_data("FromLake", lake, "exports/")
     pipeline.run_on_new_data("FromOwn", pipeline.bucket, "incoming/")
     Pipeline(stack, "Plain", template=plain(), bucket=lake)
+    served = full_retraining("served", share_with="222222222222")
+    Pipeline(new_stack(None, app, "Served"), "Served", template=served, encryption_key=True)
+    followers, daily = new_stack(None, app, "Followers"), Schedule("rate(1 day)")
+    Pipeline(
+        followers,
+        "Scores",
+        template=ScoringPipeline(served, "s3://lake/rows/", triggers=[daily, NewData("s3://lake/in/")]),
+    )
+    Pipeline(
+        followers,
+        "Drift",
+        template=DriftPipeline(served, reference="s3://lake/usual/", retrain=True, triggers=daily),
+    )
+    Pipeline(followers, "Batch", template=plain(name="batch", serving=Batch("ml.m5.large")))
     JobMonitor(stack, "Monitor", stop=True, topic=pipeline.topic)
     app.synth()
     return app
@@ -80,7 +95,7 @@ def test_a_wildcard_that_a_user_adds_is_still_a_finding():
 @pytest.mark.slow
 def test_cfn_lint_finds_nothing(app):
     templates = sorted(Path(app.outdir).glob("*.template.json"))
-    assert len(templates) == 5 + len(FULL)
+    assert len(templates) == 7 + len(FULL)
     linter = Path(sys.executable).with_name("cfn-lint")
     done = subprocess.run([linter, "--template", *templates], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -9,7 +9,7 @@ from pipelines.cli.backend import Backend, backend_options, json_option, stage_o
 from pipelines.cli.input_files import TypedFloat, json_object, key_values
 from pipelines.cli.loading import FILE, TemplateFile
 from pipelines.cli.watching import run_to_the_end
-from pipelines.specs.jobs.channels import DEFAULT_CHANNEL, data_uri
+from pipelines.specs.jobs.channels import data_uri
 from pipelines.targets.target import Target
 
 
@@ -22,6 +22,7 @@ from pipelines.targets.target import Target
 @click.option(
     "--from-job", metavar="JOB", help="Release this finished job of the pipeline, with no training."
 )
+@click.option("--from-model", metavar="ARN", help="Release this approved version from the Model Registry.")
 @click.option("--create", is_flag=True, help="With --aws: create or update the state machine first.")
 @json_option
 @stage_option
@@ -45,7 +46,7 @@ def run(
         if create or not backend.aws:
             template.create()
         if "inputs" in run_input:
-            run_input["inputs"] = _uploaded(template.target(), run_input["inputs"])
+            run_input["inputs"] = _uploaded(template.target(), run_input["inputs"], template.default_input)
         run_to_the_end(template, run_input, backend, outlasts=outlasts, as_json=as_json)
 
 
@@ -60,10 +61,10 @@ def _run_input(given: str | None, params: Sequence[str]) -> dict[str, Any]:
     return run_input | ({"hyperparameters": merged} if merged else {})
 
 
-def _uploaded(target: Target, inputs: Any) -> Any:
+def _uploaded(target: Target, inputs: Any, default: str) -> Any:
     """`inputs` with S3 URIs in place of local paths. What else is wrong is left for the machine to refuse."""
     if _is_path(inputs):
-        inputs = {DEFAULT_CHANNEL: inputs}
+        inputs = {default: inputs}
     if not isinstance(inputs, dict):
         return inputs
     uploads = {channel: data_uri(channel, source) for channel, source in inputs.items() if _is_path(source)}

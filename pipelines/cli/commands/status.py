@@ -1,5 +1,7 @@
 """`pipelines status`."""
 
+from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 import click
@@ -8,7 +10,7 @@ from pipelines.cli.backend import Backend, assume_a_region, backend_options, jso
 from pipelines.cli.loading import FILE, TemplateFile
 from pipelines.cli.terminal import Terminal, print_json
 from pipelines.runs.progress import pairs
-from pipelines.runs.status import endpoints_status
+from pipelines.runs.status import drift_checks, endpoints_status
 from pipelines.specs.aws.resources import releases_table
 
 
@@ -18,23 +20,33 @@ from pipelines.specs.aws.resources import releases_table
 @stage_option
 @backend_options
 def status(file: TemplateFile, as_json: bool, backend: Backend) -> None:
-    """Show what the pipeline in FILE has live, where that came from, and the releases before it."""
+    """Show what the pipeline in FILE has live, where that came from, and its last drift check."""
     with backend.connected() as account:
         assume_a_region()
         template, terminal = file.load(), Terminal()
-        endpoints = endpoints_status(account.client, releases_table(template.naming()).name)
+        name = template.follows or template.name
+        table = releases_table(replace(template.naming(), pipeline=name)).name
+        endpoints, checks = endpoints_status(account.client, table), drift_checks(account.client, table)
     if as_json:
-        print_json({"pipeline": template.name, "endpoints": endpoints})
+        print_json({"pipeline": name, "endpoints": endpoints, "drift": checks})
         return
     if not endpoints:
-        terminal.say(f"{template.name} has released no model to a lasting endpoint.")
+        terminal.say(f"{name} has released no model to a lasting endpoint.")
     for each in endpoints:
-        terminal.say(f"Endpoint {each['endpoint']}: {each['status']}", "heading")
-        for name, value in _facts(each["live"]) if each["live"] else [("live", "nothing")]:
-            terminal.say(f"  {name + ':':<9} {value}")
+        heading = f"Endpoint {each['endpoint']}: {each['status']}" if each["endpoint"] else "Batch serving"
+        terminal.say(heading, "heading")
+        for key, value in _facts(each["live"]) if each["live"] else [("live", "nothing")]:
+            terminal.say(f"  {key + ':':<9} {value}")
         if each["before"]:
             terminal.say()
             terminal.table(["BEFORE IT", "SINCE", "SCORES"], list(map(_row, each["before"])))
+    for check in checks:
+        terminal.say()
+        terminal.say(
+            f"Last drift check, by {check['pipeline']}: {_time(datetime.fromisoformat(check['checked']))}",
+            "heading",
+        )
+        terminal.say(f"  {check['note']}")
 
 
 def _facts(release: dict[str, Any]) -> list[tuple[str, str]]:
@@ -64,7 +76,11 @@ def _row(release: dict[str, Any]) -> list[str]:
 
 
 def _since(release: dict[str, Any]) -> str:
-    return f"{release['since'].astimezone():%Y-%m-%d %H:%M:%S %Z}" if release["since"] else ""
+    return _time(release["since"]) if release["since"] else ""
+
+
+def _time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
 
 def _scores(lineage: dict[str, Any]) -> str:

@@ -36,14 +36,15 @@ def up(
 ) -> None:
     """Keep the local cloud up until Ctrl-C, and print the settings that lead boto3 and the AWS CLI to it.
 
-    The pipeline in each FILE is created first. Other `pipelines` commands find the cloud by themselves.
+    The pipelines in each FILE are created first, and their triggers fire while the cloud is up.
+    Other `pipelines` commands find the cloud by themselves.
     """
     cloud, notes = LastingCloud(root, region=region, port=port), Terminal(stderr=True)
     if only_settings and not ((host := host_of(cloud.root)) and host.lasting):
         raise Refused(f"The local cloud in {root} is not up. Start it with `pipelines up`.")
     with cloud:
-        for file in files:
-            notes.say(f"Created {file.load().create()}")
+        for template in (each for file in files for each in file.load_all()):
+            notes.say(f"Created {template.create()}")
         if as_json:
             print_json(cloud.settings())
         else:

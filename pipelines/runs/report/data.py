@@ -1,7 +1,7 @@
 """Gathers what a report says, through AWS's APIs alone."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from pipelines.errors import InvalidTemplate
+from pipelines.functions.lib.s3_json import split_uri
 from pipelines.rules import Rule
 from pipelines.runs import history
 from pipelines.runs.report.job_output import JobOutput
@@ -25,6 +26,7 @@ class ReportData:
     outputs: list[JobOutput]
     """One for each attempt."""
     rule_names: set[str]
+    drift_columns: Sequence[Mapping[str, Any]] = ()
 
     @classmethod
     def of(cls, client: Callable[[str], Any], execution_arn: str) -> "ReportData":
@@ -35,9 +37,18 @@ class ReportData:
         logs, sagemaker = client("logs"), client("sagemaker")
         outputs = [JobOutput.of(logs, sagemaker, attempt, rules) for attempt in result["attempts"]]
         definition = _definition(machines, description)
-        return cls(
-            description, newest_first[::-1], definition, result, outputs, {rule.name for rule in rules}
-        )
+        names, columns = {rule.name for rule in rules}, _drift_columns(client, result)
+        return cls(description, newest_first[::-1], definition, result, outputs, names, columns)
+
+
+def _drift_columns(client: Callable[[str], Any], result: Mapping[str, Any]) -> Any:
+    """The distributions are too large for the result. Their file may have been deleted since."""
+    match result:
+        case {"drift": {"report": str(uri)}}:
+            bucket, key = split_uri(uri)
+            with suppress(ClientError):
+                return json.load(client("s3").get_object(Bucket=bucket, Key=key)["Body"])["columns"]
+    return ()
 
 
 def _result(description: Mapping[str, Any], newest_first: list[history.Event]) -> RunResult:

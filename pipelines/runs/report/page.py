@@ -10,6 +10,7 @@ from pipelines.pictures.picture import Picture
 from pipelines.runs.report.attempts import attempt_cards
 from pipelines.runs.report.comparison import comparison, kept_index
 from pipelines.runs.report.data import ReportData
+from pipelines.runs.report.drift import drift_section
 from pipelines.runs.report.parts import as_text, badge, duration, facts, spot_savings
 from pipelines.runs.report.trials import search_totals, trials_section
 
@@ -50,6 +51,7 @@ def page(data: ReportData) -> str:
             tag(
                 "div",
                 _gate(data.result),
+                drift_section(data.drift_columns),
                 _steps(data.result),
                 trials_section(data.result),
                 comparison(data.result, data.outputs),
@@ -63,6 +65,10 @@ def page(data: ReportData) -> str:
         tag("footer", data.description["executionArn"], class_="quiet"),
     )
     return "".join(["<!doctype html>\n", tag("html", head, body, lang="en"), "\n"])
+
+
+def _trains(result: Mapping[str, Any]) -> bool:
+    return bool(result["attempts"]) or not {"drift", "output"} & result.keys()
 
 
 def _started(data: ReportData) -> str:
@@ -80,7 +86,10 @@ def _verdict(result: Mapping[str, Any]) -> Content:
     if result["status"] == "RUNNING":
         return _lead("This is the run as it stood when the page was made.")
     if result["deployed"]:
-        outcome = f"The model was deployed to endpoint {result['endpoint_name']}."
+        endpoint = result["endpoint_name"]
+        outcome = f"The model was deployed to endpoint {endpoint}." if endpoint else "The model is live."
+    elif result.get("output"):
+        outcome = f"{result['model_name']} has scored the data into {result['output']}."
     else:
         outcome = "The model was trained, and not deployed." if result["model_data"] else ""
     return _lead(f"{outcome} {result.get('note') or ''}".strip())
@@ -99,7 +108,7 @@ def _totals(data: ReportData) -> Content:
         "Until its last event" if is_running else "Duration": duration(
             (end - data.description["startDate"]).total_seconds()
         ),
-        **(search_totals(data.result) or _totals_of(attempts)),
+        **((search_totals(data.result) or _totals_of(attempts)) if _trains(data.result) else {}),
     }
     kept = kept_index(data.result)
     metrics = attempts[-1 if kept is None else kept].get("metrics") or {} if attempts else {}
@@ -159,7 +168,9 @@ def _steps(result: Mapping[str, Any]) -> Content:
     return _section("Processing", cards) if cards else None
 
 
-def _attempts(data: ReportData) -> Markup:
+def _attempts(data: ReportData) -> Content:
+    if not _trains(data.result):
+        return None
     cards = list(attempt_cards(data.result["attempts"], data.outputs, data.rule_names))
     return _section("Attempts", cards or tag("p", "No training job has been started.", class_="card quiet"))
 
