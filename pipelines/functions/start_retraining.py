@@ -9,7 +9,7 @@ from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
 from pipelines.functions.lib.fingerprints import fingerprint
-from pipelines.functions.lib.lineage import DRIFT
+from pipelines.functions.lib.lineage import DRIFT, FORMAT_VERSION
 from pipelines.functions.lib.live_model import LiveRelease, live_release
 from pipelines.functions.lib.s3_json import split_uri
 
@@ -102,7 +102,12 @@ def _begin_pause(table: str, execution: str, now: float, pause: int) -> None:
     try:
         dynamodb.put_item(
             TableName=table,
-            Item={**_PAUSE, "execution": {"S": execution}, "started": {"N": str(int(now))}},
+            Item={
+                **_PAUSE,
+                "format": {"N": str(FORMAT_VERSION)},
+                "execution": {"S": execution},
+                "started": {"N": str(int(now))},
+            },
             ConditionExpression="attribute_not_exists(pk) OR started <= :before OR execution = :this",
             ExpressionAttributeValues={":before": {"N": str(int(now - pause))}, ":this": {"S": execution}},
         )

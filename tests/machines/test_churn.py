@@ -1,5 +1,10 @@
 """examples/churn: its second week drifts, and the right model wins."""
 
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from examples.churn.pipeline import WEEK_2, pipeline
@@ -20,3 +25,17 @@ def test_the_model_of_the_drifted_week_wins_and_a_repeated_run_pays_only_for_its
         again.steps[-1]["job_name"]
     ]
     assert (again.steps[-1]["name"], again.deployed) == ("test-metrics", False)
+
+
+@pytest.mark.slow
+def test_the_whole_loop_from_a_drift_to_new_scores_and_a_clear_alarm():
+    command = [sys.executable, "-m", "examples.churn.weeks"]
+    story = subprocess.run(
+        command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=True
+    ).stdout
+    first, second = re.findall(r"released: (\S+)", story)
+    scores = re.findall(r"scores: by (\S+)", story)
+    assert (scores[:2], scores[3]) == ([first, first], second)
+    assert re.findall(r"alarm: +(\w+)", story) == ["off", "on", "on", "off"]
+    assert re.search(r"bill \(distance .* has not changed(.|\n)*is retraining", story)
+    assert re.search(r"eta 30: (?!Completed)(.|\n)*: Completed(.|\n)*; higher than the live model's", story)
