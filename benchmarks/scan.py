@@ -13,8 +13,8 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
-from benchmarks.repair_study.report import table
 from benchmarks.scan_study.logs import STYLES, events, odd_lines
+from benchmarks.tables import table
 from pipelines import rules
 from pipelines.rules.evaluation.evaluator import Evaluator
 from pipelines.rules.settings import Settings

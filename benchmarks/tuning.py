@@ -11,6 +11,7 @@ from itertools import product
 from statistics import mean
 
 from benchmarks.repair_study.train import DATA, HIDDEN_LAYERS, OPTIMIZERS, Task
+
 from benchmarks.tuning_study import machine
 from benchmarks.tuning_study.proposals import STRATEGIES
 from benchmarks.tuning_study.regret import SPLIT, regrets

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-
 from benchmarks.repair_study import train
+
 from benchmarks.tuning_study.proposals import STRATEGIES, search
 from pipelines.rules import Rule, default_rules
 from pipelines.rules.evaluation import pacing

@@ -61,6 +61,7 @@ class _Check:
             self._before.get("watch"),
             hyperparameters=self._facts.hyperparameters,
             metric_definitions=self._last_values.expressions,
+            search=event.get("search"),
         )
         self._log = JobLog(client("logs"), event["job_name"], self._before.get("cursors"))
         self._notices: list[Finding] = []
@@ -161,7 +162,10 @@ class _Check:
         }
         if "gates" in self._event:
             reply["gate"] = self._pass_gates()
-        return reply | ({"note": f"unchecked: {'; '.join(unchecked)}"} if unchecked else {})
+        notes = [f"unchecked: {'; '.join(unchecked)}"] if unchecked else []
+        if suspicion := self._evaluator.suspicion:
+            notes.append(f"in doubt: {suspicion.detail}")
+        return reply | ({"note": ". It is also ".join(notes)} if notes else {})
 
     def _pass_gates(self) -> Any:
         """For a stored machine that has no state Check Gate, and expects its verdicts from here."""

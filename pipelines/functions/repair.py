@@ -3,15 +3,19 @@
 from dataclasses import replace
 from typing import Any
 
+from pipelines.functions.lib.last_good_run import last_good_rate
 from pipelines.rules import Change, Finding, Rule, SearchRate
 from pipelines.rules.builtin.platform import plan_retry
-from pipelines.rules.repairs.comparison import best_of, next_trial
+from pipelines.rules.repairs.comparison import best_of, curves_to_beat, next_trial
 from pipelines.rules.repairs.planner import Attempt, Budget, Exhausted, plan_repair
-from pipelines.rules.repairs.results import COMPLETED, score_of
+from pipelines.rules.repairs.results import COMPLETED, FELL_BEHIND, GATE_MISSED, score_of
 from pipelines.rules.settings import Settings
 
 MOST_JOBS = 99
 """Names have room for two digits, and the history for about that many attempts."""
+_BOUNDS = ("minimum", "maximum")
+_MEASURES = {"score": "validation accuracy", "validation_loss": "validation loss", "loss": "loss"}
+_NOTHING_LEARNED = "No attempt has learned anything. Check the data and the script, or raise max_attempts."
 
 
 def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
@@ -36,61 +40,88 @@ def _retry(event: dict[str, Any], budget: Budget, spent: float) -> dict[str, Any
 
 
 def _repair(event: dict[str, Any], budget: Budget, spent: float) -> dict[str, Any]:
-    """`tried` holds each earlier attempt's settings only as far as they differ, to keep the run's state small."""
     given, found = event["settings"], event["finding"]
     now = Settings(
         given["hyperparameters"], event["script_mode"], given["instance_type"] or "", given["volume_size"]
     )
+    search = SearchRate.from_dict(event["search"]) if event.get("search") else None
     finding = Finding(found["rule"], found["detail"], _with_score(found["evidence"], event))
-    tried: list[dict[str, Any]] = [
-        *event["tried"],
-        {
-            "hyperparameters": {},
-            "hardware": {"instance_type": now.instance_type, "volume_size": now.volume_size},
-            "outcome": finding.rule,
-            "evidence": finding.evidence,
-        },
-    ]
-    history = [
-        Attempt(
-            replace(
-                now, hyperparameters={**now.hyperparameters, **each["hyperparameters"]}, **each["hardware"]
-            ),
-            each["outcome"],
-            each["evidence"],
-            billable_seconds=spent if each is tried[-1] else 0,
-        )
-        for each in tried
-    ]
-    plan: Change | Exhausted | None
-    verdict = {}
-    if finding.rule == COMPLETED:
-        verdict = {"is_best": best_of(history) is history[-1]}
-        # A model that has met a floor is what the user asked for.
-        has_floor = any(
-            gate.get(side) is not None for gate in event["gates"] for side in ("minimum", "maximum")
-        )
-        search = SearchRate.from_dict(event["search"])
-        plan = None if has_floor else next_trial(search, history, budget, event["search_on"])
+    earlier = [_attempt(each, now) for each in event["tried"]]
+    if (
+        search
+        and not earlier
+        and (rate := last_good_rate(event["machine"], event.get("recipe"), search.name))
+    ):
+        finding = replace(finding, evidence={**finding.evidence, "last_good_rate": rate})
+    history = [*earlier, Attempt(now, finding.rule, finding.evidence, spent)]
+
+    gates = event.get("gates", ())
+    if finding.rule == COMPLETED and any(each.get(side) is not None for each in gates for side in _BOUNDS):
+        return {
+            "reason": "The search is over.",
+            "keep": "latest",
+            "why": "It was the first to pass the gate.",
+        }
+    plan: Change | Exhausted
+    if search and finding.rule in (COMPLETED, FELL_BEHIND):
+        plan = next_trial(search, history, budget, event["search_on"]) or Exhausted(_NOTHING_LEARNED)
     else:
         plan = plan_repair(Rule.from_dict(event["rule"]), finding, now, history, budget)
-    if not isinstance(plan, Change):
-        return {"reason": plan.reason if plan else "The search is over."} | verdict
+    best = best_of(history)
+    verdict = {"keep": "latest" if best is history[-1] else "earlier" if best else "none", "why": _why(best)}
+    if isinstance(plan, Exhausted):
+        return {"reason": plan.reason} | verdict
 
     new = plan.settings
-    were = {name: value for name, value in now.hyperparameters.items() if new.hyperparameters[name] != value}
     settings = {
         "hyperparameters": dict(new.hyperparameters),
         "instance_type": new.instance_type or None,
         "volume_size": new.volume_size,
         "resumes": None,
     }
-    tried = [each | {"hyperparameters": were | each["hyperparameters"]} for each in tried]
-    return {"repair": plan.description, "settings": settings, "tried": tried, "wait": 0} | verdict
+    return verdict | {
+        "repair": plan.description,
+        "settings": settings,
+        "tried": [_record(each, new, with_curves=each is best) for each in history],
+        "leader": curves_to_beat(search.name, new, history) if search else None,
+        "wait": 0,
+    }
+
+
+def _record(attempt: Attempt, new: Settings, *, with_curves: bool) -> dict[str, Any]:
+    """To keep the run's state small, it has only the hyperparameters that differ from the next attempt's."""
+    own = attempt.settings
+    return {
+        "hyperparameters": {k: v for k, v in own.hyperparameters.items() if new.hyperparameters.get(k) != v},
+        "hardware": {"instance_type": own.instance_type, "volume_size": own.volume_size},
+        "outcome": attempt.outcome,
+        "evidence": {key: value for key, value in attempt.evidence.items() if with_curves or key != "curves"},
+    }
+
+
+def _attempt(record: dict[str, Any], now: Settings) -> Attempt:
+    hyperparameters = {**now.hyperparameters, **record["hyperparameters"]}
+    settings = replace(now, hyperparameters=hyperparameters, **record["hardware"])
+    return Attempt(settings, record["outcome"], record["evidence"])
 
 
 def _with_score(evidence: dict[str, Any], event: dict[str, Any]) -> dict[str, Any]:
-    score = score_of(event.get("metrics") or {}, event.get("gates", ()))
-    if score is None or event["finding"]["rule"] not in (COMPLETED, "GateMissed"):
+    metrics = event.get("metrics") or {}
+    scored = score_of(metrics, event.get("gates", ()))
+    if scored is None or event["finding"]["rule"] not in (COMPLETED, GATE_MISSED):
         return evidence
-    return evidence | {"result": evidence.get("result", {}) | {"score": score}}
+    name, score = scored
+    return evidence | {
+        "result": evidence.get("result", {}) | {"score": score},
+        "scored_by": [name, metrics[name]],
+    }
+
+
+def _why(best: Attempt | None) -> str:
+    evidence = best.evidence if best else {}
+    result = evidence.get("result", {})
+    measures = [evidence["scored_by"]] if "scored_by" in evidence else []
+    measures += [(words, result[key]) for key, words in _MEASURES.items() if key in result]
+    if not measures:
+        return "It was the first on which no rule fired."
+    return "Of the attempts on which no rule fired, it has the best {}: {:.6g}.".format(*measures[0])

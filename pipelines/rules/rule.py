@@ -109,6 +109,10 @@ class Rule(Serializable):
         """Called once a check, with the job's status and timings."""
         return None
 
+    def suspect(self, host: Host) -> Finding | None:
+        """Called after a job has completed, if the rule has a `SearchRate`. A finding starts the search."""
+        return None
+
     observe, review, judge = on_value, check_host, check_job
 
     def finding(self, detail: str, **evidence: Any) -> Finding:

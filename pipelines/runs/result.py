@@ -24,7 +24,7 @@ class RunResult:
     gate: list[dict[str, Any]] = field(default_factory=list)
     """Each gate's `metric`, `value`, `passed` and `detail`; with `beat_live`, also `live`."""
     note: str | None = None
-    """Why a sound model was not deployed, or was not compared."""
+    """Why a sound model was not deployed, compared or checked, or is not the last attempt's."""
     model_package: str | None = None
     steps: list[dict[str, Any]] = field(default_factory=list)
     """Each processing job's `name`, `job_name`, `outcome`, `cached` and `outputs`."""

@@ -5,9 +5,10 @@ from pathlib import Path
 import boto3
 import pytest
 
-from pipelines import InvalidTemplate, RetrainingPipeline, TrainingJob
+from pipelines import Gate, InvalidTemplate, RetrainingPipeline, TrainingJob
+from pipelines.rules import ExplodingLoss, Scale
 from pipelines.runs.report import report_html
-from tests.support.runs import outcomes, run
+from tests.support.runs import job_of, outcomes, run
 
 
 def searching(rate, **options):
@@ -15,7 +16,8 @@ def searching(rate, **options):
         str(Path(__file__).with_name("search_script.py")),
         framework="sklearn",
         version="1.2-1",
-        hyperparameters={"learning_rate": rate, "floor": 0.5, "crash_below": 0},
+        hyperparameters={"learning_rate": rate, "floor": 0.5, "crash_below": 0, "lines": 20},
+        metrics={"loss": r" loss=(\S+)"},
     )
     return RetrainingPipeline(job, pipeline_name="search", **options)
 
@@ -24,20 +26,67 @@ def rates(result):
     return [float(each["hyperparameters"]["learning_rate"]) for each in result.attempts]
 
 
-def test_the_best_attempt_is_released_and_a_worse_repair_does_not_replace_it(cloud):
-    pipeline = searching(50, max_attempts=4)
+@pytest.mark.slow
+def test_the_best_attempt_is_released_and_a_trial_that_cannot_catch_up_is_stopped(cloud):
+    pipeline = searching(50, max_attempts=4, deploy=False)
     pipeline.create()
     result = (execution := pipeline.execute()).wait(timeout=120)
-    assert rates(result) == [50, 0.03, 0.003, 0.0003]
+    assert rates(result) == [50, 0.01, 0.001, 0.0001]
+    assert outcomes(result) == ["ExplodingLoss", "Completed", "Completed", "FellBehind"]
     best = result.attempts[2]["job_name"]
-    assert result.deployed
     assert f"/{best}/" in result.model_data
+    assert result.kept["job_name"] == best
     assert best in result.note
-    assert report_html(boto3.client, execution.execution_arn).count("3: rate 0.003, kept") == 2
+    page = report_html(boto3.client, execution.execution_arn)
+    assert page.count("3: rate 0.001, kept") == 2
+    assert (
+        "Attempt 3 was kept. Of the attempts on which no rule fired, it has the best validation loss" in page
+    )
 
-    worse = run(pipeline, hyperparameters={"floor": 1.2})
-    assert (worse.status, worse.deployed) == ("SUCCEEDED", False)
-    assert "its validation_loss is 0.5" in worse.note
+
+@pytest.mark.slow
+def test_a_repair_starts_from_the_last_good_rate_and_does_not_replace_a_better_model(cloud):
+    pipeline = searching(0.0025, max_attempts=2, cache=True)
+    assert run(pipeline).deployed
+    for is_cached in (False, True):
+        worse = run(pipeline, hyperparameters={"learning_rate": 50, "floor": 1.2})
+        assert rates(worse) == ([0.0025] if is_cached else [50, 0.0025])
+        assert (worse.status, worse.deployed) == ("SUCCEEDED", False)
+        assert "The live model stays: its validation_loss is 0.659" in worse.note
+    assert run(pipeline, from_job=job_of(worse)).deployed
+
+
+@pytest.mark.slow
+def test_a_flat_first_attempt_keeps_its_model_but_does_not_replace_a_better_one(cloud):
+    pipeline = searching(0.001, max_attempts=2)
+    assert run(pipeline).deployed
+    flat = run(pipeline, hyperparameters={"learning_rate": 1e-8, "floor": 3, "lines": 3})
+    assert (flat.status, outcomes(flat), flat.deployed) == ("SUCCEEDED", ["Completed"] * 2, False)
+    assert f"/{flat.attempts[0]['job_name']}/" in flat.model_data
+
+
+def test_when_no_attempt_learned_anything_the_run_fails(cloud):
+    result = run(searching(50, max_attempts=2), hyperparameters={"floor": 3, "lines": 3})
+    assert (result.error, outcomes(result)) == ("RepairsExhausted", ["ExplodingLoss", "Completed"])
+    assert "No attempt has learned anything" in result.cause
+    assert (result.deployed, result.model_data) == (False, None)
+
+
+def test_a_single_loss_is_called_unchecked_in_the_result_the_terminal_and_the_notification(cloud):
+    pipeline, lines = searching(0.001, deploy=False), []
+    pipeline.create()
+    result = pipeline.execute(hyperparameters={"lines": 1}).wait(timeout=120, on_progress=lines.append)
+    said = "unchecked: the log has a single loss. Print the loss after each epoch"
+    assert said in result.attempts[0]["detail"]
+    assert said in result.note
+    notifications = [line for line in lines if "notification:" in line]
+    assert [line.count(said) for line in notifications] == [1]
+    assert any(said in line for line in lines if line not in notifications)
+
+
+def test_a_ladder_of_your_own_ends_at_the_first_sound_attempt(cloud):
+    rules, gate = [ExplodingLoss(Scale("learning_rate", 0.1))], Gate("loss", beat_live="lower")
+    assert rates(run(searching(5, rules=rules, gate=gate))) == [5, 0.5]
 
 
 def test_a_trial_on_doubt_that_crashes_does_not_cost_the_model(cloud):

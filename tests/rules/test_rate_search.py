@@ -23,16 +23,15 @@ def next_rate(*attempts, **others):
 @pytest.mark.parametrize(
     ("attempts", "expected"),
     [
-        ([(1000, HIGH)], 0.03),
-        ([(1e-8, LOW)], 0.03),
-        ([(0, ("LossNotDecreasing", {}))], 0.03),
+        ([(1000, HIGH)], 0.01),
+        ([(1e-8, LOW)], 0.01),
+        ([(0, ("LossNotDecreasing", {}))], 0.01),
         ([(0.001, HIGH)], 0.0001),
         ([(0.1, LOW)], 1),
         ([(0.01, HIGH), (0.0001, LOW)], 0.001),
-        ([(0.03, ("OutOfMemory", {})), (5, HIGH)], 0.03),
-        ([(0.0011, HIGH), (0.001, LOW)], None),
-        ([(5e-5, ("GateMissed", {"fall": 1.5}))], 0.0005),
-        ([(0.03, ("GateMissed", {})), (0.003, ("GateMissed", {}))], 0.3),
+        ([(0.01, ("OutOfMemory", {})), (5, HIGH)], 0.01),
+        ([(0.0011, HIGH), (0.001, LOW)], 0.0001),
+        ([(5e-5, ("GateMissed", {"fall": 1.5, "result": {"loss": 0.3}}))], 0.0005),
     ],
 )
 def test_the_next_rate_follows_from_the_history(attempts, expected):
@@ -41,7 +40,7 @@ def test_the_next_rate_follows_from_the_history(attempts, expected):
 
 def test_a_loss_that_fell_faster_at_the_same_low_rate_gets_a_lower_one():
     rates = [next_rate((1e-7, ("LossNotDecreasing", {"rate": "low", "pace": pace}))) for pace in (1e-4, 1e-2)]
-    assert rates == [0.04, 0.001]
+    assert rates == [0.04, 0.0004]
 
 
 def test_a_named_optimizer_moves_the_first_guess():
@@ -120,25 +119,6 @@ def test_scale_ends_on_its_limit_and_never_passes_it(start, factor, limit):
         job = change.settings
         assert min(start, limit) <= job.number("lr") <= max(start, limit)
     assert job.number("lr") == (limit if (limit < start) == (factor < 1) else start)
-
-
-def completed(loss):
-    return "Completed", {"fall": 1, "result": {"validation_loss": loss}}
-
-
-def test_finished_attempts_are_compared_until_the_best_has_two_close_neighbours():
-    attempts = [(0.03, completed(math.log10(0.03 / 0.001)))]
-    while rate := next_rate(*attempts):
-        attempts.append((rate, completed(abs(math.log10(rate / 0.001)))))
-    assert [rate for rate, _ in attempts] == [0.03, 0.003, 0.0003, 0.0009]
-
-
-def test_a_fine_tune_starts_from_a_fine_tunes_rate():
-    assert [next_rate((rate, LOW), num_train_epochs="3") for rate in (1e-8, 0.1)] == [0.0003, 0.0003]
-
-
-def test_a_late_fault_in_a_run_that_learned_only_halves_the_rate():
-    assert next_rate((0.01, ("ExplodingLoss", {"rate": "high", "done": 0.7, "best_fall": 1}))) == 0.005
 
 
 def test_scale_keeps_every_digit_of_a_whole_number():

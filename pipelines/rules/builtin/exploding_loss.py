@@ -20,6 +20,7 @@ from pipelines.rules.rule import Finding, Memory, Rule, quoted
 from pipelines.rules.source import Source
 
 _NEAR_OVERFLOW = 1e30
+_STILL_LEARNED = 0.2
 # Mixed precision overflows now and then by design, and many times in a row while its scale settles.
 _BAD_GRADIENTS_IN_A_ROW = 25
 _BAD_GRADIENTS_WITH_ZERO_LOSS = 3
@@ -120,7 +121,9 @@ class ExplodingLoss(Rule):
             if has_collapsed(curve) and has_collapsed(host.curves.get("validation_loss") or curve):
                 lowest = curve.value_at(min(curve.levels))
                 detail = f"{self._loss.label} fell to {lowest:.4g} and went back to {curve.last:.4g}"
-                return self.finding(detail, rate="high")
+                # A model that has kept some of what it learned may still be the best to be had.
+                is_better = curve.levels[-1] < curve.levels[0] - _STILL_LEARNED
+                return self.finding(detail, rate="high", is_suspicion=is_better)
             if began_blown_up(memory):
                 detail = f"{self._loss.label} was {memory['first']:.4g} in its first line, and did not fall"
                 return self.finding(detail, rate="high")

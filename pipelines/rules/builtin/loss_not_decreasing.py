@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pipelines.rules.evaluation.curve import WILD, Curve, Trend
-from pipelines.rules.evaluation.diagnosis import evidence_of, validation_trend
+from pipelines.rules.evaluation.diagnosis import NEGLIGIBLE_LOSS, evidence_of, fall_of, validation_trend
 from pipelines.rules.evaluation.host import Host
 from pipelines.rules.evaluation.job_facts import JobFacts
 from pipelines.rules.parsing import Wanted
@@ -19,8 +19,6 @@ _FEWEST_VALUES = 5
 _VALUES_OF_A_FULL_JOB = 20
 # When the job's length is unknown: how long to wait, and how much of it is then taken to be done.
 _EPOCHS_TO_WAIT, _ASSUMED_SHARE = 25, 0.05
-# A loss this small has more likely converged before its first value was printed.
-_NEGLIGIBLE_LOSS = 0.05
 # This much of `min_decrease` is enough for a curve that has levelled off: fine-tuning gains little.
 _LEVELLED_OFF = 0.1
 _RISEN = 0.2
@@ -90,12 +88,29 @@ class LossNotDecreasing(Rule):
         if not job.has_completed or not curve or not (trend := curve.trend()):
             return None
         if _has_overshot(trend, host):
-            return self._finding("was thrown far up and has not settled", curve, trend, {"rate": "high"})
+            evidence = {"rate": "high", "is_suspicion": True}
+            return self._finding("was thrown far up and has not settled", curve, trend, evidence)
         if memory.get("learned"):
             return None
         return self._verdict(
             curve, trend, min(1, len(curve) / _VALUES_OF_A_FULL_JOB), memory, host, ended=True
         )
+
+    def suspect(self, host: Host) -> Finding | None:
+        """A fall that is slight, lost in noise, or slow and unfinished: too little for the rule to fire on."""
+        curve = host.curves.get(self._loss.series)
+        fall = fall_of(curve)
+        if not curve or fall is None or host.place.get("need_not_fall"):
+            return None
+        first, last = curve.value_at(curve.levels[0]), curve.value_at(curve.levels[-1])
+        if abs(last) < NEGLIGIBLE_LOSS or _has_resumed(curve, host.memories[self.name], host):
+            return None
+        trend = curve.trend()
+        is_unclear = trend is not None and fall < min(2 * trend.error, 3 * self._enough)
+        is_slow = fall < 2 * self._enough and "pace" in evidence_of(host, self._loss.series)
+        if fall < self._enough / 2 or is_unclear or is_slow:
+            return self.finding(f"{self._loss.label} hardly fell: from {first:.4g} to {last:.4g}")
+        return None
 
     def _validation_alone(self, host: Host) -> Finding | None:
         """Boosters often print nothing else. A flat one may have converged, but not one that creeps down."""
@@ -112,14 +127,16 @@ class LossNotDecreasing(Rule):
     ) -> Finding | None:
         if (
             len(curve) < _FEWEST_VALUES
-            or abs(curve.value_at(trend.end)) < _NEGLIGIBLE_LOSS
+            or abs(curve.value_at(trend.end)) < NEGLIGIBLE_LOSS
             or (host.place.get("need_not_fall") and self._loss.series == "loss")
             or _has_resumed(curve, memory, host)
             or _falls_after_a_false_start(curve, memory, self._enough * (share or _ASSUMED_SHARE))
         ):
             return None
         fault = self._fault(trend, validation_trend(host), share, ended)
-        return self._finding(fault, curve, trend, evidence_of(host, self._loss.series)) if fault else None
+        evidence = evidence_of(host, self._loss.series) if fault else {}
+        evidence["idle_loss"] = float(f"{curve.value_at(trend.end):.6g}")
+        return self._finding(fault, curve, trend, evidence) if fault else None
 
     def _fault(self, trend: Trend, validation: Trend | None, share: float | None, ended: bool) -> str | None:
         """Each needs evidence that the job is not learning. Noise that could hide a fall acquits it."""

@@ -40,28 +40,28 @@ PLATFORM_FAILURES = tuple(rule.name for rule in PLATFORM_RULES)
 
 
 @dataclass(frozen=True)
-class Retry:
+class RetryPlan:
     description: str
     changes: dict[str, Any] = field(default_factory=dict)
     wait: int = 0
 
 
-def plan_retry(attempts: Sequence[tuple[str, str]], fallbacks: Sequence[str]) -> Retry | Exhausted:
+def plan_retry(attempts: Sequence[tuple[str, str]], fallbacks: Sequence[str]) -> RetryPlan | Exhausted:
     """What to do about the failure that ended the last of `attempts`, each an outcome and an instance type."""
     failure, instance_type = attempts[-1]
     streak = list(takewhile(lambda attempt: attempt[0] in PLATFORM_FAILURES, reversed(attempts)))
     types = [each for outcome, each in streak if outcome == failure]
     if failure == "NoSpotCapacity":
-        return Retry("spot -> on-demand, from the same checkpoints", {"spot": False})
+        return RetryPlan("spot -> on-demand, from the same checkpoints", {"spot": False})
     if failure == "InternalServerError":
         if len(types) <= RETRIES:
-            return Retry("the same settings again")
+            return RetryPlan("the same settings again")
         return Exhausted(
             f"That was {len(types)} times in a row. An image that cannot start looks like this too."
         )
     if len(types) <= RETRIES:
-        return Retry(f"the same settings again in {_CAPACITY_WAIT} s", wait=_CAPACITY_WAIT)
+        return RetryPlan(f"the same settings again in {_CAPACITY_WAIT} s", wait=_CAPACITY_WAIT)
     if untried := [each for each in fallbacks if each not in types]:
-        return Retry(f"instance_type {instance_type} -> {untried[0]}", {"instance_type": untried[0]})
+        return RetryPlan(f"instance_type {instance_type} -> {untried[0]}", {"instance_type": untried[0]})
     tried = ", ".join(dict.fromkeys(reversed(types)))
     return Exhausted(f"{len(types)} jobs found none ({tried}). Try later, or add fallback_instance_types.")

@@ -64,6 +64,11 @@ class Curve:
     def state(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__slots__}
 
+    @property
+    def outline(self) -> dict[str, Any]:
+        """Enough of `state` to compare another curve with."""
+        return {"levels": [round(level, 3) for level in self.levels], "width": self.width, "sign": self.sign}
+
     def __len__(self) -> int:
         return len(self.levels) * self.width + self._count
 

@@ -2,14 +2,19 @@
 
 from typing import Any
 
-from pipelines.rules.evaluation.curve import Trend
+from pipelines.rules.evaluation.curve import Curve, Trend
 from pipelines.rules.evaluation.host import Host
+from pipelines.rules.evaluation.setup import SETUP
 
 # From one evaluation to the next, a rate that is too low moves the loss by far less than this.
 JUMPY = 0.02
 # A model that is learning fast jumps somewhat too.
 _JUMPY_WHILE_LEARNING = 0.06
+NEGLIGIBLE_LOSS = 0.05
+"""A loss this small has more likely converged before its first value was printed."""
 _HARDLY_MOVED = 0.1
+# A job of unknown length that has printed this many losses is taken to be well on its way.
+_LONG_LOG = 10
 _STILL_FALLING = 0.05
 _FAR_FROM_CONVERGED = 1.0
 # From the middle of a curve's first quarter to the middle of the curve.
@@ -44,31 +49,70 @@ def evidence_of(host: Host, series: str) -> dict[str, Any]:
     return evidence
 
 
-def result_of(host: Host, series: str) -> dict[str, float]:
-    """Where the losses ended. The training loss is a mean over its last level, which evens out batches."""
+def summary_of(host: Host, series: str) -> dict[str, Any]:
+    """What a search compares a finished job by: `result`, whether it `learned`, and its `curves`."""
     curve, validation = host.curves[series], host.curves.get("validation_loss")
-    loss = curve.value_at(curve.levels[-1]) if curve.levels and not curve.crossed_zero else curve.last
-    result = {"loss": loss, "validation_loss": validation.last if validation else None}
+    result = {"loss": _end_of(curve), "validation_loss": validation.last if validation else None}
     result["score"] = host.place.get("score")
-    return {name: float(f"{value:.6g}") for name, value in result.items() if value is not None}
+    curves = {series: curve} | ({"validation_loss": validation} if validation else {})
+    summary = {
+        "result": {name: float(f"{value:.6g}") for name, value in result.items() if value is not None},
+        "curves": {name: each.outline for name, each in curves.items() if each.trend()},
+        "learned": _has_learned(host, curve),
+    }
+    fall = {"fall": round(fall, 4)} if (fall := fall_of(curve)) is not None else {}
+    return fall | {name: value for name, value in summary.items() if value not in (None, {})}
+
+
+def fall_of(curve: Curve | None) -> float | None:
+    """In natural logarithms. Of two or three values, the first and the last have to do."""
+    if curve is None or len(curve.levels) < 2 or curve.crossed_zero:
+        return None
+    return trend.fall if (trend := curve.trend()) else curve.levels[0] - curve.levels[-1]
+
+
+def _end_of(curve: Curve) -> float | None:
+    """A noisy loss is taken over its last quarter, so that one lucky batch decides nothing."""
+    trend = curve.trend()
+    if trend and trend.noise > JUMPY:
+        return curve.value_at(trend.end)
+    return curve.value_at(curve.levels[-1]) if curve.levels and not curve.crossed_zero else curve.last
+
+
+def _has_learned(host: Host, curve: Curve) -> bool | None:
+    """None if the log cannot tell."""
+    if host.place.get("need_not_fall") or abs(curve.last or 0) < NEGLIGIBLE_LOSS:
+        return None if fall_of(curve) is None else True
+    verdicts = []
+    for each in filter(None, (curve, host.curves.get("validation_loss"))):
+        if (fall := fall_of(each)) is not None:
+            margin = 2 * trend.error if (trend := each.trend()) else 0
+            verdicts.append(True if fall > max(margin, JUMPY) else False if fall + margin < JUMPY else None)
+    return True if True in verdicts else verdicts[0] if verdicts else None
 
 
 def context_of(host: Host) -> dict[str, Any]:
     """`done` is the share of the job behind it, and `best_fall` how far its loss had fallen at the lowest."""
-    levels = host.curves["loss"].levels if "loss" in host.curves else []
+    curve = host.curves.get("loss") or Curve()
+    done = host.share_done()
     context = {
-        "done": round(host.share_done() or 0, 2),
-        "best_fall": round(levels[0] - min(levels), 2) if levels else 0,
-        "trainer": host.place.get("trainer"),
+        "done": round(float(len(curve) >= _LONG_LOG) if done is None else done, 2),
+        "first_loss": float(f"{curve.value_at(curve.levels[0]):.6g}") if curve.levels else 0,
+        "best_fall": round(curve.levels[0] - min(curve.levels), 2) if curve.levels else 0,
     }
+    context |= {name: host.place[name] for name in SETUP if name in host.place}
     return {name: value for name, value in context.items() if value}
 
 
 def why_unchecked(host: Host, series: str) -> str | None:
     curve, validation = host.curves[series], validation_trend(host)
     if len(curve) == 1:
-        return "the log has a single loss. Print the loss after each epoch"
+        return (
+            "the log has a single loss. Print the loss after each epoch (in Lightning, use TQDMProgressBar)"
+        )
     trend = curve.trend()
+    if not trend and _has_learned(host, curve) is False:
+        return f"the log has only {len(curve)} losses, and they do not fall. Print the loss more often"
     if (
         not trend
         or host.place.get("need_not_fall")

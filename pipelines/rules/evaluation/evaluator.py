@@ -8,12 +8,16 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from pipelines.rules.builtin.fell_behind import FellBehind
+from pipelines.rules.evaluation import setup
 from pipelines.rules.evaluation.curve import Curve
-from pipelines.rules.evaluation.diagnosis import context_of, evidence_of, result_of, why_unchecked
+from pipelines.rules.evaluation.diagnosis import context_of, evidence_of, summary_of, why_unchecked
 from pipelines.rules.evaluation.host import Host, Schedule
 from pipelines.rules.evaluation.job_facts import JobFacts
 from pipelines.rules.parsing import Reader, Wanted
+from pipelines.rules.repairs.history import Attempt
 from pipelines.rules.repairs.rate_search import SearchRate
+from pipelines.rules.repairs.results import COMPLETED
 from pipelines.rules.rule import Finding, Memory, Rule
 from pipelines.rules.settings import Settings
 
@@ -42,7 +46,8 @@ class Evaluator:
     """The rules' view of one job. `state` carries it from one check to the next, as JSON.
 
     `hyperparameters` are the job's, as in its request. `metric_definitions` maps the names of its
-    metrics to their expressions.
+    metrics to their expressions. `search` is given if another rate may be tried after this job, and holds the
+    `leader`'s curves once there is an attempt to keep up with.
     """
 
     def __init__(
@@ -52,10 +57,16 @@ class Evaluator:
         *,
         hyperparameters: Mapping[str, str] | None = None,
         metric_definitions: Mapping[str, str] | None = None,
+        search: Mapping[str, Any] | None = None,
     ) -> None:
         state = copy.deepcopy(dict(state or {}))
-        self._rules = rules
-        self._schedule = Schedule.of(Settings(hyperparameters or {}))
+        if search and search.get("leader"):
+            rules = [*rules, FellBehind(search["leader"])]
+        self._rules, self._may_search = rules, search is not None
+        self.suspicion: Finding | None = None
+        """After `check` of a completed job: a reason to try another rate, but not to refuse the model."""
+        self._settings = Settings(hyperparameters or {})
+        self._schedule = Schedule.of(self._settings)
         self._hosts = {name: Host(self._schedule, host) for name, host in state.get("hosts", {}).items()}
         self._noticed: list[str] = state.get("noticed", [])
         sources = {each.series: each for rule in rules for each in rule.sources if each.series != "loss"}
@@ -70,7 +81,8 @@ class Evaluator:
         for rule in rules:
             for source in rule.sources:
                 source.ask(wanted, definitions)
-        if any(isinstance(repair, SearchRate) for rule in rules for repair in rule.repairs):
+        if any(map(_searches, rules)):
+            wanted.clues += setup.OPTIMIZER_CLUES
             wanted.metrics += [name for name in _SCORE_NAMES if name not in wanted.metrics]
         self._reader = Reader(wanted)
         self.patterns = wanted.patterns
@@ -125,13 +137,16 @@ class Evaluator:
                 unseen.pop(series, None)
             if series in at_a_level:
                 host.values += 1
-                if series == "validation_loss" and b"'eval_loss'" in line:
-                    host.place["trainer"] = True
                 if may_lead:
                     if series not in curves:
                         curves[series] = Curve()
                     if curves[series].add(value):
                         listeners = at_a_level
+                        setup.note_loss(line, host.place)
+                    elif not math.isfinite(value):
+                        setup.note_loss(line, host.place)
+            elif series == "text":
+                setup.note_text(line, host.place)
             elif series in _SCORE_SERIES and math.isfinite(value):
                 host.place["score"] = value
             elif series == "new_loss":
@@ -151,6 +166,10 @@ class Evaluator:
                 for host in self._hosts.values()
             )
             finding = rule.check_job(job) or next(filter(None, of_hosts), None)
+            if self._may_search and job.has_completed and _searches(rule):
+                if finding and finding.evidence.get("is_suspicion"):
+                    self.suspicion, finding = finding, None
+                self.suspicion = self.suspicion or next(filter(None, self._suspicions(rule)), None)
             if finding and self._stops(rule, finding):
                 return finding
         return None
@@ -160,7 +179,8 @@ class Evaluator:
         for host in self._hosts.values():
             for series in self._losses:
                 if series in host.curves:
-                    return evidence_of(host, series) | {"result": result_of(host, series)} | context_of(host)
+                    evidence = evidence_of(host, series) | summary_of(host, series) | context_of(host)
+                    return evidence | ({"suspicion": self.suspicion.detail} if self.suspicion else {})
         return {}
 
     def with_context(self, finding: Finding) -> Finding:
@@ -174,12 +194,17 @@ class Evaluator:
     def why_unchecked(self) -> str | None:
         """Why the log cannot show whether the job learned, with the change that would let it."""
         if not self.saw_loss:
-            return "no loss was found in the log"
+            return "no loss was found in the log. Print a line such as loss=0.25 after each epoch"
         for host in self._hosts.values():
             for series in self._losses:
                 if series in host.curves:
                     return why_unchecked(host, series)
         return None
+
+    def _suspicions(self, rule: Rule) -> Iterator[Finding | None]:
+        yield from map(rule.suspect, self._hosts.values())
+        attempt = Attempt(self._settings, COMPLETED, self.evidence())
+        yield from (rule.finding(detail) for each in _searches(rule) if (detail := each.suspect(attempt)))
 
     def _observers(self, host: Host) -> dict[str, list[tuple[_Observer, Memory, Rule]]]:
         observers: dict[str, list[tuple[_Observer, Memory, Rule]]] = {}
@@ -194,6 +219,10 @@ class Evaluator:
             self._noticed.append(rule.name)
             self.notices.append(finding)
         return rule.stops
+
+
+def _searches(rule: Rule) -> list[SearchRate]:
+    return [repair for repair in rule.repairs if isinstance(repair, SearchRate)]
 
 
 def _compiled(definitions: Mapping[str, str]) -> dict[str, re.Pattern[str]]:

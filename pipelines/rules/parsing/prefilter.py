@@ -14,7 +14,7 @@ _SHORT_LINE = 40
 _LETTERS_ONLY = bytes(byte if chr(byte) in string.ascii_lowercase else 32 for byte in range(256))
 
 
-class Sieve:
+class Prefilter:
     def __init__(self, phrases: Iterable[str]) -> None:
         """`phrases` are what rules have asked for, beyond the usual series."""
         longest = [max(re.findall("[a-z]*", phrase.lower()), key=len) for phrase in phrases]

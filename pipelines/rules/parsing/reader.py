@@ -10,7 +10,7 @@ from pipelines.rules.parsing import tables
 from pipelines.rules.parsing.layout import Layout
 from pipelines.rules.parsing.metric import number_in
 from pipelines.rules.parsing.names import Rank
-from pipelines.rules.parsing.prefilter import Sieve
+from pipelines.rules.parsing.prefilter import Prefilter
 from pipelines.rules.parsing.text import batches, legible, plain_text
 from pipelines.rules.parsing.values import is_settings, layout_of
 
@@ -52,7 +52,7 @@ class Reader:
         self._wanted = wanted or Wanted()
         self._layouts: dict[bytes, Layout] = {}
         self._rows: dict[tuple[bytes, tuple[str, ...]], Layout] = {}
-        self._sieve: Sieve | None = Sieve([*self._wanted.metrics, *self._wanted.clues])
+        self._prefilter: Prefilter | None = Prefilter([*self._wanted.metrics, *self._wanted.clues])
 
     def read(self, messages: Iterable[str], place: Place) -> Iterator[Reading]:
         """The values in some events of one stream, in order. `place` is kept up to date."""
@@ -96,7 +96,7 @@ class Reader:
 
     def _learn(self, shape: bytes) -> Layout:
         layout = _NOTHING
-        if not (self._sieve and self._sieve.rules_out(shape)):
+        if not (self._prefilter and self._prefilter.rules_out(shape)):
             layout = layout_of(shape, self._wanted.metrics, self._wanted.clues) or _NOTHING
             if layout.header:
                 self._expect_rows()
@@ -107,9 +107,9 @@ class Reader:
         return layout
 
     def _expect_rows(self) -> None:
-        """A row has no words for the sieve to go by."""
-        if self._sieve:
-            self._sieve = None
+        """A row has no words for the prefilter to go by."""
+        if self._prefilter:
+            self._prefilter = None
             self._layouts.clear()
 
     def _row(self, shape: bytes, cells: list[slice], place: Place) -> Layout | None:

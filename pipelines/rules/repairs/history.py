@@ -9,7 +9,7 @@ from pipelines.rules.settings import Settings
 
 @dataclass(frozen=True)
 class Attempt:
-    """A job that ended in a finding. `outcome` is the rule's name, and `evidence` the finding's."""
+    """A job that has ended. `outcome` is "Completed" or the name of the rule that fired."""
 
     settings: Settings
     outcome: str

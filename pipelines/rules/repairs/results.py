@@ -13,21 +13,32 @@ from pipelines.rules.repairs.history import Attempt
 
 COMPLETED = "Completed"
 """The outcome of an attempt on which no rule fired. Only its model can be kept."""
-HIGHER_IS_BETTER = "acc|auc|f1|r2|precision|recall"
-"""Matches the lower-case name of such a metric."""
+GATE_MISSED, FELL_BEHIND = "GateMissed", "FellBehind"
+HIGHER_IS_BETTER = (
+    "(^|[^a-z])(acc|accuracy|auc|aucpr|f1|r2|precision|recall|map|ndcg|iou|dice|bleu)([^a-z]|$)"
+)
+NO_VALIDATION_SCORE = "train|loss|err"
+"""A validation score's lower-case name matches the first, and not the second."""
 
 _MEASURES = (("score", 1), ("validation_loss", -1), ("loss", -1))
-_HALVED, _TENFOLD = math.log(2), math.log(10)
+_CLEARLY, _TENFOLD, _ALMOST_CHANCE = 0.02, math.log(10), 0.6
 
 
-def score_of(metrics: Mapping[str, float], gates: Sequence[Mapping[str, Any]]) -> float | None:
-    """The first gated metric, else a validation score. Its sign is such that higher is better."""
+def score_of(metrics: Mapping[str, float], gates: Sequence[Mapping[str, Any]]) -> tuple[str, float] | None:
+    """The name and value of the first gated metric, else of a validation score. Higher is always better."""
     for gate in gates:
-        if gate["metric"] in metrics:
-            is_higher = gate.get("beat_live") == "higher" or gate.get("minimum") is not None
-            return metrics[gate["metric"]] * (1 if is_higher else -1)
-    scores = (name for name in sorted(metrics) if re.search(HIGHER_IS_BETTER, name.lower()))
-    return next((metrics[name] for name in scores if "train" not in name.lower()), None)
+        if (value := metrics.get(gate["metric"])) is None:
+            continue
+        floor, ceiling = gate.get("minimum"), gate.get("maximum")
+        if gate.get("beat_live"):
+            return gate["metric"], value if gate["beat_live"] == "higher" else -value
+        if floor is not None and ceiling is not None:
+            return gate["metric"], min(value - floor, ceiling - value)
+        return gate["metric"], -value if floor is None else value
+    names = [name for name in sorted(metrics) if re.search(HIGHER_IS_BETTER, name.lower())]
+    names = [name for name in names if not re.search(NO_VALIDATION_SCORE, name.lower())]
+    names.sort(key=lambda name: not re.search("val|dev|test", name.lower()))
+    return (names[0], metrics[names[0]]) if names else None
 
 
 def ranked(attempts: Sequence[Attempt]) -> list[Attempt]:
@@ -40,13 +51,42 @@ def ranked(attempts: Sequence[Attempt]) -> list[Attempt]:
     return sorted(attempts, key=quality, reverse=True)
 
 
+def leaders(history: Sequence[Attempt]) -> list[Attempt]:
+    """The finished attempts that a search may build on, best first: those that learned, else those that may have."""
+    finished = [
+        each for each in history if each.outcome in (COMPLETED, GATE_MISSED) and each.evidence.get("result")
+    ]
+    learned = [each for each in finished if has_learned(each, history)]
+    return ranked(learned or [each for each in finished if has_learned(each, history) is None])
+
+
+def has_learned(attempt: Attempt, history: Sequence[Attempt]) -> bool | None:
+    """None if the logs cannot tell.
+
+    One curve can mislead: a loss that was thrown up and comes back to chance falls too, and one that converged
+    before its first line is flat. So where an attempt was stopped for not learning, its loss is the yardstick.
+    """
+    loss = attempt.evidence.get("result", {}).get("loss")
+    idle = [
+        each.evidence["idle_loss"] for each in history if "idle_loss" in each.evidence and each is not attempt
+    ]
+    if loss is not None and idle:
+        return bool(loss < min(idle) - _CLEARLY * abs(min(idle)))
+    learned: bool | None = attempt.evidence.get("learned")
+    return learned
+
+
 def has_converged(attempt: Attempt) -> bool:
-    """After a tenfold fall of the loss, another rate seldom gains enough to pay for its job."""
+    """After a tenfold fall of the loss, a slightly different rate seldom gains enough to pay for its job."""
     return bool(attempt.evidence.get("fall", 0) >= _TENFOLD)
 
 
-def is_in_doubt(attempt: Attempt, rate: float) -> bool:
-    """Whether an attempt that fired no rule looks unfinished, or had a rate that few models want."""
-    evidence = attempt.evidence
-    is_unfinished = evidence.get("fall", 0) < _HALVED or ("rate" in evidence and not has_converged(attempt))
-    return bool(evidence.get("result")) and (is_unfinished or rate >= 1)
+def loss_of(attempt: Attempt | None) -> float:
+    """Where its loss ended, or was heading when it fell behind. Infinite after a fault."""
+    result = attempt.evidence.get("result", {}) if attempt else {}
+    return float(result.get("validation_loss", result.get("loss", math.inf)))
+
+
+def is_high(attempt: Attempt) -> bool:
+    """A classifier that only guesses has a cross-entropy of 0.69 or more, however far that has fallen."""
+    return bool(attempt.evidence.get("result", {}).get("loss", 0) > _ALMOST_CHANCE)

@@ -14,7 +14,9 @@ _COLOURS = ("var(--now)", "var(--other)", "var(--warn)", "var(--bad)", "var(--so
 
 def kept_index(result: Mapping[str, Any]) -> int | None:
     """Which attempt trained the run's model. SageMaker puts an artifact under its job's name."""
-    artifact = result.get("model_data") or ""
+    artifact = (
+        f"/{kept['job_name']}/output/" if (kept := result.get("kept")) else result.get("model_data") or ""
+    )
     found = (n for n, each in enumerate(result["attempts"]) if f"/{each['job_name']}/output/" in artifact)
     return next(found, None)
 
@@ -27,6 +29,7 @@ def comparison(result: Mapping[str, Any], outputs: Sequence[JobOutput]) -> Conte
     by_validation = all(curves.validation.count for _, curves in drawn)
     measure = "validation loss" if by_validation else "loss"
     kept = kept_index(result) if result["status"] == "SUCCEEDED" else None
+    reason = (result.get("kept") or {}).get("reason", "It was the first on which no rule fired.")
     lines, ends = [], []
     for index, curves in drawn:
         series = curves.validation if by_validation or not curves.loss.count else curves.loss
@@ -43,6 +46,7 @@ def comparison(result: Mapping[str, Any], outputs: Sequence[JobOutput]) -> Conte
     return tag(
         "div",
         tag("header", tag("h3", "Attempts compared")),
+        tag("p", f"Attempt {kept + 1} was kept. {reason}") if kept is not None else None,
         lines_chart(lines, f"The {measure} of every attempt, in the order printed."),
         lines_chart(ends, against_rate, by_decade=True) if has_rates else None,
         class_="card",

@@ -8,7 +8,6 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from pipelines.errors import InvalidTemplate
 from pipelines.functions.lib.s3_json import split_uri
 from pipelines.rules import Rule
 from pipelines.runs import history
@@ -73,7 +72,7 @@ def _definition(machines: Any, description: Mapping[str, Any]) -> Any:
 
 
 def _rules(events: Iterable[history.Event]) -> list[Rule]:
-    """The rules that the run sent to `Check Rules`, less any that this version of the library lacks."""
+    """The rules that the run sent to `Check Rules`, less any that cannot be made again here."""
     for event in events:
         parameters = event.get("taskScheduledEventDetails", {}).get("parameters", "")
         # A user's own step may call a function with anything.
@@ -88,5 +87,5 @@ def _rules(events: Iterable[history.Event]) -> list[Rule]:
 def _rule(data: Mapping[str, Any]) -> Rule | None:
     try:
         return Rule.from_dict(data)
-    except (InvalidTemplate, LookupError, TypeError):
+    except (Exception, SystemExit):  # A user's own rule is imported from their code, which may do anything.
         return None

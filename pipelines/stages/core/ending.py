@@ -64,7 +64,11 @@ _NEWS = Expr(
            ? "Endpoint " & <<release.endpoint_name>> & " serves " & <<release.model_name>> & ". "
          : <<release.model_data>> != null ? "The model is " & <<release.model_data>> & ". " : "")
       & (<<release.note>> = null ? "" : <<release.note>> & " ")
-      & ($type(<<attempt.detail>>) = "string" ? "It is " & <<attempt.detail>> & "." : "")""",
+      & ($detail := $exists(<<release>>.kept)
+           ? <<attempts>>[job_name = <<release>>.kept.job_name].detail : <<attempt.detail>>;
+         $type($detail) = "string" and $not($contains($string(<<release.note>>), $detail))
+           ? "It is " & $detail & "." : "")""",
+    attempts=ALL_ATTEMPTS,
     failure=FAILURE,
     heading=_LOG_HEADING,
     run=RUN,

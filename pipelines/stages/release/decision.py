@@ -33,7 +33,8 @@ _RECORDED = """(
 
 # The history of 92 releases must fit into one variable.
 _METRICS_TO_KEEP = """<<size>> <= 600 ? <<metrics>>
-    : $merge([{}, $sift(<<metrics>>, function($value, $name) { $name in [<<gates>>.metric, "validation_loss"] })])"""
+    : $merge([{}, $sift(<<metrics>>, function($value, $name) {
+        $name in [<<gates>>.metric, "validation_loss", "validation_accuracy"] })])"""
 
 
 class Decision:

@@ -2,7 +2,7 @@
 
 from pipelines.asl.expressions import Expr
 from pipelines.rules.builtin.platform import PLATFORM_FAILURES
-from pipelines.rules.repairs.results import HIGHER_IS_BETTER
+from pipelines.rules.repairs.results import HIGHER_IS_BETTER, NO_VALIDATION_SCORE
 from pipelines.stages.core.stage import TrainedModel
 from pipelines.stages.core.variables import ATTEMPT, EARLIER, GATES
 
@@ -11,19 +11,20 @@ _WORSE = """(
     $new := <<new>>; $live := <<live>>;
     $shared := [$filter($keys($live), function($name) { $exists($lookup($new, $name)) })];
     $scores := [$filter($shared, function($name) {
-      $contains($lowercase($name), <<score>>) and $not($contains($lowercase($name), "train")) })];
-    $name := $count($scores) > 0 ? $scores[0] : "validation_loss";
+      $contains($lowercase($name), <<score>>) and $not($contains($lowercase($name), <<no_score>>)) })];
+    $held_out := [$filter($scores, function($name) { $contains($lowercase($name), /val|dev|test/) })];
+    $name := [$held_out, $scores, "validation_loss"][0];
     $name in $shared ? (
       $ours := $lookup($new, $name); $theirs := $lookup($live, $name);
       ($count($scores) > 0 ? $theirs - $ours > 0.05 * $abs($theirs) : $ours - $theirs > 0.25 * $abs($theirs))
-        ? "its " & $name & " is " & $string($theirs) & ", and the repaired model's is " & $string($ours) : ""
+        ? "its " & $name & " is " & $string($theirs) & ", and the new model's is " & $string($ours) : ""
     ) : ""
-)"""
+)""".replace("<<score>>", f"/{HIGHER_IS_BETTER}/").replace("<<no_score>>", f"/{NO_VALIDATION_SCORE}/")
 
 
 def why_worse(metrics: Expr, live_metrics: Expr) -> Expr:
     """A clause that names the clearly better result of the live model, or ""."""
-    return Expr(_WORSE.replace("<<score>>", f"/{HIGHER_IS_BETTER}/"), new=metrics, live=live_metrics)
+    return Expr(_WORSE, new=metrics, live=live_metrics)
 
 
 def is_ungated_repair(model: TrainedModel) -> Expr:
@@ -31,14 +32,15 @@ def is_ungated_repair(model: TrainedModel) -> Expr:
 
 
 def is_repaired(model: TrainedModel) -> Expr:
-    """A retry after AWS's own failure is no repair, and neither is a first attempt that won its search.
+    """A retry after AWS's own failure is no repair, and neither is a first attempt that won its search,
+    unless its own log left it in doubt.
 
     A cached job's record says whether the run that trained it had repaired it.
     """
     return Expr(
-        """<<last>>.repaired = true
+        """<<last>>.repaired = true or $count(<<earlier>>) = 0 and $contains($string(<<last.detail>>), "in doubt: ") = true
         or $exists(<<earlier>>[$exists(repair) and $not(outcome in <<retried>>)])
-          and <<earlier>>[0].job_name != <<job>>""",
+          and (<<earlier>>[0].job_name != <<job>> or $type(<<earlier>>[0].detail) = "string")""",
         last=ATTEMPT,
         earlier=EARLIER,
         retried=list(PLATFORM_FAILURES),

@@ -1,60 +1,37 @@
 """After a finding, once its job has ended: plans the next attempt, or ends the run.
 
 Which repair? → Repair <rule> or Plan Retry → Is there a repair? → Notify Retrain → Wait to Retrain
-
-After a sound attempt in a search: Compare Attempts → Is another rate worth a try? ─ no ─→ Keep Best Attempt
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pipelines.asl.expressions import Expr, Variable, if_else
+from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Choice, Route
 from pipelines.rules import GateMissed, Rule, SearchRate
 from pipelines.rules.builtin.platform import PLATFORM_FAILURES
-from pipelines.rules.repairs.results import COMPLETED
+from pipelines.rules.repairs.results import FELL_BEHIND
 from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.permissions import Statement, arn
 from pipelines.specs.aws.user_code import UserCode, with_user_code
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import FUNCTION_ERROR, PAYLOAD
 from pipelines.stages.core.ending import ALL_ATTEMPTS
-from pipelines.stages.core.variables import ATTEMPT, EARLIER, GATES, RELEASE
+from pipelines.stages.core.variables import ATTEMPT, EARLIER, GATES, INPUT, RELEASE
 from pipelines.stages.training import attempt
+from pipelines.stages.training.finding import FINDING, FOUND, RepairPlan
 from pipelines.stages.training.reuse import REUSES
+from pipelines.stages.training.search import Search
 from pipelines.stages.training.training import Attempts
-
-
-class FindingData(Variable):
-    rule: Expr
-    detail: Expr
-
-
-class RepairPlan(Variable):
-    repair: Expr
-    settings: Expr
-    tried: Expr
-    wait: Expr
-    reason: Expr
-    """Why there is no repair."""
-    is_best: Expr
-    """After Compare Attempts: whether the latest attempt has the best model so far."""
-
-
-FINDING = FindingData("finding")
-"""Null while no rule has fired on the latest attempt."""
-FOUND = (" ended in ", FINDING.rule, ": ", FINDING.detail, ". ")
 
 _MISSED_GATE = FINDING.rule.equals(GateMissed.__name__)
 _PLATFORM_FAILED = FINDING.rule.is_in(PLATFORM_FAILURES)
+_RECIPE = Expr("$exists(<<recipe>>) ? <<recipe>> : null", recipe=INPUT.get("recipe"))
 _ATTEMPTS = Expr(
     '[<<all>>.{"outcome": outcome, "instance_type": instance_type, "billable_seconds": billable_seconds}]',
     all=ALL_ATTEMPTS,
 )
-
-
-def _or_else(value: Expr, fallback: Any) -> Expr:
-    return if_else(value.equals(None), fallback, value)
 
 
 @dataclass(frozen=True)
@@ -71,49 +48,22 @@ class Repairs:
         self._tried, self._plan = flow.variable("tried", []), flow.variable("plan", of=RepairPlan)
         most = limits.max_attempts if any(rule.repairs for rule in rules) else 1
         self.attempts_left = Expr("<<most>> - $count(<<tried>>) - 1", most=most, tried=self._tried)
-        searches = (each for rule in rules for each in rule.repairs if type(each) is SearchRate)
-        self._search, self._best = next(searches, None), flow.variable("best", None)
-        self._apply, self._keep_best = flow.label(), flow.label()
+        self._apply = flow.label()
+        # The gate's own repair starts no search: with a floor, the first model to pass is released.
+        watching = (rule for rule in rules if not isinstance(rule, GateMissed))
+        rate = next((each for rule in watching for each in rule.repairs if type(each) is SearchRate), None)
+        self.search = Search(flow, attempts, rate, limits.search_on) if rate else None
 
     def fall_back(self, choice: Choice, condition: Expr) -> None:
-        """A trial that goes wrong must not cost the model that an earlier attempt trained."""
-        if self._search:
-            choice.when(condition & self._best.differs_from(None), self._keep_best, "keep the best")
+        if self.search:
+            self.search.fall_back(choice, condition)
 
     def compare(self, evidence: Expr) -> None:
-        """After a sound attempt: tries another rate, or hands on the best model of those so far."""
-        if not self._search:
-            return
-        flow, kept, done = self._flow, self._attempts.kept, self._flow.label()
-        is_searching = flow.choice("Is the rate being searched?")
-        # A cached job has won its search already.
-        is_new = ~REUSES & ~ATTEMPT.get("cached").equals(True)
-        has_begun = self._tried.has_items() if self._limits.search_on == "fault" else is_new
-        is_searching.when(has_begun, flow.next(), "yes")
-        is_searching.otherwise(done)
-
-        finding = {"rule": COMPLETED, "detail": "", "evidence": evidence}
-        payload = self._payload(finding=finding, **self._history())
-        payload |= {"search": self._search.to_dict(), "search_on": self._limits.search_on}
-        this_one = {"model": kept, "gate": RELEASE.get("gate")}
-        assign = {self._plan: PAYLOAD, self._best: if_else(PAYLOAD.get("is_best"), this_one, self._best)}
-        task = flow.invoke("Compare Attempts", Function("repair", timeout_seconds=30), payload, assign)
-        task.on_any_error(self._keep_best.assigning({self._best: _or_else(self._best, this_one)}))
-        goes_on = flow.choice("Is another rate worth a try?")
-        goes_on.when(self._plan.repair.exists(), self._apply.assigning({FINDING: finding}), "yes")
-        goes_on.otherwise(self._keep_best.assigning({self._best: _or_else(self._best, this_one)}))
-
-        flow.place(self._keep_best)
-        model = self._best.get("model")
-        note = Expr(
-            """<<model>>.job_name != <<last>> ? "The model is that of " & <<model>>.job_name
-              & ", which had the best result of the attempts." """,
-            model=model,
-            last=ATTEMPT.job_name,
-        )
-        release = RELEASE.updated(model_data=model.get("artifact"), gate=self._best.get("gate"), note=note)
-        flow.assign("Keep Best Attempt", {kept: model, RELEASE: release})
-        flow.place(done)
+        """After a sound attempt."""
+        if self.search:
+            self.search.add_states(
+                evidence, self._tried, self._payload(**self._history()), self._plan, self._apply
+            )
 
     def add_states(self, retrain: Route) -> None:
         self._choose_repair()
@@ -130,6 +80,8 @@ class Repairs:
         fallbacks = list(self._limits.fallback_instance_types)
         retry = self._plan_with("Plan Retry", {}, job_name=ATTEMPT.job_name, fallbacks=fallbacks)
         which.when(_PLATFORM_FAILED, retry, "AWS failed")
+        if self.search:
+            which.when(FINDING.rule.equals(FELL_BEHIND), self.search.compare, FELL_BEHIND)
         for rule in self._rules:
             if rule.repairs:
                 (described,), user_code = with_user_code([rule])
@@ -151,7 +103,23 @@ class Repairs:
 
     def _history(self) -> dict[str, Any]:
         script_mode = self._attempts.spec.script_mode
-        return {"tried": self._tried, "script_mode": script_mode, "metrics": ATTEMPT.metrics, "gates": GATES}
+        history = {
+            "tried": self._tried,
+            "script_mode": script_mode,
+            "metrics": ATTEMPT.metrics,
+            "gates": GATES,
+        }
+        if not self.search:
+            return history
+        this_pipeline = {"machine": Expr("$states.context.StateMachine.Id"), "recipe": _RECIPE}
+        return history | this_pipeline | {"search": self.search.repair.to_dict()}
+
+    def _to_read_earlier_runs(self) -> list[Statement]:
+        pipeline = self._flow.naming.pipeline
+        return [
+            Statement(["states:ListExecutions"], [arn("states", f"stateMachine:{pipeline}")]),
+            Statement(["states:DescribeExecution"], [arn("states", f"execution:{pipeline}:*")]),
+        ]
 
     def _payload(self, **payload: Any) -> dict[str, Any]:
         return payload | {
@@ -162,9 +130,11 @@ class Repairs:
         }
 
     def _plan_with(self, state: str, user_code: UserCode, **payload: Any) -> Route:
-        function = Function("repair", timeout_seconds=30, user_code=user_code)
+        statements = self._to_read_earlier_runs() if self.search else []
+        function = Function("repair", timeout_seconds=30, statements=statements, user_code=user_code)
+        assign = {self._plan: PAYLOAD, **(self.search.after_planning() if self.search else {})}
         with self._flow.branch(start := self._flow.label()):
-            task = self._flow.invoke(state, function, self._payload(**payload), {self._plan: PAYLOAD})
+            task = self._flow.invoke(state, function, self._payload(**payload), assign)
             task.on_any_error(
                 self._attempts.job.fail(
                     "TrainingFailed", *FOUND, "No repair could be planned: ", FUNCTION_ERROR
@@ -182,7 +152,7 @@ class Repairs:
         is_repaired.otherwise(job.fail("RepairsExhausted", *FOUND, plan.reason))
 
         flow.place(self._apply)
-        news = ("After ", FINDING.rule, " in ", ATTEMPT.job_name, ", the next attempt has: ", plan.repair)
+        news = ("After ", ATTEMPT.outcome, " in ", ATTEMPT.job_name, ", the next attempt has: ", plan.repair)
         flow.notify("Notify Retrain", "retraining", *news)
         repaired = Expr("$merge([<<settings>>, <<plan.settings>>])", settings=settings, plan=plan)
         shown = attempt.shown_hyperparameters(repaired.get("hyperparameters"), self._attempts.defaults)
@@ -192,8 +162,9 @@ class Repairs:
             self._tried: Expr(
                 "$exists(<<plan.tried>>) ? <<plan.tried>> : <<tried>>", plan=plan, tried=self._tried
             ),
-            RELEASE: RELEASE.updated(gate=[], model_data=None),
+            RELEASE: RELEASE.updated(gate=[], model_data=None, note=None),
             ATTEMPT: None,
+            **(self.search.before_retraining(plan) if self.search else {}),
         }
         flow.wait("Wait to Retrain", plan.wait, next_attempt)
 

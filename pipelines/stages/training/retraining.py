@@ -16,16 +16,18 @@ from pipelines.functions.repair import MOST_JOBS
 from pipelines.rules import GateMissed, Rule
 from pipelines.rules.builtin.platform import PLATFORM_FAILURES
 from pipelines.rules.evaluation import pacing
+from pipelines.rules.repairs.results import FELL_BEHIND
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement
 from pipelines.specs.aws.user_code import with_user_code
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import CAUSE, FEW_RETRIES, FUNCTION_ERROR, PAYLOAD, REPLY
 from pipelines.stages.core.stage import Stage, TrainedModel
-from pipelines.stages.core.variables import API_ERROR, ATTEMPT, GATES, HAS_FAILED, POLLS
+from pipelines.stages.core.variables import API_ERROR, ATTEMPT, GATES, HAS_FAILED, POLLS, RELEASE
 from pipelines.stages.training import attempt
+from pipelines.stages.training.finding import FINDING, FOUND
 from pipelines.stages.training.gate import CheckGate
-from pipelines.stages.training.repair import FINDING, FOUND, Limits, Repairs
+from pipelines.stages.training.repair import Limits, Repairs
 from pipelines.stages.training.training import Attempts
 
 _MAX_STOP_POLLS = 120
@@ -76,7 +78,7 @@ class Retraining(Stage):
         retrain = flow.next()
         attempts.start(fresh)
         attempts.offer_reuse(flow.next(fresh))
-        self._watch(flow, attempts, repairs.attempts_left, stop)
+        self._watch(flow, attempts, repairs, stop)
 
         has_finding, job = FINDING.differs_from(None), attempts.job
         record = attempt.described(
@@ -85,9 +87,11 @@ class Retraining(Stage):
         )
         ended = job.describe({ATTEMPT: record})
         wait_for_stop = _stop_job(flow, attempts, ended, stop, stop_polls)
+        repairs.fall_back(ended, HAS_FAILED)
         ended.when(HAS_FAILED, flow.end(), "unchecked")
         ended.when(has_finding, found, "a finding")
-        repairs.fall_back(ended, job.summary.status.equals("Failed"))
+        is_out_of_time = job.summary.secondary.equals("MaxRuntimeExceeded")
+        repairs.fall_back(ended, job.summary.status.equals("Failed") | is_out_of_time)
         job.expect_success(ended, _keep(attempts), running=wait_for_stop)
 
         with flow.branch(found):
@@ -100,7 +104,7 @@ class Retraining(Stage):
         repairs.compare(CHECK.evidence)
         return attempts.model
 
-    def _watch(self, flow: Builder, attempts: Attempts, attempts_left: Expr, stop: Route) -> None:
+    def _watch(self, flow: Builder, attempts: Attempts, repairs: Repairs, stop: Route) -> None:
         rules, job = [rule for rule in self.rules if not isinstance(rule, GateMissed)], attempts.job
         described, user_code = with_user_code(rules)
         payload = {
@@ -112,8 +116,12 @@ class Retraining(Stage):
             "now": Expr("$toMillis($states.context.State.EnteredTime)"),
             "rounds": POLLS,
             "time_limit": attempts.time_limit,
-            "attempts_left": attempts_left,
+            "attempts_left": repairs.attempts_left,
         }
+        errors = [rule.name for rule in rules]
+        if repairs.search:
+            payload["search"] = repairs.search.for_check_rules
+            errors.append(FELL_BEHIND)
         statements = [
             Statement(["sagemaker:DescribeTrainingJob"], job.arns),
             Statement(["logs:DescribeLogStreams"], [job.logs[0].group_arn]),
@@ -129,8 +137,8 @@ class Retraining(Stage):
         flow.wait("Wait", CHECK.wait, {POLLS: POLLS.plus(1)})
         reply = {CHECK: PAYLOAD, notices: PAYLOAD.get("notices"), ATTEMPT: _with_news_of(PAYLOAD)}
         check = flow.invoke("Check Rules", function, payload, reply)
-        for rule in rules:
-            check.on_error([rule.name], stop.assigning({FINDING: RAISED, ATTEMPT: _with_news_of(RAISED)}))
+        for name in errors:
+            check.on_error([name], stop.assigning({FINDING: RAISED, ATTEMPT: _with_news_of(RAISED)}))
         # These are only ever raised for a job that has ended.
         for name in PLATFORM_FAILURES:
             check.on_error([name], job.look.assigning({FINDING: RAISED}))
@@ -163,11 +171,18 @@ class Retraining(Stage):
 
 
 def _keep(attempts: Attempts) -> Assign:
-    """The model's metrics gain the log's validation loss, which the release history keeps for later runs."""
-    assign = dict(attempts.keep_this_one())
-    logged = Expr('{"validation_loss": <<evidence>>.result.validation_loss}', evidence=CHECK.evidence)
+    """The model's metrics gain the log's validation results, which the release history keeps for later runs."""
+    logged = Expr(
+        '{"validation_loss": <<result>>.validation_loss, "validation_accuracy": <<result>>.score}',
+        result=CHECK.evidence.get("result"),
+    )
     metrics = Expr("$merge([<<logged>>, <<own>>])", logged=logged, own=ATTEMPT.metrics)
-    return assign | {attempts.kept: assign[attempts.kept] | {"metrics": metrics}}
+    note = Expr('$exists(<<note>>) ? "The model is " & <<note>> & "." : null', note=CHECK.note)
+    assign = attempts.keep_this_one()
+    return {
+        attempts.kept: assign[attempts.kept] | {"metrics": metrics},
+        RELEASE: assign[RELEASE].updated(note=note),
+    }
 
 
 def _with_news_of(reply: Expr) -> Expr:

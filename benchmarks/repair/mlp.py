@@ -1,18 +1,9 @@
-"""The benchmark's tasks: small networks in numpy, trained at many rates side by side.
+"""Small networks in numpy, trained at many rates side by side."""
 
-It is also an ordinary training script, and needs no other file:
-
-    python benchmarks/repair_study/train.py --data digits --model relu --learning_rate 0.01
-"""
-
-import argparse
-import json
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -165,33 +156,20 @@ def train(
         yield epoch
 
 
-def log_line(number: int, loss: float, validation_loss: float) -> str:
-    return f"epoch {number} loss={loss:.6f} val_loss={validation_loss:.6f}"
+def epoch_log(epochs: Sequence[Epoch], row: int) -> list[str]:
+    with np.errstate(all="ignore"):
+        return [
+            f"epoch {n} loss={epoch.batch_losses[row].mean():.6f} val_loss={epoch.validation_loss[row]:.6f}"
+            for n, epoch in enumerate(epochs, 1)
+        ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Train one of the benchmark's tasks.")
-    parser.add_argument("--data", choices=DATA, default="digits")
-    parser.add_argument("--model", choices=HIDDEN_LAYERS, default="relu")
-    # The rate search knows the first name, and not the second.
-    parser.add_argument("--optimizer", "--update_rule", choices=OPTIMIZERS, default="adam")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--learning_rate", type=float, default=0.01)
-    parser.add_argument("--epochs", type=int, default=EPOCHS)
-    parser.add_argument("--batch_size", type=int, default=BATCH_SIZE)
-    options = parser.parse_args()
-    task = Task(options.data, options.model, options.optimizer, options.seed)
-    scores = {}
-    for number, epoch in enumerate(
-        train(task, [options.learning_rate], options.epochs, options.batch_size), 1
-    ):
-        print(log_line(number, epoch.batch_losses.mean(), epoch.validation_loss[0]), flush=True)
-        scores = {"validation": float(epoch.validation_score[0]), "test": float(epoch.test_score[0])}
-    print(f"validation_score={scores['validation']:.6f}")
-    # The test score goes into the artifact, where no rule can see it.
-    if folder := os.environ.get("SM_MODEL_DIR"):
-        Path(folder, "scores.json").write_text(json.dumps(scores))
-
-
-if __name__ == "__main__":
-    main()
+def batch_log(epochs: Sequence[Epoch], row: int) -> list[str]:
+    """A line for each batch. One in a hundred starts a spike, whose height halves with each further batch."""
+    random, spike = np.random.default_rng(row), 0.0
+    lines: list[str] = []
+    for n, epoch in enumerate(epochs, 1):
+        for loss in epoch.batch_losses[row].tolist():
+            spike = float(3 * 33 ** random.random()) - 1 if random.random() < 0.01 else spike / 2
+            lines.append(f"epoch {n} step {len(lines) + 1} loss={loss * (1 + spike):.6f}")
+    return lines

@@ -1,0 +1,182 @@
+"""The search for a rate: where it starts, how attempts are compared, and when it ends."""
+
+import math
+import random
+
+import pytest
+
+from pipelines.functions.lib.last_good_run import rate_in
+from pipelines.rules import Attempt, ExplodingLoss, JobFacts, SearchRate, Settings, default_rules
+from pipelines.rules.evaluation.evaluator import Evaluator
+from pipelines.rules.repairs.comparison import best_of, curves_to_beat, next_trial
+from pipelines.rules.repairs.history import Budget
+from pipelines.rules.repairs.results import score_of
+
+SEARCH = SearchRate("lr")
+NAN = [math.nan]
+
+
+def falling(end, first=2.3, count=20):
+    return [end + (first - end) / 2**n for n in range(count)]
+
+
+def attempt(rate, log, *, leader=None, rules=None, **others):
+    """What the rules make of a job. `log` has lines, or a loss for each epoch."""
+    settings = Settings({name: str(value) for name, value in ({"lr": rate} | others).items()})
+    lines = [x if isinstance(x, str) else f"epoch {n} loss={x:.4f}" for n, x in enumerate(log, 1)]
+    rules, search = rules or default_rules(settings), {"leader": leader}
+    evaluator = Evaluator(rules, hyperparameters=settings.hyperparameters, search=search)
+    if finding := evaluator.read("algo-1", lines) or evaluator.check(JobFacts(status="Completed")):
+        return Attempt(settings, finding.rule, evaluator.with_context(finding).evidence)
+    return Attempt(settings, "Completed", evaluator.evidence())
+
+
+def next_rate(*history):
+    return SEARCH.apply(history[-1].settings, history).settings.number("lr")
+
+
+def trial_after(*history, search_on="fault"):
+    change = next_trial(SEARCH, history, Budget(10), search_on)
+    return change and change.settings.number("lr")
+
+
+def scheduled(rates, losses):
+    pairs = enumerate(zip(rates, losses, strict=True), 1)
+    return [f"step {n} loss={loss:.4f} lr={rate:g}" for n, (rate, loss) in pairs]
+
+
+@pytest.mark.parametrize(
+    ("log", "hyperparameters", "expected"),
+    [
+        ([], {}, 0.01),
+        ([], {"num_train_epochs": 3}, 0.0001),
+        ([], {"warmup_steps": 100}, 0.001),
+        ([], {"num_leaves": 31}, 0.1),
+        (["optimizer: AdamW"], {}, 0.003),
+        (["Using SGD optimizer"], {}, 0.1),
+        (["Written by Adam Smith"], {}, 0.01),
+        (["{'loss': 9.1, 'learning_rate': 45.0, 'epoch': 0.3}"], {}, 0.0001),
+        (scheduled([25, 50, 50], [3, 3, 3]), {}, 0.001),
+    ],
+)
+def test_the_first_guess_suits_what_the_job_shows_of_itself(log, hyperparameters, expected):
+    assert next_rate(attempt(50, log + NAN, **hyperparameters)) == expected
+
+
+def test_a_rate_that_the_schedule_scales_is_guessed_on_its_own_scale():
+    assert next_rate(attempt(100, scheduled([0.05, 0.1, 0.07, 0.06], [3, 3, 3, *NAN]))) == 1
+
+
+def test_a_fault_during_the_warm_up_condemns_the_rate_that_was_reached():
+    assert next_rate(attempt(0.01, scheduled([1e-4, 2e-4, 3e-4], [3, 3, *NAN]))) == 3e-5
+
+
+@pytest.mark.parametrize("length", [{"epochs": 20}, {}])
+def test_a_late_fault_in_a_run_that_learned_only_halves_the_rate(length):
+    assert next_rate(attempt(0.01, falling(0.5, count=14) + NAN, **length)) == 0.005
+    assert next_rate(attempt(0.01, falling(0.5, count=2) + NAN, **length)) == 0.001
+
+
+def test_the_search_moves_to_any_winner_and_ends_with_half_steps():
+    history, rate = [attempt(50, NAN)], 0.01
+    while rate:
+        history.append(attempt(rate, falling(0.7 + 0.3 * abs(math.log10(rate / 0.0007)))))
+        rate = trial_after(*history)
+    assert [each.settings.number("lr") for each in history] == [50, 0.01, 0.001, 0.0001, 0.0003, 0.003]
+    assert best_of(history) is history[2]
+
+
+def test_the_search_ends_once_the_loss_has_fallen_tenfold_and_is_low():
+    assert trial_after(attempt(50, NAN), attempt(0.01, falling(0.05))) is None
+    assert trial_after(attempt(50, NAN), attempt(0.01, falling(2.3, first=90))) is not None
+
+
+def test_a_loss_that_is_thrown_up_and_comes_back_to_chance_has_not_learned():
+    history = [attempt(1e-8, [2.3] * 20), attempt(0.01, [2.3 + 3 / n for n in range(1, 21)])]
+    assert (history[1].outcome, best_of(history), trial_after(*history)) == ("Completed", None, 0.001)
+
+
+def test_a_score_counts_for_more_than_a_loss():
+    scored = [
+        attempt(rate, [*falling(end), f"val_accuracy: {score}"])
+        for rate, end, score in [(0.1, 0.2, 0.8), (0.01, 0.4, 0.9)]
+    ]
+    assert best_of(scored) is scored[1]
+
+
+@pytest.mark.parametrize(
+    ("metrics", "gate", "expected"),
+    [
+        ({"accuracy": 1, "val_auc": 0.7}, None, ("val_auc", 0.7)),
+        ({"train_acc": 1, "layer2": 3, "accumulated": 4, "f1_loss": 5}, None, None),
+        ({"rmse": 3}, {"maximum": 1}, ("rmse", -3)),
+        ({"rmse": 3}, {"minimum": 0, "beat_live": "lower"}, ("rmse", -3)),
+        ({"rmse": 3}, {"minimum": 1, "maximum": 2}, ("rmse", -1)),
+    ],
+)
+def test_the_gated_metric_or_a_validation_score_ranks_the_models(metrics, gate, expected):
+    assert score_of(metrics, [gate | {"metric": "rmse"}] if gate else []) == expected
+
+
+@pytest.mark.parametrize(
+    ("losses", "outcome"),
+    [
+        (falling(1.5), "FellBehind"),
+        (falling(0.4), "Completed"),
+        ([2.3 * 0.88**n for n in range(20)], "Completed"),
+    ],
+    ids=["levels off higher", "is ahead", "is behind but fast"],
+)
+def test_a_trial_is_stopped_only_if_it_cannot_catch_up(losses, outcome):
+    best = attempt(0.01, falling(0.5))
+    leader = curves_to_beat("lr", Settings({"lr": "0.1"}), [best])
+    assert attempt(0.1, losses, leader=leader).outcome == outcome
+
+
+def test_a_trial_with_another_batch_size_is_not_held_against_the_best_curve():
+    best = attempt(0.01, falling(0.5), batch_size=64)
+    assert curves_to_beat("lr", Settings({"lr": "0.1", "batch_size": "32"}), [best]) is None
+
+
+def noisy(seed):
+    chance = random.Random(seed)
+    return [2.3 * chance.uniform(0.7, 1.3) for _ in range(25)]
+
+
+@pytest.mark.parametrize(
+    ("rate", "losses", "others"),
+    [
+        (1e-8, [0.693] * 3, {}),
+        (1e-6, noisy(0), {}),
+        (0.1, falling(0.69, first=5), {"num_train_epochs": 3}),
+        (0.01, falling(0.2, count=10) + [1.5] * 10, {}),
+    ],
+    ids=["few and flat", "flat and noisy", "far too high for a fine-tune", "gave back half of its fall"],
+)
+def test_a_suspicion_costs_a_trial_but_not_the_model(rate, losses, others):
+    first = attempt(rate, losses, **others)
+    assert "suspicion" in first.evidence
+    history = [first, attempt(trial_after(first), NAN, **others)]
+    assert best_of(history) is first
+    assert trial_after(*history, attempt(3e-3, NAN, **others)) is None
+
+
+def test_a_job_without_the_rule_for_flat_losses_is_not_suspected_of_one():
+    assert trial_after(attempt(1e-5, [0.3] * 3, rules=[ExplodingLoss(SEARCH)])) is None
+
+
+def test_only_doubt_searches_after_a_sound_job_that_looks_unfinished():
+    unfinished, finished = attempt(0.01, falling(1.5)), attempt(0.01, falling(0.05))
+    assert trial_after(unfinished) is None
+    assert trial_after(unfinished, search_on="doubt") == 0.001
+    assert trial_after(finished, search_on="doubt") is None
+
+
+def test_the_last_good_rate_is_that_of_a_model_that_was_kept_and_in_no_doubt():
+    attempts = [{"job_name": f"job-{n}", "hyperparameters": {"lr": f"0.{n}"}} for n in (1, 2)]
+    result = {"attempts": attempts, "endpoint_name": "churn", "deployed": True}
+    assert rate_in(result, "lr") == 0.2
+    assert rate_in(result | {"kept": {"job_name": "job-1"}}, "lr") == 0.1
+    assert rate_in(result | {"deployed": False}, "lr") is None
+    assert rate_in(result | {"attempts": [attempts[0] | {"detail": "unchecked"}]}, "lr") is None
+    assert rate_in(result | {"attempts": []}, "lr") is None
