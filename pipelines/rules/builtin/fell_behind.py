@@ -11,12 +11,12 @@ from pipelines.rules.rule import Finding, Memory, Rule
 
 _AFTER, _TOO_LATE = 0.2, 0.8
 _FEWEST_LEVELS = 3
-# A loss seldom keeps its pace, so it is credited with this share of it.
-_PACE_KEPT = 0.5
+# A loss that has begun to slow down will go on doing so, and is credited with half of its pace.
+_STEADY, _PACE_KEPT = 0.9, 0.5
 
 
 class FellBehind(Rule):
-    """Every loss trails the leader's at the same point, and at half its pace would not reach the leader's end.
+    """Every loss trails the leader's at the same point, and at its pace would not reach the leader's end.
 
     `leader` has the state of each of its curves, by series. The two jobs differ only in their rate, so they
     print equally many values.
@@ -43,21 +43,20 @@ class FellBehind(Rule):
 
 def _outlook(curve: Curve | None, leader: Curve) -> float | None:
     """Where the curve may yet get to, if that is hopeless. None while it has a chance."""
-    if curve is None:
+    if curve is None or len(curve.levels) < _FEWEST_LEVELS or curve.crossed_zero or curve.sign != leader.sign:
         return None
-    levels, total = curve.levels, len(leader.levels) * leader.width
-    done = len(levels) * curve.width
-    if len(levels) < _FEWEST_LEVELS or curve.crossed_zero or curve.sign != leader.sign:
-        return None
+    done, total = len(curve.levels) * curve.width, len(leader.levels) * leader.width
     if not _AFTER * total <= done <= _TOO_LATE * total:
         return None
-    third = len(levels) // 3
-    now, before = fmean(levels[-third:]), fmean(levels[-2 * third : -third])
-    stretch = third * curve.width
-    then = fmean(leader.levels[(done - stretch) // leader.width : (done - 1) // leader.width + 1])
-    trend = curve.trend()
-    doubt = trend.error if trend else 0
-    reach = _PACE_KEPT * max(before - now, 0) / stretch * (total - done + stretch / 2)
-    end = fmean(leader.levels[-max(len(leader.levels) // 8, 1) :])
-    is_hopeless = now - doubt > then and now - doubt - reach > end
-    return float(f"{curve.value_at(now - reach):.6g}") if is_hopeless else None
+    third = len(curve.levels) // 3
+    now, before, first = (fmean(curve.levels[::-1][n * third : (n + 1) * third]) for n in range(3))
+    stretch, recent_fall = third * curve.width, max(before - now, 0)
+    is_slowing = recent_fall < _STEADY * (first - before)
+    pace = recent_fall / stretch * (_PACE_KEPT if is_slowing else 1)
+    outlook = now - pace * (total - done + stretch / 2)
+
+    leader_then = fmean(leader.levels[(done - stretch) // leader.width : (done - 1) // leader.width + 1])
+    leader_end = fmean(leader.levels[-max(len(leader.levels) // 8, 1) :])
+    error = trend.error if (trend := curve.trend()) else 0
+    is_hopeless = now - error > leader_then and outlook - error > leader_end
+    return float(f"{curve.value_at(outlook):.6g}") if is_hopeless else None

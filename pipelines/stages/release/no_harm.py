@@ -38,7 +38,8 @@ def is_repaired(model: TrainedModel) -> Expr:
     A cached job's record says whether the run that trained it had repaired it.
     """
     return Expr(
-        """<<last>>.repaired = true or $count(<<earlier>>) = 0 and $contains($string(<<last.detail>>), "in doubt: ") = true
+        """<<last>>.repaired = true
+        or $count(<<earlier>>) = 0 and $contains($string(<<last.detail>>), "in doubt: ") = true
         or $exists(<<earlier>>[$exists(repair) and $not(outcome in <<retried>>)])
           and (<<earlier>>[0].job_name != <<job>> or $type(<<earlier>>[0].detail) = "string")""",
         last=ATTEMPT,
