@@ -10,8 +10,7 @@ import warnings
 from itertools import product
 from statistics import mean
 
-from benchmarks.repair_study.train import DATA, HIDDEN_LAYERS, OPTIMIZERS, Task
-
+from benchmarks.repair.mlp import DATA, HIDDEN_LAYERS, OPTIMIZERS, Task
 from benchmarks.tuning_study import machine
 from benchmarks.tuning_study.proposals import STRATEGIES
 from benchmarks.tuning_study.regret import SPLIT, regrets

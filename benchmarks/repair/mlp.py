@@ -156,11 +156,14 @@ def train(
         yield epoch
 
 
+def log_line(number: int, loss: float, validation_loss: float) -> str:
+    return f"epoch {number} loss={loss:.6f} val_loss={validation_loss:.6f}"
+
+
 def epoch_log(epochs: Sequence[Epoch], row: int) -> list[str]:
     with np.errstate(all="ignore"):
         return [
-            f"epoch {n} loss={epoch.batch_losses[row].mean():.6f} val_loss={epoch.validation_loss[row]:.6f}"
-            for n, epoch in enumerate(epochs, 1)
+            log_line(n, e.batch_losses[row].mean(), e.validation_loss[row]) for n, e in enumerate(epochs, 1)
         ]
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import xgboost
-from benchmarks.repair_study.train import DATA, REGRESSIONS, splits
 from sklearn.svm import SVC, SVR
 
+from benchmarks.repair.mlp import DATA, REGRESSIONS, splits
 from benchmarks.tuning_study.proposals import STRATEGIES, Point, search
 
 SPLIT = 301

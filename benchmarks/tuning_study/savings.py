@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from benchmarks.repair_study import train
 
+from benchmarks.repair import mlp
 from benchmarks.tuning_study.proposals import STRATEGIES, search
 from pipelines.rules import Rule, default_rules
 from pipelines.rules.evaluation import pacing
@@ -20,7 +20,7 @@ PER_DECADE = 4
 RATES = [10 ** (step / PER_DECADE) for step in range(-7 * PER_DECADE, 6 * PER_DECADE)]
 SOUND_DECADES, DIVERGING_DECADES = 4, 2
 
-_SETTINGS = Settings({"learning_rate": "0.1", "epochs": str(train.EPOCHS)})
+_SETTINGS = Settings({"learning_rate": "0.1", "epochs": str(mlp.EPOCHS)})
 RULES = {
     "TrainingPipeline": rules_for_trials([]),
     "RetrainingPipeline": rules_for_trials(default_rules(_SETTINGS)),
@@ -48,13 +48,13 @@ class Saving:
     """Whether a rule fired on the trial that had the best score in the end."""
 
 
-def runs_of(task: train.Task) -> dict[float, Run]:
+def runs_of(task: mlp.Task) -> dict[float, Run]:
     """Six decades of rates, of which the top two diverge. Empty for a task that has no such range."""
-    epochs, runs = list(train.train(task, RATES)), []
+    epochs, runs = list(mlp.train(task, RATES)), []
     for row in range(len(RATES)):
         with np.errstate(all="ignore"):
             losses = [epoch.batch_losses[row].mean() for epoch in epochs]
-        log = [train.log_line(n + 1, losses[n], each.validation_loss[row]) for n, each in enumerate(epochs)]
+        log = [mlp.log_line(n + 1, losses[n], each.validation_loss[row]) for n, each in enumerate(epochs)]
         score = float(epochs[-1].validation_score[row])
         diverged = not losses[-1] <= 1.1 * epochs[0].batch_losses[row, 0]
         runs.append(Run(log, score if math.isfinite(score) else None, diverged))
