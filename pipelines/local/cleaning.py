@@ -16,7 +16,7 @@ from pipelines.resource_kinds import KINDS, ResourceKind
 
 _URI = re.compile(r"""s3://[^\s"\\]+""")
 _JOB_KINDS = [kind for kind in KINDS.values() if kind.is_job]
-_FAILED_RELEASES = ("Rejected", "SmokeTestFailed", "DeployFailed")
+_FAILED_RELEASES = ("EvaluationFailed", "Rejected", "SmokeTestFailed", "DeployFailed")
 
 
 def everything_in(root: Path) -> list[Path]:
@@ -113,12 +113,19 @@ class _Job:
 def _uris_in(root: Path) -> set[str]:
     """Those that machines, models, packages and tables refer to."""
     folders = [root / "machines", root / "tables", *root.glob("sagemaker/model*")]
-    texts = (
-        json.dumps(read_json(path), ensure_ascii=False)
-        for each in folders
-        for path in each.rglob("[!.]*.json")
-    )
+    records = (read_json(path) for each in folders for path in each.rglob("[!.]*.json"))
+    texts = (json.dumps(each, ensure_ascii=False) for each in records if not _can_do_without(root, each))
     return {uri for text in texts for uri in _URI.findall(text)}
+
+
+def _can_do_without(root: Path, item: dict[str, Any]) -> bool:
+    """A cache's entry whose output is gone is a miss, and a release's lineage outlasts its model."""
+    match item:
+        case {"pk": {"S": "cache"}}:
+            return True
+        case {"pk": {"S": "lineage"}, "sk": {"S": release}}:
+            return not (root / "sagemaker" / "model" / f"{release.lower()}.json").exists()
+    return False
 
 
 def _tag_of(run: StoredRun) -> str:

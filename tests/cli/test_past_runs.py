@@ -132,6 +132,17 @@ def test_clean_frees_what_nothing_refers_to(copy):
     assert copy("invoke", "toy", "1").stdout == f"ok {served['job_name']}"
 
 
+def test_clean_frees_a_model_that_only_the_cache_and_its_lineage_remember(project):
+    project.write("pipeline.py", "{'cache': True, 'serving': Serving('ml.m5.large', keep=2)}")
+    old, *kept = (project.json("run", "pipeline.py", "-p", f"accuracy={n}") for n in (0.7, 0.8, 0.9))
+    assert project("clean").exit_code == 0
+
+    left = {path.parent.parent.name for path in project.root.rglob("model.tar.gz")}
+    assert left == {each["attempts"][0]["job_name"] for each in kept}
+    again = project.json("run", "pipeline.py", "-p", "accuracy=0.7")
+    assert (again["deployed"], again["model_data"] == old["model_data"]) == (True, False)
+
+
 def test_clean_forgets_old_runs_only_with_consent(copy):
     copy("run", "pipeline.py", "-p", "flaw=crash", "--name", "crashed")
     assert "give --yes" in copy("clean", "--keep", "0").stderr

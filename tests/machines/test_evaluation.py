@@ -91,6 +91,7 @@ def test_a_live_model_that_cannot_be_scored_fails_the_run_and_the_cause_gives_th
     failed = with_column(pipeline, 1, inputs=narrow)
     assert failed.error == "EvaluationFailed"
     assert f'{{"from_job": "{job_of(failed)}", "compare": false}}' in failed.cause
+    assert "this run's inputs again" in failed.cause
     assert ask("p") == job_of(live)
 
     released = run(pipeline, from_job=job_of(failed), compare=False, inputs=narrow)

@@ -19,6 +19,7 @@ from pipelines.specs.release.gate import Gate
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import CAUSE, FEW_RETRIES, FUNCTION_ERROR, PAYLOAD
 from pipelines.stages.core.clean_up import track, untrack
+from pipelines.stages.core.data import GIVEN_INPUTS
 from pipelines.stages.core.jobs import Job, JobCall
 from pipelines.stages.core.ownership import create_once
 from pipelines.stages.core.processing import name_suffix, run_processing_job
@@ -84,7 +85,8 @@ class Evaluate(Stage):
         self._way_on = (
             *("The live model ", self._live, " could not be scored. To release the new one on its floors "),
             *('alone, start a run with {"', if_else(is_promoted(model.job_name), "from_model", "from_job")),
-            *('": "', model.job_name, '", "compare": false}. '),
+            *('": "', model.job_name, '", "compare": false}'),
+            if_else(GIVEN_INPUTS.exists(), ", and give its evaluation this run's inputs again. ", ". "),
         )
         for key in ("evaluation", "evaluations")[: len(self._gates)]:
             flow.result_key(key, None)
