@@ -6,7 +6,7 @@ accurate. So the level that counts as usual may follow the loss upward, but only
 
 import math
 from itertools import pairwise
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 from pipelines.rules.evaluation.curve import Curve
@@ -21,6 +21,10 @@ _DRIFT = 1.25
 _SETTLING_VALUES = 10
 _SHORT_LOG = 50
 _HUGE = 1000
+# Guessing among a million words has a cross-entropy of 14.
+_ABOVE_ANY_CHANCE = 20
+# In a short log, the collapse itself counts as noise.
+_MOST_NOISE_IN_FEW = 0.15
 # A wild classifier's loss scatters by more than this, in natural logarithms.
 _NOISE_AT_ONE_LEVEL = 0.7
 
@@ -71,19 +75,24 @@ def has_stayed_high(curve: Curve) -> bool:
 
 
 def has_collapsed(curve: Curve) -> bool:
-    """Whether a finished job's loss at least halved, and then gave back half of that fall for good."""
+    """Whether a finished job's loss fell, and then for good gave back half of a halving, or ended twice as high."""
     trend, levels = curve.trend(), curve.levels
-    if trend is None or len(levels) < 8 or curve.sign < 0:
+    if trend is None or len(levels) < 6 or curve.sign < 0:
         return False
-    last = levels[-(len(levels) // 4) :]
+    last = levels[-max(len(levels) // 8, 2) :]
     # Two levels in a row, so that one lucky batch does not count as having learned.
     lowest = min(max(pair) for pair in pairwise(levels))
     first, low, end = (curve.value_at(level) for level in (levels[0], lowest, min(last)))
-    is_recovering = last[0] - last[-1] > 0.1 + 2 * trend.noise
-    is_clear = min(last) - lowest > 6 * trend.noise
-    return low < first / 2 and end > (first + low) / 2 and is_clear and not is_recovering
+    noise = min(trend.noise, _MOST_NOISE_IN_FEW) if len(levels) < 12 else trend.noise
+    since = [level for level in levels[levels.index(lowest) :] if level >= min(last)]
+    is_recovering = median(since) - last[-1] > 0.1 + 2 * noise
+    gave_back = (low < first / 2 and end > (first + low) / 2) or (low < 0.9 * first and end > 2 * first)
+    return gave_back and min(last) - lowest > 6 * noise and not is_recovering
 
 
-def began_blown_up(memory: dict[str, Any]) -> bool:
+def began_blown_up(memory: dict[str, Any], *, is_transformer: bool) -> bool:
     """A log with few lines can miss the rise: at a very high rate, its first loss is already huge."""
-    return bool(memory.get("first_rate", 0) >= 1 and memory["last"] > memory["first"] > _HUGE)
+    rate, first, last = (memory.get(name, 0) for name in ("first_rate", "first", "last"))
+    if is_transformer and rate >= 0.1 and min(first, last) > _ABOVE_ANY_CHANCE:
+        return True
+    return bool(rate >= 1 and last > first > _HUGE)

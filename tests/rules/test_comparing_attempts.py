@@ -96,6 +96,13 @@ def test_a_loss_that_is_thrown_up_and_comes_back_to_chance_has_not_learned():
     assert (history[1].outcome, best_of(history), trial_after(*history)) == ("Completed", None, 0.001)
 
 
+def test_rates_that_all_end_on_one_plateau_send_the_search_below_them():
+    ends = {0.1: 1.10, 0.01: 1.12, 1: 1.3}
+    assert (
+        trial_after(*(attempt(rate, falling(end)) for rate, end in ends.items()), search_on="doubt") == 0.001
+    )
+
+
 def test_a_score_counts_for_more_than_a_loss():
     scored = [
         attempt(rate, [*falling(end), f"val_accuracy: {score}"])

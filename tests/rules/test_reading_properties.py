@@ -10,7 +10,7 @@ from pipelines import rules
 from pipelines.rules.evaluation.evaluator import Evaluator
 from pipelines.rules.evaluation.job_facts import JobFacts
 from pipelines.rules.parsing import plain_text, readings
-from pipelines.rules.parsing.prefilter import Sieve
+from pipelines.rules.parsing.prefilter import Prefilter
 from pipelines.rules.parsing.text import shape_of
 from pipelines.rules.parsing.values import layout_of
 
@@ -113,12 +113,12 @@ def test_any_log_gives_the_same_finite_state_and_findings_however_it_is_paged(lo
 
 @seeded
 @given(line=odd_lines)
-def test_the_sieve_rules_out_no_line_that_holds_a_value(line):
+def test_the_prefilter_rules_out_no_line_that_holds_a_value(line):
     text = "a line that is too long to be waved through " + plain_text(line).replace("\ud800", "")
     shape = shape_of(text).encode("latin-1")
     layout = layout_of(shape, ["acc"], [])
     if layout and (layout.loss or layout.values or layout.named):
-        assert not Sieve(["acc"]).rules_out(shape)
+        assert not Prefilter(["acc"]).rules_out(shape)
 
 
 def test_both_ends_of_a_very_long_line_are_read():

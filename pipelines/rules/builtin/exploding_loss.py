@@ -25,27 +25,25 @@ _STILL_LEARNED = 0.2
 _BAD_GRADIENTS_IN_A_ROW = 25
 _BAD_GRADIENTS_WITH_ZERO_LOSS = 3
 _BAD_VALIDATIONS_IN_A_ROW = 3
+_TRAINED = r"\b(?:loss(?:es)?|gradients?|probability tensor)\b"
+_NOT_FINITE = r"\b(?:nan|inf|infinite|non-finite|not finite)\b"
 # What libraries say when they give up on a diverged model, often without having printed its loss.
 _GAVE_UP = re.compile(
     r"produced non-finite parameter|floating-point under-/overflow|nan ?loss ?during ?training"
     r"|loss became infinite|loss scale already at minimum|minimum loss scale reached|is non-finite, so it"
     r"|(?:training|model|loss) (?:has )?diverged[.! ]*$"
     r"|(?:found|detected|encountered) (?:nan|inf) in .{0,30}(?:loss|grad)"
-    r"|(?:error|exception): .{0,30}(?:\bloss (?:is|was|became) (?:nan|inf|not finite)|\bnan loss\b|diverged)",
+    r"|(?:error|exception): .{0,30}(?:\bloss (?:is|was|became) (?:nan|inf|not finite)|\bnan loss|diverged)"
+    rf"|error: .{{0,30}}(?:{_TRAINED}.{{0,40}}{_NOT_FINITE}|{_NOT_FINITE}.{{0,20}}{_TRAINED})"
+    r"|error: (?:function '\w+backward\d*' returned nan|invalid value \(nan\) encountered)",
     re.IGNORECASE,
 )
-_CLUES = (
-    "finite",
-    "overflow",
-    "nan loss",
-    "loss is",
-    "loss was",
-    "loss became",
-    "minimum",
-    "diverged",
-    "nan in",
-    "inf in",
+# After these the script saves its model and exits with 0, as Lightning's EarlyStopping does.
+_ENDED_EARLY = re.compile(
+    rf"(?:loss.{{0,20}}{_NOT_FINITE}|{_NOT_FINITE} loss).{{0,80}}(?:(?:ending|stopping) training|trainer to stop)",
+    re.IGNORECASE,
 )
+_CLUES = ("finite", "overflow", "nan", "loss is", "loss was", "loss became", "minimum", "diverged", "inf in")
 
 
 class ExplodingLoss(Rule):
@@ -95,6 +93,8 @@ class ExplodingLoss(Rule):
         elif series == "text":
             if _GAVE_UP.search(text := plain_text(line.decode(errors="replace"))):
                 memory["gave_up"] = [quoted(text), host.values]
+            if _ENDED_EARLY.search(text):
+                memory["ended_early"] = quoted(text)
             detail = None
         elif series == "new_loss":
             memory.clear()
@@ -108,6 +108,8 @@ class ExplodingLoss(Rule):
         words, values_then = memory.get("gave_up", ("", None))
         if job.status == "Failed" and job.caught_up and values_then == host.values:
             return self.finding(words, rate="high")
+        if "ended_early" in memory and job.status != "InProgress":
+            return self.finding(memory["ended_early"], rate="high")
         if not job.has_completed:
             return None
         if memory.get("only_nan") and "first" not in memory:
@@ -124,8 +126,8 @@ class ExplodingLoss(Rule):
                 # A model that has kept some of what it learned may still be the best to be had.
                 is_better = curve.levels[-1] < curve.levels[0] - _STILL_LEARNED
                 return self.finding(detail, rate="high", is_suspicion=is_better)
-            if began_blown_up(memory):
-                detail = f"{self._loss.label} was {memory['first']:.4g} in its first line, and did not fall"
+            if began_blown_up(memory, is_transformer=bool(host.place.get("trainer"))):
+                detail = f"{self._loss.label} was {memory['first']:.4g} in its first line, and stayed high"
                 return self.finding(detail, rate="high")
         if memory.get("bad_validations") and "count" not in memory:
             return self.finding("the last validation loss was not finite", rate="high")

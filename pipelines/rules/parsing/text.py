@@ -15,6 +15,10 @@ _LONGEST_LINE = 16_384
 _OCTAL = re.compile(r"#(0[0-3][0-7])")
 _ANSI = re.compile(r"\x1b(?:\[[0-9;:?]{0,40}[A-Za-z]|\([A-Za-z])")
 _ESCAPES = [(b"#010", b"\b"), (b"#015", b"\r"), (b"#012", b"\n"), (b"#011", b"\t"), (b"#033", b"\x1b")]
+_INFINITY = "\N{INFINITY}".encode()
+# Microsoft's C library prints 1.#INF00 and -1.#IND, which would read as 1.
+_ODD_INFINITY = re.compile(rb"\b1\.#INF0*|(?<=[ :=+-])" + _INFINITY)
+_ODD_NAN = re.compile(rb"\b1\.#(?:[QS]NAN|IND)0*")
 _REDRAWS = bytes.maketrans(b"\r\b", b"\n\n")
 _SHAPES = bytes.maketrans(b"123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ", b"000000000abcdefghijklmnopqrstuvwxyz")
 _WIDE_COLON = "\N{FULLWIDTH COLON}".encode()
@@ -42,6 +46,8 @@ def batches(messages: Iterable[str]) -> Iterator[Iterator[tuple[bytes, bytes]]]:
             text = text.replace(b"#010" * 16, b"\n")
             for escape, character in _ESCAPES:
                 text = text.replace(escape, character)
+        if b".#" in text or _INFINITY in text:
+            text = _ODD_NAN.sub(b"nan", _ODD_INFINITY.sub(b"inf", text))
         text = text.translate(_REDRAWS)
         lines = list(filter(None, text.split(b"\n")))
         if max(map(len, lines), default=0) > _LONGEST_LINE:

@@ -28,7 +28,7 @@ _FAR_BELOW, _FAR_ABOVE = 2.5, 1.5
 # A good rate starts fast enough to take the loss down by a factor of e in 1/40 of the job.
 _GOOD_PACE = 40
 _LEARNED_WELL, _LATE = 0.3, 0.5
-_THROWN_UP = 1.2
+_THROWN_UP, _ONE_PLATEAU = 1.2, 1.1
 _TOO_CLOSE = 0.12
 _ABOUT_THE_RATE = ("ExplodingLoss", "LossNotDecreasing", GATE_MISSED, FELL_BEHIND, COMPLETED)
 
@@ -103,7 +103,7 @@ def _candidates(guess: FirstGuess, tried: _Tried, history: Sequence[Attempt]) ->
     if guess.has_worked:
         yield usual
     if best is not None:
-        yield from _around_the_best(usual, best, tried)
+        yield from _around_the_best(guess, best, tried)
         if tried[best].outcome == COMPLETED:
             return
     low, high = _bracket(usual, tried)
@@ -123,9 +123,9 @@ def _failed_late(decade: float, attempt: Attempt, usual: float) -> bool:
     return attempt.outcome == "ExplodingLoss" and is_late and decade < max(usual + _FAR_ABOVE, 0)
 
 
-def _around_the_best(usual: float, best: float, tried: _Tried) -> Iterator[float]:
+def _around_the_best(guess: FirstGuess, best: float, tried: _Tried) -> Iterator[float]:
     """With 0.01 the best so far: 0.1 and 0.001, and then 0.03 and 0.003. No step passes a rate that lost."""
-    lowest = min(tried)
+    usual, lowest = math.log10(guess.rate), min(tried)
     nearest = {
         side: min(
             (d for d in tried if (d - best) * side > 0), key=lambda d: d * side, default=side * math.inf
@@ -143,6 +143,10 @@ def _around_the_best(usual: float, best: float, tried: _Tried) -> Iterator[float
     if abs(usual - best) < 1.25 and (seems := _side(best, usual, tried)):
         first = 1 if seems == "low" else -1
     yield from (best + side for side in (first, -first) if room[side] > 1.25)
+    # Rates that are all too high end on one plateau, and which of them wins is chance.
+    is_plateau = is_high(tried[best]) and loss_of(tried[lowest]) < _ONE_PLATEAU * loss_of(tried[best])
+    if is_plateau and lowest > usual - 0.5 and not guess.is_specific:
+        yield lowest - 1
 
     sides = sorted((-1, 1), key=lambda side: loss_of(tried.get(nearest[side])))
     missed_the_gate = tried[best].outcome == GATE_MISSED
