@@ -16,7 +16,7 @@ from botocore.client import BaseClient
 from benchmarks.tuning_study import trial
 from pipelines import Range, TrainingJob, TrainingPipeline, Tuning
 from pipelines.functions.lib.clock import SLEEP
-from pipelines.local import LocalCloud, faults
+from pipelines.local import LocalCloud, SimulatedClock, faults
 
 HOUR = 3600
 
@@ -55,9 +55,9 @@ def winners(seeds: int) -> Iterator[tuple[bool, bool]]:
 
 
 def long_search(trials: int, seconds: float = HOUR) -> LongSearch:
-    """Ten trials at once. The clock skips each one's hour."""
+    """Ten trials at once. On the ordinary clock, a function's pause ends early when a job does."""
     times, call = defaultdict[str, list[float]](list), BaseClient._make_api_call
-    with tempfile.TemporaryDirectory() as root, LocalCloud(root) as cloud:
+    with tempfile.TemporaryDirectory() as root, LocalCloud(root, clock=SimulatedClock()) as cloud:
 
         def timed(client: Any, operation: str, request: Any) -> Any:
             if SLEEP.get() == cloud.clock.wait:  # The caller is a function.

@@ -14,15 +14,21 @@ from botocore.exceptions import BotoCoreError, ClientError
 from pipelines.functions.lib import no_winner
 from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
 from pipelines.functions.lib.clock import sleep
-from pipelines.functions.lib.trials import SOUND, UNSOUND_ENDINGS, Verdict, check_trial, record_of
+from pipelines.functions.lib.trials import (
+    BETWEEN_DESCRIBES,
+    BETWEEN_STOPS,
+    SOUND,
+    UNSOUND_ENDINGS,
+    Verdict,
+    check_trial,
+    record_of,
+)
 from pipelines.rules.evaluation import pacing
 
 Trial = Mapping[str, Any]
 """An entry of ListTrainingJobsForHyperParameterTuningJob."""
 
 _RUNNING = ("InProgress", "Stopping")
-# An account may call DescribeTrainingJob five times a second, and StopTrainingJob once.
-_BETWEEN_DESCRIBES, _BETWEEN_STOPS = 0.25, 1
 # These keep the reply within a state's size. A trial that must wait loses nothing: its log is read from the start.
 _MOST_CHECKS, _ROOM_FOR_CHECKS = 30, 80 * 1024
 _TIME_TO_SPARE_MS = 90_000
@@ -81,7 +87,7 @@ class _Search:
             if context.get_remaining_time_in_millis() < _TIME_TO_SPARE_MS:
                 break
             if key in self._checks or len(json.dumps(self._checks)) < _ROOM_FOR_CHECKS:
-                sleep(_BETWEEN_DESCRIBES * bool(number))
+                sleep(BETWEEN_DESCRIBES * bool(number))
                 self._check_trial(key, context)
         self._stop_faulty_trials()
         self._keep_to_budget()
@@ -139,7 +145,7 @@ class _Search:
                 except (BotoCoreError, ClientError) as error:
                     if not is_transient(error) and self._is_in_progress(trial):
                         self._notes["stop"] = f"Faulty trials could not be stopped, and ran on: {error}"[:400]
-                sleep(_BETWEEN_STOPS)
+                sleep(BETWEEN_STOPS)
 
     def _is_in_progress(self, trial: Trial) -> bool:
         """A trial that has just ended refuses a stop too."""

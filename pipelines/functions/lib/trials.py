@@ -8,12 +8,15 @@ from typing import Any
 from pipelines.functions import check_rules
 from pipelines.functions.lib import gate
 from pipelines.functions.lib.clients import client
+from pipelines.functions.lib.clock import sleep
 from pipelines.rules.rule import quoted
 from pipelines.rules.settings import as_number, unquote
 
 SOUND = "Completed"
 UNSOUND_ENDINGS = ("Failed", "Stopped", "NoObjective", "GateMissed", "Unchecked")
 """The outcomes that are no rule's name."""
+# An account may call DescribeTrainingJob five times a second, and StopTrainingJob once.
+BETWEEN_DESCRIBES, BETWEEN_STOPS = 0.25, 1
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,7 @@ def _finding_in(error: Exception) -> dict[str, Any] | None:
 
 
 def _did_not_complete(name: str) -> Verdict:
+    sleep(BETWEEN_DESCRIBES)
     job = client("sagemaker").describe_training_job(TrainingJobName=name)
     if job["TrainingJobStatus"] == "Failed":
         return Verdict(name, "Failed", quoted(job.get("FailureReason", "")) or None)
