@@ -65,6 +65,15 @@ def test_a_flat_first_attempt_keeps_its_model_but_does_not_replace_a_better_one(
     assert f"/{flat.attempts[0]['job_name']}/" in flat.model_data
 
 
+@pytest.mark.slow
+def test_an_only_attempt_that_is_in_doubt_does_not_replace_a_better_model(cloud):
+    pipeline = searching(0.001, max_attempts=1)
+    assert run(pipeline).deployed
+    result = run(pipeline, hyperparameters={"learning_rate": 1})
+    assert result.attempts[0]["detail"].startswith("in doubt: learning_rate is 1")
+    assert (result.status, result.deployed) == ("SUCCEEDED", False)
+
+
 def test_when_no_attempt_learned_anything_the_run_fails(cloud):
     result = run(searching(50, max_attempts=2), hyperparameters={"floor": 3, "lines": 3})
     assert (result.error, outcomes(result)) == ("RepairsExhausted", ["ExplodingLoss", "Completed"])

@@ -1,5 +1,7 @@
 """Reports on real runs in the local cloud."""
 
+from importlib import import_module
+
 import boto3
 import pytest
 
@@ -130,3 +132,20 @@ def test_spot_savings_count_only_spot_attempts_that_were_billed():
     assert spot_savings([spot, on_demand, unbilled]) == "80%"
     assert spot_savings([spot, spot | {"billable_seconds": 300}]) == "60%"
     assert spot_savings([on_demand, unbilled]) is None
+
+
+def test_a_report_is_made_without_a_users_rule_that_cannot_be_imported(cloud, tmp_path, monkeypatch):
+    (tmp_path / "own_rule.py").write_text(
+        "from pipelines.rules import Rule\n\n\nclass Always(Rule):\n"
+        "    def check_job(self, job):\n        return self.finding('it always fires')\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    rules = [import_module("own_rule").Always(stop=True)]
+    execution = start(TrainingPipeline(toy_job(), pipeline_name="toy", rules=rules))
+    assert execution.wait(timeout=120, check=False).error == "TrainingStopped"
+
+    def refuse(name):
+        raise ModuleNotFoundError(name)
+
+    monkeypatch.setattr("pipelines.rules.serialization.import_module", refuse)
+    assert "it always fires" in report(execution)

@@ -165,7 +165,17 @@ def test_a_suspicion_costs_a_trial_but_not_the_model(rate, losses, others):
     assert "suspicion" in first.evidence
     history = [first, attempt(trial_after(first), NAN, **others)]
     assert best_of(history) is first
-    assert trial_after(*history, attempt(3e-3, NAN, **others)) is None
+
+
+@pytest.mark.parametrize(("first", "goes_on"), [(noisy(0), False), ([2.3] * 3, True)])
+def test_a_suspicion_is_dropped_after_two_trials_unless_the_job_clearly_did_not_learn(first, goes_on):
+    history = [attempt(1e-6, first), attempt(0.01, [2.9] * 3), attempt(0.001, [2.8] * 3)]
+    assert bool(trial_after(*history)) == goes_on
+
+
+@pytest.mark.parametrize(("accuracy", "expected"), [(0.4, 0.01), (0.97, None)])
+def test_a_large_moving_loss_at_a_high_rate_is_worth_a_trial_unless_the_model_is_accurate(accuracy, expected):
+    assert trial_after(attempt(3, [*(40 / n for n in range(1, 9)), f"val_acc: {accuracy}"])) == expected
 
 
 def test_a_job_without_the_rule_for_flat_losses_is_not_suspected_of_one():

@@ -169,7 +169,10 @@ class Evaluator:
             if self._may_search and job.has_completed and _searches(rule):
                 if finding and finding.evidence.get("is_suspicion"):
                     self.suspicion, finding = finding, None
-                self.suspicion = self.suspicion or next(filter(None, self._suspicions(rule)), None)
+                found = filter(None, [self.suspicion, *self._suspicions(rule)])
+                self.suspicion = min(
+                    found, key=lambda each: each.evidence.get("no_trial", False), default=None
+                )
             if finding and self._stops(rule, finding):
                 return finding
         return None
@@ -180,7 +183,8 @@ class Evaluator:
             for series in self._losses:
                 if series in host.curves:
                     evidence = evidence_of(host, series) | summary_of(host, series) | context_of(host)
-                    return evidence | ({"suspicion": self.suspicion.detail} if self.suspicion else {})
+                    wants_trial = self.suspicion and not self.suspicion.evidence.get("no_trial")
+                    return evidence | ({"suspicion": True} if wants_trial else {})
         return {}
 
     def with_context(self, finding: Finding) -> Finding:
@@ -204,7 +208,8 @@ class Evaluator:
     def _suspicions(self, rule: Rule) -> Iterator[Finding | None]:
         yield from map(rule.suspect, self._hosts.values())
         attempt = Attempt(self._settings, COMPLETED, self.evidence())
-        yield from (rule.finding(detail) for each in _searches(rule) if (detail := each.suspect(attempt)))
+        for detail, is_worth_a_trial in filter(None, (each.suspect(attempt) for each in _searches(rule))):
+            yield rule.finding(detail, no_trial=not is_worth_a_trial)
 
     def _observers(self, host: Host) -> dict[str, list[tuple[_Observer, Memory, Rule]]]:
         observers: dict[str, list[tuple[_Observer, Memory, Rule]]] = {}

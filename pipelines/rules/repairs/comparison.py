@@ -38,8 +38,9 @@ def next_trial(
 
 
 def _is_settled(best: Attempt, history: Sequence[Attempt], search_on: str) -> bool:
-    """A mere suspicion is dropped once two other rates have done no better."""
-    was_unfounded = search_on == "fault" and best is history[0] and len(history) > 2
+    """A mere suspicion is dropped once two other rates have done no better, unless the job clearly did not learn."""
+    is_unbeaten = search_on == "fault" and best is history[0] and len(history) > 2
+    was_unfounded = is_unbeaten and has_learned(best, history) is not False
     return was_unfounded or (has_converged(best) and not is_high(best))
 
 

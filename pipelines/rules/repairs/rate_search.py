@@ -29,6 +29,7 @@ _FAR_BELOW, _FAR_ABOVE = 2.5, 1.5
 _GOOD_PACE = 40
 _LEARNED_WELL, _LATE = 0.3, 0.5
 _THROWN_UP, _ONE_PLATEAU = 1.2, 1.1
+_ACCURATE = 0.9
 _TOO_CLOSE = 0.12
 _ABOUT_THE_RATE = ("ExplodingLoss", "LossNotDecreasing", GATE_MISSED, FELL_BEHIND, COMPLETED)
 
@@ -68,15 +69,19 @@ class SearchRate(HyperparameterRepair):
                 return self._change_number(settings, int(rate) if rate == int(rate) else rate)
         return None
 
-    def suspect(self, attempt: Attempt) -> str | None:
-        """At a rate that is far too high, the loss is thrown up and comes back, which looks like learning."""
-        rate = attempt.settings.number(self.name) or 0
+    def suspect(self, attempt: Attempt) -> tuple[str, bool] | None:
+        """Why a completed attempt's rate is in doubt, and whether that is worth a trial.
+
+        At a rate that is far too high, the loss is thrown up and comes back, which looks like learning.
+        """
+        rate, evidence = attempt.settings.number(self.name) or 0, attempt.evidence
         guess = first_guess(self.name, attempt.settings, [attempt])
+        if rate < guess.unusual or not is_high(attempt):
+            return None
         # Some classifiers do well at any rate, with a large loss that keeps moving.
-        has_levelled_off = "rate" not in attempt.evidence
-        if rate >= guess.unusual and is_high(attempt) and (guess.is_specific or has_levelled_off):
-            return f"{self.name} is {rate:g}, which is unusually high for such a job"
-        return None
+        may_be_accurate = "rate" in evidence and evidence["result"].get("score", 1) >= _ACCURATE
+        detail = f"{self.name} is {rate:g}, which is unusually high for such a job"
+        return detail, guess.is_specific or not may_be_accurate
 
     def _tried(self, settings: Settings, history: Sequence[Attempt]) -> _Tried:
         """An earlier attempt that ran out of memory, say, has not put its rate to the test."""
@@ -98,7 +103,7 @@ def _candidates(guess: FirstGuess, tried: _Tried, history: Sequence[Attempt]) ->
     """The rates worth trying, the most promising first."""
     usual = math.log10(guess.rate)
     best = next((decade for each in leaders(history) for decade in tried if tried[decade] is each), None)
-    if len(tried) == 1 and _failed_late(*next(iter(tried.items())), usual):
+    if len(tried) == 1 and _failed_late(*next(iter(tried.items())), guess):
         yield min(tried) - math.log10(2)
     if guess.has_worked:
         yield usual
@@ -116,11 +121,11 @@ def _candidates(guess: FirstGuess, tried: _Tried, history: Sequence[Attempt]) ->
     yield from between
 
 
-def _failed_late(decade: float, attempt: Attempt, usual: float) -> bool:
+def _failed_late(decade: float, attempt: Attempt, guess: FirstGuess) -> bool:
     """A fault late in a run that had learned well says that its rate is only a little too high."""
     evidence = attempt.evidence
     is_late = evidence.get("done", 0) >= _LATE and evidence.get("best_fall", 0) > _LEARNED_WELL
-    return attempt.outcome == "ExplodingLoss" and is_late and decade < max(usual + _FAR_ABOVE, 0)
+    return attempt.outcome == "ExplodingLoss" and is_late and decade < math.log10(guess.unusual)
 
 
 def _around_the_best(guess: FirstGuess, best: float, tried: _Tried) -> Iterator[float]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pipelines.pictures.markup import Content, Markup, shortened, tag
+from pipelines.rules.repairs.results import COMPLETED, FELL_BEHIND
 from pipelines.runs.report.chart import chart
 from pipelines.runs.report.job_output import JobOutput
 from pipelines.runs.report.parts import as_text, badge, duration, facts, spot_savings
@@ -37,7 +38,8 @@ def attempt_cards(
         )
         if repair := attempt.get("repair"):
             change = tag("strong", repair.replace(" -> ", " → "))
-            yield tag("p", change, tag("span", f" because of {outcome}"), class_="repair")
+            why = " to compare rates" if outcome in (COMPLETED, FELL_BEHIND) else f" because of {outcome}"
+            yield tag("p", change, tag("span", why), class_="repair")
 
 
 def _loss(output: JobOutput, finding: str | None) -> Content:

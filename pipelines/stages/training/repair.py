@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pipelines.asl.expressions import Expr
+from pipelines.asl.expressions import Expr, concat, if_else
 from pipelines.asl.states import Choice, Route
 from pipelines.rules import GateMissed, Rule, SearchRate
 from pipelines.rules.builtin.platform import PLATFORM_FAILURES
-from pipelines.rules.repairs.results import FELL_BEHIND
+from pipelines.rules.repairs.results import COMPLETED, FELL_BEHIND
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement, arn
 from pipelines.specs.aws.user_code import UserCode, with_user_code
@@ -28,6 +28,11 @@ from pipelines.stages.training.training import Attempts
 _MISSED_GATE = FINDING.rule.equals(GateMissed.__name__)
 _PLATFORM_FAILED = FINDING.rule.is_in(PLATFORM_FAILURES)
 _RECIPE = Expr("$exists(<<recipe>>) ? <<recipe>> : null", recipe=INPUT.get("recipe"))
+_WHY_RETRAIN = if_else(
+    ATTEMPT.outcome.is_in([COMPLETED, FELL_BEHIND]),
+    concat("To compare another rate with that of ", ATTEMPT.job_name),
+    concat("After ", ATTEMPT.outcome, " in ", ATTEMPT.job_name),
+)
 _ATTEMPTS = Expr(
     '[<<all>>.{"outcome": outcome, "instance_type": instance_type, "billable_seconds": billable_seconds}]',
     all=ALL_ATTEMPTS,
@@ -80,8 +85,6 @@ class Repairs:
         fallbacks = list(self._limits.fallback_instance_types)
         retry = self._plan_with("Plan Retry", {}, job_name=ATTEMPT.job_name, fallbacks=fallbacks)
         which.when(_PLATFORM_FAILED, retry, "AWS failed")
-        if self.search:
-            which.when(FINDING.rule.equals(FELL_BEHIND), self.search.compare, FELL_BEHIND)
         for rule in self._rules:
             if rule.repairs:
                 (described,), user_code = with_user_code([rule])
@@ -152,8 +155,7 @@ class Repairs:
         is_repaired.otherwise(job.fail("RepairsExhausted", *FOUND, plan.reason))
 
         flow.place(self._apply)
-        news = ("After ", ATTEMPT.outcome, " in ", ATTEMPT.job_name, ", the next attempt has: ", plan.repair)
-        flow.notify("Notify Retrain", "retraining", *news)
+        flow.notify("Notify Retrain", "retraining", _WHY_RETRAIN, ", the next attempt has: ", plan.repair)
         repaired = Expr("$merge([<<settings>>, <<plan.settings>>])", settings=settings, plan=plan)
         shown = attempt.shown_hyperparameters(repaired.get("hyperparameters"), self._attempts.defaults)
         next_attempt = {

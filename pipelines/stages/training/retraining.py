@@ -89,6 +89,8 @@ class Retraining(Stage):
         wait_for_stop = _stop_job(flow, attempts, ended, stop, stop_polls)
         repairs.fall_back(ended, HAS_FAILED)
         ended.when(HAS_FAILED, flow.end(), "unchecked")
+        if repairs.search:  # A trial that loses is routine, and gets no notification of its own.
+            ended.when(FINDING.rule.equals(FELL_BEHIND), repairs.search.compare, "fell behind")
         ended.when(has_finding, found, "a finding")
         is_out_of_time = job.summary.secondary.equals("MaxRuntimeExceeded")
         repairs.fall_back(ended, job.summary.status.equals("Failed") | is_out_of_time)
