@@ -2,7 +2,18 @@
 
 import pytest
 
-from pipelines import Evaluation, Gate, InferencePipeline, RetrainingPipeline, Serving, TrainingJob, Tuning
+from pipelines import (
+    MANAGED_ROLE,
+    Evaluation,
+    Gate,
+    InferencePipeline,
+    InvalidTemplate,
+    RetrainingPipeline,
+    Serving,
+    TrainingJob,
+    Tuning,
+)
+from pipelines.stages import Training
 from tests.support.runs import SKLEARN, TOY, ask, describe_job, job_of, names_of, put, run, split_job, toy_job
 
 pytestmark = pytest.mark.slow
@@ -60,3 +71,23 @@ def test_a_search_is_cached_only_for_runs_that_would_pick_the_same_winner(cloud)
     assert at_the_jobs_own_value.attempts[0]["hyperparameters"] == {"learning_rate": "0.5"}
     gated = run(pipeline(gate=Gate("accuracy", maximum=0.9)))
     assert (gated.error, gated.attempts[0]["hyperparameters"]) == (None, {"learning_rate": "0.4"})
+
+
+def test_a_stage_of_your_own_may_search_but_a_run_searches_once(cloud):
+    from sagemaker.sklearn import SKLearn
+    from sagemaker.tuner import CategoricalParameter, HyperparameterTuner
+
+    tuner = HyperparameterTuner(
+        SKLearn(str(TOY), "1.2-1", role=MANAGED_ROLE, instance_type="ml.m5.large"),
+        "accuracy",
+        {"learning_rate": CategoricalParameter([0.2, 5])},
+        [{"Name": "accuracy", "Regex": r"accuracy=(\S+)"}],
+        strategy="Grid",
+        max_parallel_jobs=2,
+    )
+    options = {"after_training": [Training(tuner, name="Second")], "deploy": False}
+    result = run(RetrainingPipeline(toy_job(), **options))
+    assert [each["hyperparameters"]["learning_rate"] for each in result.attempts] == ["0.1", "0.2"]
+    assert job_of(result) in result.model_data
+    with pytest.raises(InvalidTemplate, match="sets the result's key 'tuning'"):
+        RetrainingPipeline(toy_job(), tuning=grid(learning_rate=[0.1, 0.2]), **options)
