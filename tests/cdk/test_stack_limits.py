@@ -25,7 +25,7 @@ def test_fifteen_pipelines_with_every_option_fit_one_stack(asl_validator):
     assert made.file.stat().st_size < 1_000_000
     assert len(made.template["Resources"]) <= 500
     assertions.Template.from_json(made.template)  # It refuses circular dependencies.
-    assert "P3/CheckRules/Function" in made.ids
+    assert "P3/CleanUp/Function" in made.ids
     nested = [json.loads(path.read_text()) for path in made.file.parent.glob("*.nested.template.json")]
     names = {each["Properties"].get("FunctionName") for part in nested for each in part["Resources"].values()}
     assert {"p4-nested-CheckRules", "p14-nested-CleanUp"} <= names
