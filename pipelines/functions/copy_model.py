@@ -5,10 +5,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from boto3.s3.transfer import TransferConfig
 from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
 from pipelines.functions.lib.s3_json import split_uri
+
+# S3 copies each part itself, so large parts in a row are fast enough.
+_IN_PARTS = TransferConfig(multipart_threshold=128 << 20, multipart_chunksize=128 << 20, use_threads=False)
 
 
 class NotReleasable(Exception):
@@ -58,7 +62,7 @@ def _copy(container: Mapping[str, Any], to: str, key: str | None) -> None:
     options |= {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": key} if key else {}
     # What was approved is the object as it was when it was registered.
     options |= {"CopySourceIfMatch": container["ModelDataETag"]} if container.get("ModelDataETag") else {}
-    client("s3").copy({"Bucket": bucket, "Key": path}, *split_uri(to), ExtraArgs=options)
+    client("s3").copy({"Bucket": bucket, "Key": path}, *split_uri(to), ExtraArgs=options, Config=_IN_PARTS)
 
 
 def _metrics(recorded: Mapping[str, str]) -> dict[str, float]:
