@@ -1,4 +1,4 @@
-"""Builds HTML and SVG in which text stays text: whatever `tag` did not make is escaped."""
+"""Builds SVG in which text stays text: whatever `tag` did not make is escaped."""
 
 import html
 import re
@@ -8,7 +8,6 @@ from pathlib import Path
 
 # XML forbids most of these, and the rest would reorder the text around them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_VOID = ("meta", "link")
 _WIDTHS = {
     character: width
     for characters, width in [
@@ -27,6 +26,10 @@ _WIDTHS = {
 
 class Markup(str):
     """HTML or SVG that is safe as it stands."""
+
+    def __html__(self) -> str:
+        """So that Jinja leaves it alone."""
+        return self
 
 
 Content = str | Iterable["Content"] | None
@@ -51,7 +54,7 @@ def tag(element: str, /, *content: Content, **attributes: str | float | None) ->
         for name, value in attributes.items()
         if value is not None
     )
-    return Markup(f"<{element}{pairs}>" + ("" if element in _VOID else f"{joined(content)}</{element}>"))
+    return Markup(f"<{element}{pairs}>{joined(content)}</{element}>")
 
 
 def style(sheet: Path) -> Markup:

@@ -16,7 +16,7 @@ _LONGEST_LOOP = 4
 
 class Line(NamedTuple):
     kind: str
-    """state, attempt, loss, finding, repair, good or note."""
+    """state, attempt, loss, finding, repair, good, verdict or note."""
     text: str
 
 
@@ -30,8 +30,9 @@ class ProgressFormatter:
         self.state = ""
         self.attempts = 0
         self.loss: str | None = None
-        self.search: str | None = None
-        """How far the search has got."""
+        self.share_done: float | None = None
+        """Of the job or the search that is running, where that is known."""
+        self._running: str | None = None
         self._recent: list[str] = []
         self._job: str | None = None
         self._steps: dict[str, str] = {}
@@ -39,6 +40,11 @@ class ProgressFormatter:
         self._of_trials: set[Line] = set()
         self._trials: dict[str, int] = {}
         self._publishing: dict[str, str] = {}
+
+    @property
+    def activity(self) -> str:
+        """The job that is running, or else the state."""
+        return self._running or self.state
 
     def __enter__(self) -> Self:
         self.at_work.add(self)
@@ -75,13 +81,15 @@ class ProgressFormatter:
                     yield Line("attempt", f"Step {name}: {job}")
                 if self._steps.get(job) != outcome == "Completed":
                     yield Line("good", f"    {name} {'was cached' if step.get('cached') else 'completed'}")
+                if self._steps.get(job) != outcome:
+                    self._start(name if outcome == "InProgress" else None)
                 self._steps[job] = outcome
         match variables:
             case {"release": {"tuning": {"job_name": job, "planned": _} as tuning, "trials": [*ended]}}:
                 yield from self._of_search(job, tuning, ended)
         match variables:
             case {"check": {"loss": str(loss)}}:
-                self.loss = loss
+                self.loss, self.share_done = loss, variables["check"].get("done")
                 yield Line("loss", f"    loss {loss}")
         match variables:
             case {"finding": {"rule": rule, "detail": detail}}:
@@ -91,8 +99,9 @@ class ProgressFormatter:
                 yield Line("repair", f"    repair: {repair}")
         match variables:
             case {"attempt": {"job_name": job} as attempt} if job != self._job:
-                self._job, self._recent, self._said, self.loss = job, [], set(), None
+                self._job, self._recent, self._said = job, [], set()
                 self.attempts += 1
+                self._start(f"attempt {self.attempts}")
                 settings = pairs(attempt.get("hyperparameters", {})) + "  (cached)" * bool(
                     attempt.get("cached")
                 )
@@ -103,12 +112,24 @@ class ProgressFormatter:
                 )
                 yield Line("attempt", f"{title}: {job}  {settings}".rstrip())
             case {"attempt": {"outcome": "Completed"} as attempt}:
+                self._start(None)
                 yield Line("good", f"    completed  {pairs(attempt.get('metrics', {}))}".rstrip())
                 if attempt.get("detail"):
                     yield Line("note", f"    {attempt['detail']}")
+        match variables:
+            case {"release": {"gate": [*verdicts], "deployed": deployed} as release}:
+                yield from (Line("verdict", f"Gate: {each['detail']}") for each in verdicts if "live" in each)
+                yield from [Line("verdict", f"Released: {release['model_name']}")] * (deployed is True)
+
+    def _start(self, job: str | None) -> None:
+        self._running, self.loss, self.share_done = job, None, None
 
     def _of_search(self, job: str, tuning: Mapping[str, Any], ended: list[dict[str, Any]]) -> Iterator[Line]:
-        self.search = printable(trials.headline(tuning))
+        if self._job is None:
+            self._running, self.share_done = (
+                trials.headline(tuning),
+                tuning["done"] / max(tuning["planned"], 1),
+            )
         self._trials |= {each["job_name"]: trials.number(each) for each in ended}
         lines = [Line("attempt", f"Search: {job}")]
         for each in (each for each in ended if each["outcome"] != "Completed"):
@@ -159,3 +180,9 @@ def printable(text: str) -> str:
 
 def pairs(values: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={value}" for name, value in values.items())
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(max(round(seconds), 0), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}h {minutes:02}m" if hours else f"{minutes}m {rest:02}s" if minutes else f"{rest}s"

@@ -8,8 +8,9 @@ import pytest
 from pipelines import RetrainingPipeline, TrainingPipeline
 from pipelines.local.faults import Denied
 from pipelines.rules import ExplodingLoss, Scale
+from pipelines.runs.progress import duration
 from pipelines.runs.report import report_html
-from pipelines.runs.report.parts import duration, spot_savings
+from pipelines.runs.report.billing import spot_savings
 from tests.pictures.drawn import (
     HOSTILE,
     Page,

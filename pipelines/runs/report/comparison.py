@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pipelines.pictures.markup import Content, tag
 from pipelines.rules.settings import Settings
 from pipelines.runs.report.chart import Line, lines_chart
 from pipelines.runs.report.job_output import JobOutput
@@ -21,7 +20,7 @@ def kept_index(result: Mapping[str, Any]) -> int | None:
     return next(found, None)
 
 
-def comparison(result: Mapping[str, Any], outputs: Sequence[JobOutput]) -> Content:
+def comparison(result: Mapping[str, Any], outputs: Sequence[JobOutput]) -> dict[str, Any] | None:
     """Nothing unless at least two attempts printed a loss."""
     drawn = [(index, output.curves) for index, output in enumerate(outputs) if output.curves.last]
     if len(drawn) < 2:
@@ -43,12 +42,6 @@ def comparison(result: Mapping[str, Any], outputs: Sequence[JobOutput]) -> Conte
             ends.append(Line(label, colour, [(math.log10(rate), points[-1][1])]))
     against_rate = f"The last {measure} against the learning rate. A dot on the top edge was not finite."
     has_rates = len({end.points[0][0] for end in ends}) > 1
-    return tag(
-        "div",
-        tag("header", tag("h3", "Attempts compared")),
-        tag("p", f"Attempt {kept + 1} was kept. {reason}") if kept is not None else None,
-        lines_chart(lines, f"The {measure} of every attempt, in the order printed."),
-        lines_chart(ends, against_rate, by_decade=True) if has_rates else None,
-        class_="card",
-        style="margin-bottom: 16px",
-    )
+    charts = [lines_chart(lines, f"The {measure} of every attempt, in the order printed.")]
+    charts += [lines_chart(ends, against_rate, by_decade=True)] if has_rates else []
+    return {"why_kept": None if kept is None else f"Attempt {kept + 1} was kept. {reason}", "charts": charts}

@@ -4,25 +4,16 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pipelines.pictures.markup import Content, Markup, tag
+from pipelines.pictures.markup import Markup, tag
 from pipelines.rules.settings import as_number
 from pipelines.runs import trials as search
-from pipelines.runs.report.parts import badge, duration
 
 _LOG_FROM = 50
 _Point = tuple[Mapping[str, Any], str]
 """A trial, and its place along the bottom of a plot."""
 
 
-def search_totals(result: Mapping[str, Any]) -> dict[str, Content]:
-    """The winner's own time would hide what the search cost."""
-    if not (tuning := result.get("tuning")):
-        return {}
-    seconds = tuning["training_seconds"]
-    return {"Trials": str(tuning["done"]), "Instance time": duration(seconds) if seconds else None}
-
-
-def trials_section(result: Mapping[str, Any]) -> Content:
+def search_of(result: Mapping[str, Any]) -> dict[str, Any] | None:
     if not (tuning := result.get("tuning")):
         return None
     trials, objective, winner = search.in_order(result), tuning["objective"], search.winner(result)
@@ -32,39 +23,15 @@ def trials_section(result: Mapping[str, Any]) -> Content:
     }
     is_scored = any(objective in each["metrics"] for each in trials)
     plots = [_plot(name, points, objective, winner) for name, points in axes.items() if is_scored]
-    keys = {"good": "the best", "loss": "completed", "bad": "not sound; on the floor if it has no score"}
-    card = tag(
-        "div",
-        tag("header", tag("h3", search.headline(tuning)), tag("code", tuning["job_name"])),
-        tag("p", tuning["note"], class_="quiet") if tuning["note"] else None,
-        tag("div", [tag("span", text, class_=f"key {mood}") for mood, text in keys.items()], class_="keys")
-        if plots
-        else None,
-        tag(
-            "div",
-            plots,
-            style="display: grid; grid-template-columns: repeat(auto-fit, minmax(250px, 1fr)); gap: 14px",
-        ),
-        _table(result, trials, winner),
-        class_="card",
-    )
-    return tag("section", tag("h2", "Trials"), card)
-
-
-def _table(result: Mapping[str, Any], trials: Sequence[Mapping[str, Any]], winner: str | None) -> Markup:
     heading, *rows = search.table(result)
-    body = [
-        tag(
-            "tr",
-            [tag("td", cell) for cell in row[:-1]],
-            tag("td", badge(row[-1], _mood(trial, winner))),
-            title=trial.get("detail", ""),
-        )
-        for trial, row in zip(trials, rows, strict=True)
-    ]
-    look = "width: 100%; text-align: left; font-size: 14px; white-space: nowrap; border-spacing: 8px 5px"
-    table = tag("table", tag("tr", [tag("th", cell) for cell in heading]), body, style=look)
-    return tag("div", table, style="max-height: 420px; overflow: auto", tabindex=0)
+    return {
+        "headline": search.headline(tuning),
+        "plots": plots,
+        "heading": heading,
+        "rows": [
+            (row, _mood(each, winner), each.get("detail", "")) for each, row in zip(trials, rows, strict=True)
+        ],
+    }
 
 
 def _mood(trial: Mapping[str, Any], winner: str | None) -> str:
