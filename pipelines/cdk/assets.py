@@ -3,7 +3,6 @@
 import hashlib
 import os
 import shutil
-import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from pipelines.errors import InvalidTemplate, TargetError
+from pipelines.files import atomically
 from pipelines.specs.aws.uploads import Code, Upload
 from pipelines.specs.aws.user_code import IN_THE_ARCHIVE, UserCode
 
@@ -131,8 +131,6 @@ def _outdir(scope: Construct) -> Path:
 @contextmanager
 def _whole_or_absent(folder: Path) -> Iterator[Path]:
     """A later synthesis trusts a folder that exists, so an interrupted one must leave none."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        (partial := Path(scratch, "partial")).mkdir()
+    with atomically(folder) as partial:
+        partial.mkdir()
         yield partial
-        partial.rename(folder)

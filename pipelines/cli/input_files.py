@@ -1,6 +1,5 @@
 """Reads text as people save it: with a byte order mark, in UTF-16 from PowerShell, or compressed."""
 
-import codecs
 import gzip
 import io
 import json
@@ -12,13 +11,6 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from pipelines.cli.failures import Refused
-
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 class TypedFloat(float):
@@ -37,7 +29,7 @@ def opened(name: str, errors: str = "strict") -> Iterator[TextIO]:
         if source.peek(2).startswith(b"\x1f\x8b"):
             source = io.BufferedReader(gzip.GzipFile(fileobj=source))
         try:
-            yield io.TextIOWrapper(source, _encoding(source.peek(64)[:64]), errors, newline="")
+            yield io.TextIOWrapper(source, json.detect_encoding(source.peek(4)), errors, newline="")
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise Refused(f"{name} is a damaged gzip file: {error}.") from None
         except UnicodeError:
@@ -47,23 +39,10 @@ def opened(name: str, errors: str = "strict") -> Iterator[TextIO]:
 def decoded(data: bytes) -> str | None:
     """None if it is not text."""
     try:
-        text = data.decode(_encoding(data[:64]))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeError:
         return None
     return None if "\0" in text else text
-
-
-def _encoding(start: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    for encoding, high, low in (
-        ("utf-16-le", start[1::2], start[::2]),
-        ("utf-16-be", start[::2], start[1::2]),
-    ):
-        if high.count(0) > len(high) / 2 and 0 not in low:
-            return encoding
-    return "utf-8-sig"
 
 
 def json_object(option: str, given: str) -> dict[str, Any]:

@@ -23,14 +23,14 @@ _AS_TEXT = re.compile(
     r"EVENTS\t(?:\d+\t\d+\t(?P<logstream>[^\t]+)|\d+)\t(?P<message>.*)\t(?P<timestamp>\d{13})", re.DOTALL
 )
 _HEADER = re.compile(r"==> (.+) <==")
-_NOT_TEXT = ("PK\x03\x04", "%PDF", "\ufffdPNG")
+_NOT_TEXT = re.compile("PK\x03\x04|%PDF|\ufffdPNG|[\x01-\x06]")
 
 
 def streams_in(file: TextIO, name: str) -> Streams:
     """Each stream's name with its messages, oldest first. Plain text is read as it is consumed."""
     head = list(islice(file, 12))
     start = "".join(line[:1000] for line in head)
-    if start.startswith(_NOT_TEXT) or start.count("\ufffd") + start.count("\0") > len(start) / 4:
+    if _NOT_TEXT.match(start) or start.count("\ufffd") + start.count("\0") > len(start) / 4:
         raise Refused(f"{name} is not a text file. Give the log as text, CSV or JSON.")
     lines = chain(head, file)
     sample = [line.strip("\r\n") for line in head if line.strip()]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pipelines.errors import TargetError
+from pipelines.files import atomically
 
 FORMAT_VERSION = 1
 
@@ -19,15 +20,8 @@ SUBFOLDERS = (
 
 
 def write_json(path: Path, value: Any) -> None:
-    """A crash leaves the old file or the new one, never half of either."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.partial")
-    try:
+    with atomically(path) as partial:
         partial.write_text(json.dumps(value, indent=1), encoding="utf-8")
-    except OSError:
-        partial.unlink(missing_ok=True)
-        raise
-    partial.replace(path)
 
 
 def read_json(path: Path) -> Any:

@@ -4,7 +4,6 @@ All of it rests on `flock`, which the system releases however a process ends.
 """
 
 import json
-import os
 import sys
 import time
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from pipelines.errors import TargetError
+from pipelines.files import atomically
 
 _POLL_SECONDS = 0.05
 _QUIET_SECONDS = 1
@@ -92,13 +92,14 @@ def entered(root: Path, *, joins_any_host: bool = False) -> Iterator[Address | N
 @contextmanager
 def published(root: Path, address: Address) -> Iterator[None]:
     """Publish our address for guests, and wait for them on exit. Only the file's owner may read the key."""
-    path, partial = root / "address.json", root / "address.json.partial"
-    partial.unlink(missing_ok=True)
-    with open(partial, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        json.dump(asdict(address), file)
-        file.flush()
-        _lock(file)
-        partial.replace(path)
+    path = root / "address.json"
+    with ExitStack() as stack:
+        with atomically(path) as partial:
+            partial.touch(0o600)
+            file = stack.enter_context(partial.open("w"))
+            json.dump(asdict(address), file)
+            file.flush()
+            _lock(file)
         try:
             yield
         finally:

@@ -4,7 +4,6 @@ import gzip
 import json
 import shutil
 import tarfile
-import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
 
+from pipelines.files import atomically
 from pipelines.local.engine.buckets import Buckets
 from pipelines.specs.aws.uploads import LocalData, files_under
 
@@ -56,11 +56,8 @@ class Objects:
         """A path to write to. The object appears whole once the block has ended well."""
         bucket, key = _split(uri)
         destination = _inside(self._folder, f"{bucket}/{key}")
-        self._scratch.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
-            yield (unfinished := Path(folder, "object"))
-            destination.parent.mkdir(parents=True, exist_ok=True)
-            unfinished.replace(destination)
+        with atomically(destination, self._scratch) as unfinished:
+            yield unfinished
         self._buckets.attach(bucket, key, destination)
 
     def store_files(self, uri: str, files: dict[str, Path]) -> None:

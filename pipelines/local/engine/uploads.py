@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 from moto.s3.models import s3_backends
 from werkzeug.wrappers import Request, Response
 
+from pipelines.files import atomically
 from pipelines.local.api import ACCOUNT, RoutedCall, signed_for
 from pipelines.local.engine.buckets import Buckets
 from pipelines.local.folder import names_in, read_json, write_json
@@ -75,13 +76,12 @@ class PersistentS3:
     def _save(self, bucket: str, key: str) -> None:
         body = self._folder / bucket / hashlib.sha256(key.encode()).hexdigest()[:32]
         if stored := self._s3.get_object(bucket, key):
-            partial = body.with_suffix(".partial")
-            try:
-                with self._buckets.open(bucket, key) as source, partial.open("wb") as file:
-                    shutil.copyfileobj(source, file)
-                partial.replace(body)
-            finally:
-                partial.unlink(missing_ok=True)
+            with (
+                atomically(body) as partial,
+                self._buckets.open(bucket, key) as source,
+                partial.open("wb") as file,
+            ):
+                shutil.copyfileobj(source, file)
             facts = {"key": key, "modified": stored.last_modified.isoformat(), "etag": stored.etag.strip('"')}
             write_json(body.with_suffix(".json"), facts | {"headers": dict(stored.metadata)})
             self._buckets.on_created(bucket, key)
