@@ -1,29 +1,29 @@
-"""Writes for a person: colour and a live status line in a terminal, plain lines anywhere else."""
+"""Writes for a person: colour in a terminal, plain lines anywhere else."""
 
 import json
 import os
-import shutil
 import sys
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TextIO, cast
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from pipelines.cli.failures import Refused
 from pipelines.runs.progress import printable
 
-_ERASE_LINE = "\r\x1b[K"
-_STYLES: dict[str, dict[str, Any]] = {
-    "attempt": {"bold": True},
-    "heading": {"bold": True},
-    "finding": {"fg": "yellow"},
-    "repair": {"fg": "cyan"},
-    "good": {"fg": "green"},
-    "bad": {"fg": "red"},
-    "status": {"dim": True},
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_ANY_WIDTH = 100_000
+_STYLES = {
+    "attempt": "bold",
+    "heading": "bold",
+    "finding": "yellow",
+    "repair": "cyan",
+    "good": "green",
+    "bad": "red",
 }
 
 
@@ -32,58 +32,41 @@ class Terminal:
         self._stream = sys.stderr if stderr else sys.stdout
         self.is_live = self._stream.isatty() and os.environ.get("TERM") != "dumb"
         self._has_colour = self.is_live and not os.environ.get("NO_COLOR")
-        self._status = ""
-        self._lock = threading.RLock()
+
+    @cached_property
+    def console(self) -> "Console":
+        """rich's, which reads nothing in a text as markup."""
+        from rich.console import Console
+
+        return Console(
+            file=self._stream,
+            force_terminal=self.is_live,
+            color_system="standard" if self._has_colour else None,
+            markup=False,
+            emoji=False,
+            highlight=False,
+            soft_wrap=True,
+        )
 
     def say(self, text: str = "", kind: str = "") -> None:
         """Control characters are shown, not sent, since the text may be a job's own."""
-        with self._lock:
-            self.status("")
-            self._write(self._styled(printable(text), kind) + "\n")
-
-    def status(self, text: str) -> None:
-        """Show a line that the next one replaces. Only a terminal gets it."""
-        with self._lock:
-            if self.is_live and text != self._status:
-                self._status = text
-                fitted = " ".join(printable(text).splitlines())[: shutil.get_terminal_size().columns - 1]
-                self._write(_ERASE_LINE + self._styled(fitted, "status"))
-
-    @contextmanager
-    def showing_status(self) -> Iterator[None]:
-        """Inside the block, the status line is erased before another thread prints, as for a notification."""
-        try:
-            with redirect_stderr(cast(TextIO, _Interrupting(self, sys.stderr))):
-                yield
-        finally:
-            self.status("")
+        encoding = self._stream.encoding or "utf-8"
+        text = printable(text).encode(encoding, "backslashreplace").decode(encoding)
+        if self.is_live:
+            self.console.print(text, style=_STYLES.get(kind))
+        else:
+            click.echo(text, self._stream)
 
     def table(self, heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-        widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
-        for row in [heading, *rows]:
-            line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-            self.say(line.rstrip(), "heading" if row is heading else "")
+        """No cell is cut or folded, so that a name can be copied."""
+        from rich.table import Table
 
-    def _styled(self, text: str, kind: str) -> str:
-        return click.style(text, **_STYLES[kind]) if text and self._has_colour and kind in _STYLES else text
-
-    def _write(self, text: str) -> None:
-        encoding = self._stream.encoding or "utf-8"
-        click.echo(
-            text.encode(encoding, "backslashreplace").decode(encoding), self._stream, False, color=True
-        )
-
-
-class _Interrupting:
-    def __init__(self, terminal: Terminal, stream: TextIO) -> None:
-        self._terminal, self._stream = terminal, stream
-
-    def write(self, text: str) -> int:
-        self._terminal.status("")
-        return self._stream.write(text)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
+        table = Table(*map(printable, heading), box=None, padding=(0, 2, 0, 0))
+        for row in rows:
+            table.add_row(*map(printable, row))
+        wide = self.console.options.update(width=_ANY_WIDTH)
+        for number, line in enumerate(self.console.render_lines(table, wide, pad=False)):
+            self.say("".join(each.text for each in line).rstrip(), "" if number else "heading")
 
 
 def print_json(value: Any) -> None:
@@ -108,9 +91,3 @@ def confirm(question: str, yes: bool) -> None:
         raise Refused(f"{question} There is no terminal to ask in, so give --yes.")
     if not yes:
         click.confirm(printable(question), abort=True, err=True)
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(max(round(seconds), 0), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}h {minutes:02}m" if hours else f"{minutes}m {rest:02}s" if minutes else f"{rest}s"

@@ -1,6 +1,5 @@
 """Shows a run as it happens, and how it ended."""
 
-import itertools
 import time
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -8,7 +7,8 @@ import click
 
 from pipelines.cli.backend import Backend
 from pipelines.cli.failures import BAD_CALL, RUN_FAILED
-from pipelines.cli.terminal import Terminal, duration, print_json
+from pipelines.cli.progress_bar import progress_bar
+from pipelines.cli.terminal import Terminal, print_json
 from pipelines.errors import InvalidInput
 from pipelines.runs.following import Follower
 from pipelines.runs.progress import ProgressFormatter, summary
@@ -17,7 +17,7 @@ from pipelines.runs.result import RunResult
 if TYPE_CHECKING:
     from pipelines.templates.base import WorkflowTemplate
 
-_FRAME_SECONDS = 0.1
+verbose_option = click.option("-v", "--verbose", is_flag=True, help="In a terminal, show every state.")
 
 
 def run_to_the_end(
@@ -27,6 +27,7 @@ def run_to_the_end(
     *,
     outlasts: bool,
     as_json: bool,
+    verbose: bool = False,
 ) -> NoReturn:
     """Start a run, follow it, and exit to match. `outlasts` says whether it goes on after Ctrl-C."""
     try:
@@ -37,7 +38,7 @@ def run_to_the_end(
     try:
         execution = template.get_workflow().execute(name=name, inputs=run_input)
         terminal.say(f"Run {name}", "heading")
-        result = watch(execution, terminal, backend.poll_seconds)
+        result = watch(execution, terminal, backend.poll_seconds, verbose=verbose)
     except KeyboardInterrupt:
         if outlasts:
             say_detached(backend, name)
@@ -47,26 +48,19 @@ def run_to_the_end(
     conclude(result, terminal, as_json)
 
 
-def watch(execution: Any, terminal: Terminal, poll_seconds: float) -> RunResult:
+def watch(execution: Any, terminal: Terminal, poll_seconds: float, *, verbose: bool) -> RunResult:
+    """A terminal gets a progress bar in place of the states and the losses. A pipe gets a line for each."""
     follower, progress = Follower(execution.client, execution.execution_arn), ProgressFormatter()
-    began, spinner = time.monotonic(), itertools.cycle("|/-\\")
-    with progress, terminal.showing_status():
+    hidden = {"loss", *["state"] * (not verbose)} if terminal.is_live else {"verdict"}
+    with progress, progress_bar(terminal, progress):
         while True:
             for event in follower.new_events():
                 for line in progress.news(event):
-                    if not (line.kind == "loss" and terminal.is_live):
+                    if line.kind not in hidden:
                         terminal.say(line.text, line.kind)
             if follower.has_ended:
                 break
-            for _ in range(max(round(poll_seconds / _FRAME_SECONDS), 1)):
-                parts = [
-                    f"{next(spinner)} {progress.state}",
-                    progress.search or (progress.attempts and f"attempt {progress.attempts}"),
-                    progress.loss and f"loss {progress.loss}",
-                    duration(time.monotonic() - began),
-                ]
-                terminal.status(", ".join(str(part) for part in parts if part))
-                time.sleep(_FRAME_SECONDS)
+            time.sleep(poll_seconds)
     result: RunResult = execution.wait(check=False)
     return result
 

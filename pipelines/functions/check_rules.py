@@ -77,6 +77,7 @@ class _Check:
                 {"rule": each.rule, "detail": each.detail} for each in self._evaluator.notices + self._notices
             ],
             "loss": None if (loss := self._evaluator.last_loss) is None else f"{loss:.6g}",
+            "done": self._evaluator.share_done,
         }
 
     def run(self, context: Any) -> dict[str, Any]:

@@ -123,16 +123,27 @@ def test_many_commands_at_once_on_a_new_folder(project):
     )
 
 
-@pytest.mark.parametrize("no_color", ["", pytest.param("1", marks=pytest.mark.slow)])
-def test_a_terminal_gets_a_live_line_and_colour_unless_told_not_to(project, no_color):
+@pytest.mark.parametrize(("no_color", "flags"), [("", []), pytest.param("1", ["-v"], marks=pytest.mark.slow)])
+def test_a_terminal_gets_a_progress_bar_and_colour_and_states_only_if_asked(project, no_color, flags):
     project.write("pipeline.py", "{'deploy': False}")
     screen, terminal = pty.openpty()
     options = {"stdout": terminal, "env": {"TERM": "xterm", "NO_COLOR": no_color}}
-    with project.started("run", "pipeline.py", "-p", "sleep=600", **options) as process:
+    with project.started(
+        "run",
+        "pipeline.py",
+        "-p",
+        "sleep=600",
+        "-p",
+        "epochs=80",
+        "-p",
+        "tag=[/red]:smile:",
+        *flags,
+        **options,
+    ) as process:
         os.close(terminal)
         shown = b""
         deadline = time.monotonic() + 60
-        while b", attempt 1, loss 0.0575, " not in shown:
+        while b"attempt 1, 50%, loss 0.0575, " not in shown:
             assert time.monotonic() < deadline, shown[-200:]
             shown += os.read(screen, 4096)
         project("stop", "last")
@@ -141,6 +152,6 @@ def test_a_terminal_gets_a_live_line_and_colour_unless_told_not_to(project, no_c
                 shown += more
         assert process.wait(60) == 1
     os.close(screen)
-    assert b"\r\x1b[K" in shown
+    assert b"tag=[/red]:smile:" in shown
     assert (b"\x1b[0m" in shown) == (not no_color)
-    assert shown.count(b"Check Rules\r\n") == 1
+    assert shown.count(b"Check Rules\r\n") == len(flags)

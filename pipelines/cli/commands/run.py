@@ -8,7 +8,7 @@ import click
 from pipelines.cli.backend import Backend, backend_options, json_option, stage_option
 from pipelines.cli.input_files import TypedFloat, json_object, key_values
 from pipelines.cli.loading import FILE, TemplateFile
-from pipelines.cli.watching import run_to_the_end
+from pipelines.cli.watching import run_to_the_end, verbose_option
 from pipelines.specs.jobs.channels import data_uri
 from pipelines.targets.target import Target
 
@@ -24,6 +24,7 @@ from pipelines.targets.target import Target
 )
 @click.option("--from-model", metavar="ARN", help="Release this approved version from the Model Registry.")
 @click.option("--create", is_flag=True, help="With --aws: create or update the state machine first.")
+@verbose_option
 @json_option
 @stage_option
 @backend_options
@@ -32,6 +33,7 @@ def run(
     params: Sequence[str],
     given: str | None,
     create: bool,
+    verbose: bool,
     as_json: bool,
     backend: Backend,
     **keys: str | None,
@@ -47,7 +49,7 @@ def run(
             template.create()
         if "inputs" in run_input:
             run_input["inputs"] = _uploaded(template.target(), run_input["inputs"], template.default_input)
-        run_to_the_end(template, run_input, backend, outlasts=outlasts, as_json=as_json)
+        run_to_the_end(template, run_input, backend, outlasts=outlasts, as_json=as_json, verbose=verbose)
 
 
 def _run_input(given: str | None, params: Sequence[str]) -> dict[str, Any]:

@@ -6,9 +6,10 @@ from typing import Any
 import click
 
 from pipelines.cli.backend import NOTHING_HERE, Backend, backend_options, json_option
-from pipelines.cli.terminal import Terminal, duration, print_json
+from pipelines.cli.terminal import Terminal, print_json
 from pipelines.runs.differences import metrics_of
 from pipelines.runs.listing import Run, pipeline_of
+from pipelines.runs.progress import duration
 
 _STATUSES = ["RUNNING", "SUCCEEDED", "FAILED", "ABORTED", "TIMED_OUT"]
 

@@ -6,25 +6,30 @@ import click
 
 from pipelines.cli.accounts import Account
 from pipelines.cli.backend import Backend, backend_options, json_option
-from pipelines.cli.terminal import Terminal, duration, print_json
-from pipelines.cli.watching import conclude, say_detached, say_ending, watch
+from pipelines.cli.terminal import Terminal, print_json
+from pipelines.cli.watching import conclude, say_detached, say_ending, verbose_option, watch
 from pipelines.runs import history, trials
 from pipelines.runs.listing import Run, pipeline_of
-from pipelines.runs.progress import pairs
+from pipelines.runs.progress import duration, pairs
 
 
 @click.command()
 @click.argument("run")
 @click.option("-f", "--follow", is_flag=True, help="Show each step until the end, and exit as `run` does.")
+@verbose_option
 @json_option
 @backend_options
-def show(run: str, follow: bool, as_json: bool, backend: Backend) -> None:
+def show(run: str, follow: bool, verbose: bool, as_json: bool, backend: Backend) -> None:
     """Show the attempts and the result of RUN, or how far it has got."""
     account, terminal = backend.reading(), Terminal(stderr=as_json)
     found = account.runs.find(run)
     if follow:
         try:
-            conclude(watch(account.execution(found), terminal, backend.poll_seconds), terminal, as_json)
+            conclude(
+                watch(account.execution(found), terminal, backend.poll_seconds, verbose=verbose),
+                terminal,
+                as_json,
+            )
         except KeyboardInterrupt:
             say_detached(backend, found["name"])
             raise

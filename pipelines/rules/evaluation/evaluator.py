@@ -115,6 +115,11 @@ class Evaluator:
         curves = (host.curves.get(series) for host in self._hosts.values() for series in self._losses)
         return next((curve.last for curve in curves if curve), None)
 
+    @property
+    def share_done(self) -> float | None:
+        """How far the job has got, where its log and its settings tell."""
+        return next((min(share, 1) for host in self._hosts.values() if (share := host.share_done())), None)
+
     def read(self, stream: str, messages: Iterable[str]) -> Finding | None:
         """Take in the next events of one host's stream, up to the first finding that stops the job."""
         return next(self.findings(stream, messages), None)
