@@ -1,7 +1,9 @@
 """Ways to get from a start to a released model, replayed over a sweep. None of them sees a test score."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from benchmarks.repair.sweeps import Run, Sweep
@@ -32,6 +34,13 @@ def settings_of(sweep: Sweep, rate: float) -> Settings:
 
 def watch(settings: Settings, log: Sequence[str], leader: Any = None) -> tuple[Finding, float]:
     """How the job ends under the default rules, and the share of it that runs."""
+    return _watch(json.dumps([settings.hyperparameters, leader]), tuple(log))
+
+
+@lru_cache(maxsize=100_000)  # Most searches of a sweep try the same few rates.
+def _watch(job: str, log: tuple[str, ...]) -> tuple[Finding, float]:
+    hyperparameters, leader = json.loads(job)
+    settings = Settings(hyperparameters, script_mode=False)
     rules, search = default_rules(settings), {"leader": leader}
     evaluator = Evaluator(rules, hyperparameters=settings.hyperparameters, search=search)
     for count, line in enumerate(log, 1):

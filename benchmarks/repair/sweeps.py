@@ -4,7 +4,7 @@ import gzip
 import json
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -38,9 +38,12 @@ class Sweep:
     chance: float
     """The test score of a model that has learned nothing."""
     rate_name: str = "learning_rate"
+    _nearest: dict[float, Run] = field(default_factory=dict, init=False, repr=False)
 
     def at(self, rate: float) -> Run:
-        return min(self.runs, key=lambda run: abs(math.log(run.rate / rate)))
+        if rate not in self._nearest:
+            self._nearest[rate] = min(self.runs, key=lambda run: abs(math.log(run.rate / rate)))
+        return self._nearest[rate]
 
     @cached_property
     def gate(self) -> float:
