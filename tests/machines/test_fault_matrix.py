@@ -1,7 +1,7 @@
 """Every Task of every template meets every kind of fault, and the guarantees of docs/releases.md must hold.
 
-The cases come from the definitions, so a new state cannot escape. A Task that is the same in several
-templates, with the same states after it, is struck in the first.
+The cases come from the definitions, so a new state cannot escape. A Task that makes the same call in
+several templates, with the same states after it, is struck in the first.
 """
 
 import json
@@ -16,21 +16,22 @@ import pytest
 from pipelines.functions.lib.temporary_resources import JOBS
 from tests.machines.scenarios import FLOOR, SCENARIOS, TEMPLATES, Venue, furnish, scenario_for
 from tests.support.client import steady_client
-from tests.support.fault_injector import KINDS, TRANSIENT, FaultInjector
+from tests.support.fault_injector import TRANSIENT, all_faults
 from tests.support.runs import ask, describe_job, eventually, history, job_of, names_of
 
 DOCS = Path(__file__).parents[2] / "docs"
 ERRORS = re.findall(
     r"^\| `(\w+)` \|", (DOCS / "runs.md").read_text().partition("| `error` |")[2], re.MULTILINE
 )
-TASKS_A_TEST = 5
+TASKS_A_TEST = 8
 
 
 def all_tasks():
     for template, build in TEMPLATES.items():
         for name, state in build("matrix").to_asl()["States"].items():
             if state["Type"] == "Task":
-                yield template, name, json.dumps([name, state])
+                catchers = [(each["ErrorEquals"], each["Next"]) for each in state.get("Catch", ())]
+                yield template, name, json.dumps([name, state["Resource"], state["Next"], catchers])
 
 
 def cases():
@@ -52,8 +53,7 @@ CASES = cases()
 def test_the_docs_have_todays_counts():
     distinct = sum(len(case.values[2]) for case in CASES)
     page = " ".join((DOCS / "releases.md").read_text().split())
-    assert f"{len(list(all_tasks()))} Tasks, of which {distinct} differ" in page
-    assert f"{distinct * len(KINDS)} runs" in page
+    assert f"{distinct} different Tasks" in page
 
 
 @pytest.mark.slow
@@ -61,13 +61,12 @@ def test_the_docs_have_todays_counts():
 def test_the_guarantees_hold(cloud, calls, tmp_path, subtests, template, scenario, tasks):
     furnish(cloud, tmp_path / "mount")
     venue, undisturbed = Venue(cloud, template), calls.around
-    for task in tasks:
-        for kind in KINDS:
-            calls.around = undisturbed
-            run_input = SCENARIOS[scenario].set_up(venue)
-            calls.around = FaultInjector(kind, task)
-            with subtests.test(task=task, fault=kind):
-                check(venue, SCENARIOS[scenario], run_input, calls.around)
+    for fault in all_faults(tasks):
+        calls.around = undisturbed
+        run_input = SCENARIOS[scenario].set_up(venue)
+        calls.around = fault
+        with subtests.test(states=fault.states, fault=fault.kind):
+            check(venue, SCENARIOS[scenario], run_input, fault)
 
 
 def check(venue, scenario, run_input, strike):

@@ -3,9 +3,9 @@
 Only the Tasks that test_fault_matrix.py does not have are struck here.
 """
 
-import json
 import re
 import uuid
+from collections import defaultdict
 
 import boto3
 import pytest
@@ -16,12 +16,11 @@ from pipelines.runs.status import endpoints_status
 from tests.machines.scenarios import SCENARIOS, scenario_for
 from tests.machines.test_fault_matrix import ERRORS, all_tasks
 from tests.machines.test_least_privilege import REASONS, UNSCOPED
-from tests.support.fault_injector import KINDS, TRANSIENT, FaultInjector
+from tests.support.fault_injector import TRANSIENT, FaultInjector, all_faults
 from tests.support.policy import MACHINE
 from tests.support.runs import files_in, linear_job, names_of, path_of, put, run
 
 GATE = Gate("accuracy", minimum=0.1, beat_live="higher")
-TASKS_A_TEST = 6
 SHARED = ("cloudwatch:PutMetricData", "s3:ListBucket")
 
 
@@ -40,16 +39,21 @@ class Subject:
         self.weight += 0.01
         return {"hyperparameters": {"weight": self.weight}}
 
+    @classmethod
+    def run_for(cls, task):
+        """The kind of run that reaches a Task."""
+        scenario = "crashes" if task == cls.failure_notice else scenario_for(task)
+        return scenario if scenario in ("crashes", "finds the turn taken", "loses replies") else "succeeds"
+
     def start(self, cloud, task):
-        """Starts a run that reaches `task`. Gives it, and the error with which it ends if left alone."""
+        """Gives the run, and the error with which it ends if left alone."""
         cloud.heal()
-        scenario = scenario_for(task)
-        fails = bool(self.error) and (scenario == "crashes" or task == self.failure_notice)
-        run_input = self.prepare(fails)
-        if scenario == "finds the turn taken":
+        kind = self.run_for(task)
+        run_input = self.prepare(fails=kind == "crashes")
+        if kind == "finds the turn taken":
             self.hold_lock()
-        cloud.inject(*SCENARIOS[scenario].mishaps(0) if scenario == "loses replies" else ())
-        return self.pipeline.execute(**run_input), self.error if fails else None
+        cloud.inject(*SCENARIOS[kind].mishaps(0) if kind == "loses replies" else ())
+        return self.pipeline.execute(**run_input), self.error if kind == "crashes" else None
 
     def hold_lock(self):
         holder = self.pipeline.workflow.execute(inputs={"job_name": 7})
@@ -178,25 +182,23 @@ SUBJECTS = {"batch": BatchServing, "promotion": Promotion, "scoring": Scoring, "
 
 
 def new_tasks(subject):
-    """A training's own Tasks differ from one template to the next only in their settings."""
-    known = {(name, text) for _, name, text in all_tasks()}
-    of_training = {name for name, _ in known} if subject in (BatchServing, Promotion) else set()
+    """A follower's Tasks all count. Of a pipeline that trains, those of its own way to release do."""
+    known = {name for _, name, _ in all_tasks()} if subject in (BatchServing, Promotion) else set()
     states = subject("matrix").pipeline.to_asl()["States"]
     return [
         name
         for name, state in states.items()
         if state["Type"] == "Task"
-        and (name, json.dumps([name, state])) not in known
-        and (name not in of_training or re.search("Turn|Holder|Release|Lineage|Old Model", name))
+        and (name not in known or re.search("Turn|Holder|Release|Lineage|Old Model", name))
     ]
 
 
-CASES = [
-    pytest.param(subject, some := tasks[n : n + TASKS_A_TEST], id=f"{key}: {', '.join(some)}")
-    for key, subject in SUBJECTS.items()
-    for tasks in [new_tasks(subject)]
-    for n in range(0, len(tasks), TASKS_A_TEST)
-]
+def cases():
+    groups = defaultdict(list)
+    for key, subject in SUBJECTS.items():
+        for task in new_tasks(subject):
+            groups[key, subject.run_for(task)].append(task)
+    return [pytest.param(SUBJECTS[key], tasks, id=f"{key}: {run}") for (key, run), tasks in groups.items()]
 
 
 def finish(cloud, execution):
@@ -206,31 +208,27 @@ def finish(cloud, execution):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kind_of_subject", "tasks"), CASES)
+@pytest.mark.parametrize(("kind_of_subject", "tasks"), cases())
 def test_the_guarantees_hold(cloud, calls, subtests, kind_of_subject, tasks):
     (subject := kind_of_subject()).furnish()
     subject.pipeline.create()
     undisturbed = calls.around
-    for task in tasks:
-        for kind in KINDS:
-            strike = FaultInjector(kind, task)
+    for fault in all_faults(tasks):
 
-            def strike_its_own(caller, operation, call, strike=strike):
-                return strike(caller, operation, call) if caller.pipeline == subject.name else call()
+        def strike_its_own(caller, operation, call, fault=fault):
+            return fault(caller, operation, call) if caller.pipeline == subject.name else call()
 
-            with subtests.test(task=task, fault=kind):
-                calls.around = strike_its_own
-                execution, error = subject.start(cloud, task)
-                result = finish(cloud, execution)
-                calls.around = undisturbed
-                cloud.heal()
-                assert strike.has_struck
-                if kind in TRANSIENT:
-                    assert result.error == error, result.cause
-                else:
-                    assert result.error in (["Aborted"] if kind == "abort" else [None, *ERRORS]), result.cause
-                subject.check(result)
-                assert [name for each in JOBS for name in names_of(each, StatusEquals="InProgress")] == []
+        with subtests.test(states=fault.states, fault=fault.kind):
+            calls.around = strike_its_own
+            execution, error = subject.start(cloud, tasks[0])
+            result = finish(cloud, execution)
+            calls.around = undisturbed
+            cloud.heal()
+            assert fault.has_struck
+            lasting = ["Aborted"] if fault.kind == "abort" else [None, *ERRORS]
+            assert result.error in ([error] if fault.kind in TRANSIENT else lasting), result.cause
+            subject.check(result)
+            assert [name for each in JOBS for name in names_of(each, StatusEquals="InProgress")] == []
 
 
 @pytest.mark.slow

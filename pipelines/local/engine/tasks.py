@@ -19,6 +19,9 @@ from pipelines.specs.aws.shapes import service_model
 _MotoSdkTask: Any = state_task_service_aws_sdk.StateTaskServiceAwsSdk
 
 _ERROR_PREFIXES = {
+    "applicationautoscaling": "ApplicationAutoScaling",
+    "cloudwatch": "CloudWatch",
+    "eventbridge": "EventBridge",
     "cloudwatchlogs": "CloudWatchLogs",
     "dynamodb": "DynamoDb",
     "sagemaker": "SageMaker",

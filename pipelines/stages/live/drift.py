@@ -65,6 +65,9 @@ class CheckDrift(Stage):
         flow.result_key("drift", None)
         flow.sizes.reserve(MOST_COLUMNS * _ROOM_FOR_A_COLUMN)
         flow.ending.notifies_success = False
+        flow.clean_up.is_needed = (
+            True  # For a job whose start lost its reply, which Step Functions cannot stop.
+        )
         traffic, record = self._find_traffic(flow), flow.label()
         has_traffic = flow.choice("Is there traffic to check?")
         has_traffic.when(traffic.note.equals(None), flow.next(), "yes")
