@@ -77,12 +77,9 @@ def is_no_worse(sweep: Sweep, start: Run, end: Run | None) -> bool:
 
 def false_alarms(tasks: Iterable[mlp.Task]) -> tuple[int, int]:
     """How many good runs a rule stops, of how many, in logs of single batches with a warm-up and spikes."""
-    stopped = []
-    for sweep in (mlp_sweep(task, noisy=True) for task in tasks):
-        for neighbours in zip(sweep.runs, sweep.runs[1:], sweep.runs[2:], strict=False):
-            if all(map(sweep.is_good, neighbours)):
-                run = neighbours[1]
-                stopped.append(watch(settings_of(sweep, run.rate), run.log)[0].rule != COMPLETED)
+    sweeps = (mlp_sweep(task, noisy=True) for task in tasks)
+    starts = [(sweep, run) for sweep in sweeps for run in sweep.safe_starts()]
+    stopped = [watch(settings_of(sweep, run.rate), run.log)[0].rule != COMPLETED for sweep, run in starts]
     return sum(stopped), len(stopped)
 
 

@@ -1,8 +1,8 @@
-"""Trains small transformers, fine-tunes, CNNs and boosters at 16 rates each, and saves their logs.
+"""Trains small transformers, fine-tunes, CNNs and boosters at up to 16 rates each, and saves their logs.
 
     python benchmarks/repair/record.py benchmarks/repair/sweeps.jsonl.gz
 
-It needs torch, transformers, accelerate, scikit-learn and xgboost, and downloads two pretrained models.
+It needs torch, transformers, accelerate, scikit-learn and xgboost, and downloads a small pretrained model.
 Each task gives its hyperparameters and `train(rate)`, which returns the log and the validation and test scores.
 """
 
@@ -30,7 +30,7 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 RATES = (1e-8, 1e-7, 1e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10)
-MINILM, DISTILBERT = "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilbert-base-uncased"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def split(inputs, labels):
@@ -204,7 +204,7 @@ MOMENTUM = partial(torch.optim.SGD, momentum=0.9)
 TRAINER = {"num_train_epochs": 2, "per_device_train_batch_size": 16}
 WEB, TOOLS = ("email", "asyncio", "logging"), ("tkinter", "unittest", "importlib")
 
-# The search is designed on the first of each pair, and the second is held out.
+# The search was designed on the first, third and fifth task of each family. The others are held out.
 TASKS = {
     "Transformers": [
         partial(gpt, "specialnames", 32, 2, 240, "cosine", STEP, {}),
@@ -220,7 +220,6 @@ TASKS = {
         partial(fine_tune, MINILM, 2, WEB, 15, "loss", {"epochs": 2}),
         partial(fine_tune, MINILM, 1, (*WEB, "tkinter"), 20, "loss", TRAINER),
         partial(fine_tune, MINILM, 1, TOOLS, 5, None, {"epochs": 2}),
-        partial(fine_tune, DISTILBERT, 1, WEB[:2], 6, "loss", {"epochs": 2, "model_name": DISTILBERT}),
     ],
     "CNNs": [
         partial(cnn, 8, MOMENTUM, EPOCH, {}),

@@ -71,6 +71,11 @@ class Sweep:
         faulty = self.faulty_starts()
         return [run for run in self.runs if self.is_good(run) and run not in faulty]
 
+    def safe_starts(self) -> list[Run]:
+        """Those that are good, as are the rates on both sides. The others may be good by luck."""
+        triples = zip(self.runs, self.runs[1:], self.runs[2:], strict=False)
+        return [each[1] for each in triples if all(map(self.is_good, each))]
+
 
 def recorded(*, held_out: bool, path: Path = RECORDED) -> Iterator[Sweep]:
     """What `record.py` wrote. Chance is the score at the lowest rate, which leaves the model as it was."""
