@@ -124,7 +124,7 @@ class Bench:
             alone = timed(lambda: subprocess.run(command, stdout=file, check=True))
         print(
             f"Output: {size} MB under the default rules {loud:.1f} s ({processor:.1f} s of the cloud's CPU), no output "
-            f"{quiet:.1f} s, the script alone {alone:.1f} s: adds {loud - alone:.1f} s (at most 10). "
+            f"{quiet:.1f} s, the script alone {alone:.1f} s: adds {loud - alone:.1f} s. "
             f"Memory +{peak_megabytes() - before:.0f} MB."
         )
 

@@ -1,6 +1,6 @@
 """How long people wait for the library and its commands, and what a run costs in state transitions.
 
-    python -m benchmarks.speed
+    python -m benchmarks.speed [--metaflow PYTHON]
 
 Each pair runs in turns, as whole processes with their bytecode cached, and the medians are compared.
 docs/performance.md gives the figures.
@@ -24,6 +24,7 @@ from pipelines.local import LocalCloud, SimulatedClock, faults
 PRICE = 0.000025
 """Of one transition of a Standard workflow in us-east-1, in dollars."""
 STORED_RUNS = 1000
+RUN = ["-m", "pipelines", "run", "pipeline.py"]
 
 SCRIPT = """
 import os, sys, time
@@ -41,6 +42,19 @@ job = TrainingJob.from_script(
     "train.py", framework="sklearn", version="1.2-1", hyperparameters={"learning_rate": 0.1, "seconds": 10}
 )
 pipeline = RetrainingPipeline(job, pipeline_name="speed")
+"""
+FLOW = """
+import subprocess, sys
+from metaflow import FlowSpec, step
+class Speed(FlowSpec):
+    @step
+    def start(self):
+        subprocess.run([sys.executable, "train.py", "10"], check=True)
+        self.next(self.end)
+    @step
+    def end(self):
+        pass
+Speed()
 """
 OLD_PIPELINE = """
 import importlib.metadata, sys, types
@@ -73,25 +87,27 @@ class Bench:
         self._env = {
             name: value for name, value in os.environ.items() if not name.startswith(unwanted)
         } | OFFLINE
+        self.metaflow: str | None = None
+        """A Python that has Metaflow."""
 
-    def compare(
-        self, what: str, ours: Sequence[str], baseline: Sequence[str], target: float, rounds: int
-    ) -> None:
+    def compare(self, what: str, ours: Sequence[str], baseline: Sequence[str], rounds: int) -> None:
         times = [[self._timed(each) for each in (ours, baseline)] for _ in range(rounds + 1)][1:]
         mine, theirs = map(statistics.median, zip(*times, strict=True))
-        print(
-            f"{what}: {mine:.2f} s, the baseline {theirs:.2f} s: {mine / theirs:.2f} times (at most {target})."
-        )
+        print(f"{what}: {mine:.2f} s, the baseline {theirs:.2f} s: {mine / theirs:.2f} times.")
 
     def _timed(self, arguments: Sequence[str]) -> float:
         began = time.perf_counter()
         subprocess.run(
-            [sys.executable, *arguments], cwd=self.folder, env=self._env, check=True, capture_output=True
+            arguments if arguments[0] == self.metaflow else [sys.executable, *arguments],
+            cwd=self.folder,
+            env=self._env,
+            check=True,
+            capture_output=True,
         )
         return time.perf_counter() - began
 
     def build(self) -> None:
-        self.compare("Import and build", ["-c", f"{PIPELINE}pipeline.to_asl()"], ["-c", OLD_PIPELINE], 0.2, 5)
+        self.compare("Import and build", ["-c", f"{PIPELINE}pipeline.to_asl()"], ["-c", OLD_PIPELINE], 5)
 
     def commands(self) -> None:
         with LocalCloud(self.folder / "many"):
@@ -104,15 +120,34 @@ class Bench:
             for _ in range(STORED_RUNS):
                 machines.start_execution(stateMachineArn=arn)
         boto = ["-c", "import boto3"]
-        self.compare("pipelines --help", ["-m", "pipelines", "--help"], boto, 1, 11)
+        self.compare("pipelines --help", ["-m", "pipelines", "--help"], boto, 11)
         for more in ([], ["--all"]):
             command = ["-m", "pipelines", "runs", *more]
             self.compare(
-                f"{' '.join(command[1:])}, of {STORED_RUNS:,}", [*command, "--root", "many"], boto, 2, 11
+                f"{' '.join(command[1:])}, of {STORED_RUNS:,}", [*command, "--root", "many"], boto, 11
             )
 
     def run(self) -> None:
-        self.compare("pipelines run", ["-m", "pipelines", "run", "pipeline.py"], ["train.py", "10"], 1.5, 3)
+        self.compare("pipelines run", RUN, ["train.py", "10"], 3)
+        if self.metaflow:
+            (self.folder / "flow.py").write_text(FLOW)
+            self._env["METAFLOW_USER"] = "benchmark"
+            self.compare("pipelines run, beside Metaflow", RUN, [self.metaflow, "flow.py", "run"], 3)
+
+    def rerun(self) -> None:
+        """Each run follows an edit, so its code is packed and its machine updated."""
+        up = [sys.executable, "-m", "pipelines", "up"]
+        with subprocess.Popen(
+            up, cwd=self.folder, env=self._env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        ) as cloud:
+            assert cloud.stdout
+            cloud.stdout.readline()
+            extra = []
+            for edit in range(4):
+                (self.folder / "train.py").write_text(f"{SCRIPT}# {edit}")
+                extra.append(self._timed(RUN) - self._timed(["train.py", "10"]))
+            cloud.terminate()
+        print(f"Another run under pipelines up: {statistics.median(extra[1:]):.2f} s more than the script.")
 
     def transitions(self) -> None:
         job = TrainingJob.from_script(
@@ -124,7 +159,7 @@ class Bench:
         )
         with LocalCloud(self.folder / "long", clock=SimulatedClock()) as cloud:
             (pipeline := RetrainingPipeline(job, pipeline_name="long")).create()
-            for hours, target in ((1, 600), (24, 1800)):
+            for hours in (1, 24):
                 cloud.inject(faults.Silence(hours * 3600))
                 (execution := pipeline.execute()).wait(on_progress=lambda line: None)
                 pages = execution.client.get_paginator("get_execution_history").paginate(
@@ -132,18 +167,19 @@ class Bench:
                 )
                 # AWS also counts the start and the end.
                 count = 2 + sum(kind.endswith("StateEntered") for kind in pages.search("events[].type"))
-                print(
-                    f"A job of {hours} h: {count:,} transitions (at most {target:,}), ${count * PRICE:.3f}."
-                )
+                print(f"A job of {hours} h: {count:,} transitions, ${count * PRICE:.3f}.")
 
 
 def main(arguments: Sequence[str] = ()) -> None:
-    parts = ["build", "commands", "run", "transitions"]
+    parts = ["build", "commands", "run", "rerun", "transitions"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)
+    parser.add_argument("--metaflow", metavar="PYTHON", help="A Python that has Metaflow, to compare with.")
+    given = parser.parse_args(arguments)
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder))
-        for part in parser.parse_args(arguments).only:
+        bench.metaflow = given.metaflow
+        for part in given.only:
             getattr(bench, part)()
 
 
