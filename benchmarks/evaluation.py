@@ -20,7 +20,7 @@ import numpy as np
 from scipy import stats
 
 from pipelines.functions.lib.fingerprints import fingerprint
-from pipelines.specs.release.evaluation import SCRIPTS
+from pipelines.specs.jobs.own_scripts import SCRIPTS
 
 sys.path.insert(0, str(SCRIPTS))
 

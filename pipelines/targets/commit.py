@@ -4,7 +4,7 @@ import subprocess
 
 from pipelines.plan import Plan
 from pipelines.specs.aws.uploads import Code, CodeFolder
-from pipelines.specs.release.evaluation import SCRIPTS
+from pipelines.specs.jobs.own_scripts import SCRIPTS
 
 
 def commit_of(plan: Plan) -> str | None:

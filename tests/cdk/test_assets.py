@@ -115,7 +115,7 @@ def test_the_function_archive_is_small_and_needs_only_boto3(tmp_path):
         "import sys, boto3; before = set(sys.modules)\n"
         f"import {', '.join(modules)}\n"
         "new = {name.split('.')[0] for name in set(sys.modules) - before} - set(sys.stdlib_module_names)\n"
-        "print(*sorted(new - {'boto3', 'botocore'}), pipelines.__file__)"
+        "print(*sorted(new - {'boto3', 'botocore', 's3transfer'}), pipelines.__file__)"
     )
     found = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
     assert found.stdout.split() == ["pipelines", str(tmp_path / "pipelines" / "__init__.py")], found.stderr

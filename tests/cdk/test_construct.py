@@ -28,7 +28,7 @@ def one(tree, key):
 
 
 def tags_in(definition):
-    return {tag["Key"]: tag["Value"] for tag in one(definition, "tags")}
+    return {tag["Key"]: tag["Value"] for tag in one(definition, "pipeline_tags")}
 
 
 @pytest.fixture(scope="module")
@@ -222,7 +222,7 @@ def test_a_users_text_stays_text(asl_validator):
     machine = made.resource("Digits/StateMachine")["Properties"]
     assert all(re.fullmatch(r"Value\d+", name) for name in machine["DefinitionSubstitutions"])
     assert "{{resolve" not in json.dumps(machine)
-    assert made.definition()["States"]["Start Attempt"]["Assign"]["finding"] is None
+    assert made.definition()["States"]["Prepare"]["Assign"]["attempt"] is None
 
 
 def test_tokens_work_in_a_templates_fields():

@@ -16,7 +16,8 @@ from examples.churn.customers import write_week
 from pipelines import TrainingJob, TrainingPipeline
 from pipelines.local.sagemaker import host_run
 from pipelines.specs.jobs.images import FrameworkImage
-from pipelines.specs.release.evaluation import BETTER, SCRIPTS
+from pipelines.specs.jobs.own_scripts import SCRIPTS
+from pipelines.specs.release.evaluation import BETTER
 from tests.containers import images
 from tests.support.runs import SKLEARN, TOY, ask, job_of, run
 

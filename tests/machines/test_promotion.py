@@ -56,6 +56,7 @@ def test_an_approved_version_is_served_from_a_copy_and_others_are_refused(cloud)
     result = run(pipeline, from_model=good.model_package)
     assert (result.attempts, result.lineage["from_model"], predict("2")) == ([], good.model_package, "6")
     assert result.model_data.startswith("s3://pipelines-local/prod/")
+    assert result.lineage["code"] == good.lineage["code"] is not None
     assert len(names_of("TrainingJob")) == 3
     policy = json.loads(
         sagemaker.get_model_package_group_policy(ModelPackageGroupName="dev")["ResourcePolicy"]

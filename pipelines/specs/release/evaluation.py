@@ -3,13 +3,13 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, Self
 
 from pipelines.errors import InvalidTemplate, did_you_mean
-from pipelines.specs.aws.shapes import request_problems
 from pipelines.specs.aws.uploads import PathLike
+from pipelines.specs.jobs.own_scripts import own_job
 from pipelines.specs.jobs.processing_job import ProcessingJob
+from pipelines.specs.jobs.transform import TABLE_TYPES, check_transform, transform_request
 from pipelines.specs.values import check_type, check_whole
 
 BETTER = {
@@ -18,8 +18,6 @@ BETTER = {
 }
 """The built-in metrics, and the side on which each is better."""
 
-SCRIPTS = Path(__file__).parents[2] / "scripts"
-_CONTENT_TYPES = ("text/csv", "application/jsonlines", "application/x-jsonlines")
 _LONGEST_ARGUMENT = 256
 _UNPACK_MODEL = (
     'cd "$SM_CHANNEL_MODEL" && { [ ! -f model.tar.gz ] || tar -xzf model.tar.gz; } && exec "$0" "$@"'
@@ -79,21 +77,16 @@ class Evaluation:
         check_type("Evaluation: classes", classes, (list, tuple), 'a list, such as ["stayed", "left"]')
         if classes is not None and not 2 <= len(set(map(str, classes))) == len(classes):
             raise InvalidTemplate(f"Evaluation: classes is {classes!r}. Give two or more, each once.")
-        if content_type not in _CONTENT_TYPES:
+        if content_type not in TABLE_TYPES:
             raise InvalidTemplate(
-                f"Evaluation: content_type is {content_type!r}. Give one of {', '.join(_CONTENT_TYPES)}, "
+                f"Evaluation: content_type is {content_type!r}. Give one of {', '.join(TABLE_TYPES)}, "
                 "or use Evaluation.from_script."
             )
         check_whole("Evaluation: seed", seed, 0, 2**32)
-        self.content_type, self.accept, self.instance_type = (
-            content_type,
-            accept or content_type,
-            instance_type,
-        )
+        self.content_type, self.accept = content_type, accept or content_type
+        self._hardware = {"InstanceType": instance_type, "InstanceCount": 1}
+        check_transform(self._hardware, content_type, self.accept)
         self._statistics = {"classes": classes and list(map(str, classes)), "seed": seed}
-        named = {"TransformJobName": "job", **self.transform_request("model", "s3://in/", "s3://out/")}
-        if problems := request_problems("sagemaker", "CreateTransformJob", named):
-            raise InvalidTemplate("SageMaker would refuse the evaluation's job:\n  " + "\n  ".join(problems))
         settings = {"label": label, "group": group, "content_type": content_type}
         self.rows = _own_job(
             "rows",
@@ -152,31 +145,14 @@ class Evaluation:
         return _own_job("metrics", self.name, outputs=["evaluation"], arguments=arguments)
 
     def transform_request(self, model: str, features: str, output: str) -> dict[str, Any]:
-        return {
-            "ModelName": model,
-            "TransformInput": {
-                "DataSource": {"S3DataSource": {"S3DataType": "S3Prefix", "S3Uri": features}},
-                "ContentType": self.content_type,
-                "SplitType": "Line",
-            },
-            "TransformOutput": {"S3OutputPath": output, "Accept": self.accept, "AssembleWith": "Line"},
-            "TransformResources": {"InstanceType": self.instance_type, "InstanceCount": 1},
-            "BatchStrategy": "MultiRecord",
-        }
+        return transform_request(model, features, output, self._hardware, self.content_type, self.accept)
 
     def __repr__(self) -> str:
         return f"Evaluation({self.name!r})"
 
 
 def _own_job(what: str, name: str, **arguments: Any) -> ProcessingJob:
-    return EvaluationJob.from_script(
-        f"evaluation_{what}_script.py",
-        name=f"{name}-{what}",
-        source_dir=SCRIPTS,
-        framework="sklearn",
-        version="1.2-1",
-        **arguments,
-    )
+    return own_job(EvaluationJob, f"evaluation_{what}", f"{name}-{what}", **arguments)
 
 
 def _in_pieces(settings: Mapping[str, Any]) -> list[str]:

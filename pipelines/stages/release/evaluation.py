@@ -11,19 +11,17 @@ from typing import Any, NamedTuple
 from pipelines.asl.expressions import Expr, concat, if_else
 from pipelines.asl.states import Route
 from pipelines.errors import InvalidTemplate
-from pipelines.resource_kinds import MODEL, TRANSFORM_JOB
+from pipelines.resource_kinds import MODEL
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import on_key, pass_role, s3_access
 from pipelines.specs.release.evaluation import Evaluation
 from pipelines.specs.release.gate import Gate
 from pipelines.stages.core.builder import Builder
-from pipelines.stages.core.calls import CAUSE, FEW_RETRIES, FUNCTION_ERROR, PAYLOAD
-from pipelines.stages.core.clean_up import track, untrack
+from pipelines.stages.core.calls import CAUSE, FUNCTION_ERROR, PAYLOAD
 from pipelines.stages.core.data import GIVEN_INPUTS
-from pipelines.stages.core.jobs import Job, JobCall
-from pipelines.stages.core.ownership import create_once
 from pipelines.stages.core.processing import name_suffix, run_processing_job
 from pipelines.stages.core.stage import Stage, TrainedModel, is_promoted
+from pipelines.stages.core.transforms import run_transform, temporary_model
 from pipelines.stages.core.variables import RELEASE, RUN, SERVING, tags
 from pipelines.stages.release.model import containers_of
 from pipelines.stages.release.verdicts import (
@@ -80,7 +78,6 @@ class Evaluate(Stage):
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
         self._live, self._round = flow.variable("live model", None), flow.variable("round", 1)
         self._output = flow.variable("output", flow.defaults.output_path)
-        self._key = flow.variable("key", {"KmsKeyId": key} if (key := flow.defaults.kms_key) else {})
         self._reports: dict[Evaluation, dict[str, Expr]] = {each: {} for each in self._gates}
         self._way_on = (
             *("The live model ", self._live, " could not be scored. To release the new one on its floors "),
@@ -137,36 +134,16 @@ class Evaluate(Stage):
                 self._run_script(flow, each, "candidate", model.artifact)
         if not (served := [each for each in self._gates if not each.script]):
             return
-        flow.clean_up.is_needed = True
-        flow.assign("Start Evaluation", track(_CANDIDATE, MODEL))
         only, *more = containers = containers_of(model)
         request = SERVING.model.updated(
             ModelName=_CANDIDATE,
             Tags=tags(),
             **({"Containers": containers} if more else {"PrimaryContainer": only}),
         )
-        create_once(
-            flow,
-            "Create Candidate Model",
-            MODEL,
-            _CANDIDATE,
-            request,
-            noun="Candidate Model",
-            error=ERROR,
-            also=[pass_role(flow.defaults.role)],
-        )
-        for each in served:
-            self._predict(flow, each, "candidate", _CANDIDATE)
-        arguments = {"ModelName": _CANDIDATE}
-        delete = flow.call(
-            "Delete Candidate Model",
-            "sagemaker:deleteModel",
-            arguments,
-            on=flow.arns(MODEL),
-            retries=FEW_RETRIES,
-            assign=untrack(_CANDIDATE),
-        )
-        delete.on_any_error(flow.next())
+        also = [pass_role(flow.defaults.role)]
+        with temporary_model(flow, "Candidate Model", _CANDIDATE, request, error=ERROR, also=also):
+            for each in served:
+                self._predict(flow, each, "candidate", _CANDIDATE)
 
     def _score_live(self, flow: Builder) -> None:
         done, is_live = flow.label(), flow.choice("Is there a live model to score?")
@@ -209,22 +186,8 @@ class Evaluate(Stage):
         name = concat(RUN.stem, f"-{name_suffix(step, repeats=is_live)}", *number)
         output = concat(self._predictions(evaluation), whose, *number, "/")
         request = evaluation.transform_request(model_name, self._rows(flow, evaluation, "features"), output)
-        request["TransformOutput"] = self._key.updated(**request["TransformOutput"])
-        call = JobCall(
-            TRANSFORM_JOB,
-            f"{step} Job",
-            name,
-            flow.naming.patterns()[:1],
-            Expr("<<request>>", request=request | {"Tags": tags()}),
-            sync=True,
-            error=ERROR,
-            subject="Transform job",
-            waits_for_quota=True,
-        )
-        job = Job(flow, call, preface=self._way_on if is_live else ())
-        job.start()
-        job.create(f"Predict {step}")
-        job.expect_success(job.describe(), untrack(name))
+        preface = self._way_on if is_live else ()
+        run_transform(flow, f"Predict {step}", f"{step} Job", name, request, error=ERROR, preface=preface)
 
     def _judge(self, flow: Builder, model: TrainedModel, may_end: Expr) -> None:
         for each, gates in self._gates.items():

@@ -32,6 +32,7 @@ _METADATA = r"""(
         $type($v.difference) = "array"
           ? {$key & ":difference": $string($v.difference[0]) & " to " & $string($v.difference[1])} : {}]))})];
     $merge([{"run": <<run.name>>, "job": <<model.job_name>>, "execution": <<run.tags>>[0].Value}, $evidence[[0..9]],
+      $sift(<<release>>.lineage[$ != null], function($value, $key) { $key in ["code", "commit"] and $value != null }),
       $metrics[[0..(39 - 3 * $min([10, $count($evidence)]))]]])
 )"""
 
@@ -78,7 +79,9 @@ class Register(Stage):
             "ClientToken": RUN.id,
             "ModelApprovalStatus": "PendingManualApproval" if self.pending else "Approved",
             "InferenceSpecification": {"Containers": containers_of(model)},
-            "CustomerMetadataProperties": Expr(_METADATA, model=model, run=RUN, verdicts=OF_EVALUATIONS),
+            "CustomerMetadataProperties": Expr(
+                _METADATA, model=model, run=RUN, release=RELEASE, verdicts=OF_EVALUATIONS
+            ),
         }
         register = flow.call(
             "Register Model",
