@@ -253,7 +253,7 @@ def _lost_replies(_):
 
 SCENARIOS = {
     "diverges": Scenario(
-        "Stop Job|Repair ExplodingLoss|Notify (Finding|Retrain)",
+        "Stop Job|Repair ExplodingLoss|Compare Attempts|Notify (Finding|Retrain)",
         hyperparameters={"learning_rate": 2, "linger": 5},
     ),
     "has a trial that diverges": Scenario(
