@@ -9,7 +9,7 @@ from boto3.s3.transfer import TransferConfig
 from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
-from pipelines.functions.lib.s3_json import split_uri
+from pipelines.functions.lib.s3 import split_uri
 
 # S3 copies each part itself, so large parts in a row are fast enough.
 _IN_PARTS = TransferConfig(multipart_threshold=128 << 20, multipart_chunksize=128 << 20, use_threads=False)

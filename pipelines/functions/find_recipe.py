@@ -11,6 +11,7 @@ from botocore.exceptions import ClientError
 from pipelines.errors import did_you_mean
 from pipelines.functions.lib import run_records
 from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
+from pipelines.functions.lib.s3 import split_uri
 
 _MOST_LISTED = 20
 
@@ -67,7 +68,7 @@ def _unknown(table: str, name: str) -> str:
 
 def _pack(script: str, archive: str) -> None:
     """The toolkit in an image takes only an archive. This copy also keeps the script as the run found it."""
-    s3, (bucket, _, key) = client("s3"), script.removeprefix("s3://").partition("/")
+    s3, (bucket, key) = client("s3"), split_uri(script)
     try:
         source = s3.get_object(Bucket=bucket, Key=key)["Body"].read()
     except ClientError as error:
@@ -80,7 +81,7 @@ def _pack(script: str, archive: str) -> None:
     entry.size = len(source)
     with tarfile.open(fileobj=packed, mode="w:gz") as tar:
         tar.addfile(entry, io.BytesIO(source))
-    bucket, _, key = archive.removeprefix("s3://").partition("/")
+    bucket, key = split_uri(archive)
     s3.put_object(Bucket=bucket, Key=key, Body=packed.getvalue())
 
 

@@ -6,7 +6,7 @@ from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import client, retried_by_the_machine
 from pipelines.functions.lib.live_model import NoLiveModel, live_release
-from pipelines.functions.lib.s3_json import write_json
+from pipelines.functions.lib.s3 import write_json
 
 _COPIED = (
     "PrimaryContainer",

@@ -5,7 +5,7 @@ from typing import Any
 
 from pipelines.functions.lib.clients import client, retried_by_the_machine
 from pipelines.functions.lib.live_model import LiveRelease, NoLiveModel, live_release
-from pipelines.functions.lib.s3_json import split_uri, write_json
+from pipelines.functions.lib.s3 import split_uri, write_json
 
 
 class CannotCheck(Exception):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pipelines.functions.lib.clients import retried_by_the_machine
-from pipelines.functions.lib.s3_json import read_json
+from pipelines.functions.lib.s3 import read_json
 
 MOST_COLUMNS = 200
 """In the result, which must fit into a state. The job's own report has all."""

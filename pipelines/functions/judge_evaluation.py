@@ -9,6 +9,7 @@ from botocore.exceptions import ClientError
 
 from pipelines.functions.lib import gate
 from pipelines.functions.lib.clients import client, retried_by_the_machine
+from pipelines.functions.lib.s3 import split_uri
 
 _LARGEST_REPORT = 10 << 20
 
@@ -89,7 +90,7 @@ def _of_script(evaluation: Mapping[str, Any], live: str | None) -> tuple[int | N
 
 
 def _read(folder: str, error: type[Exception]) -> Any:
-    bucket, _, key = f"{folder}evaluation.json".removeprefix("s3://").partition("/")
+    bucket, key = split_uri(f"{folder}evaluation.json")
     try:
         return json.loads(client("s3").get_object(Bucket=bucket, Key=key)["Body"].read(_LARGEST_REPORT))
     except ClientError as refusal:

@@ -11,7 +11,7 @@ from pipelines.functions.lib.clients import client, is_transient, retried_by_the
 from pipelines.functions.lib.fingerprints import fingerprint
 from pipelines.functions.lib.lineage import DRIFT, FORMAT_VERSION
 from pipelines.functions.lib.live_model import LiveRelease, live_release
-from pipelines.functions.lib.s3_json import split_uri
+from pipelines.functions.lib.s3 import split_uri
 
 # A pipeline's name has no brackets, so no check's record has this key.
 _PAUSE = {"pk": {"S": DRIFT}, "sk": {"S": "(retraining)"}}

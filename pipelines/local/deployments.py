@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from pipelines.local.aws.eventbridge import Events
     from pipelines.local.aws.functions import Functions
     from pipelines.local.aws.s3 import Objects
-    from pipelines.local.aws.triggers import Triggers
+    from pipelines.local.aws.triggers import TriggerRunner
 
 _SERVICE = "LocalCloud"
 
@@ -40,7 +40,7 @@ class Deployments:
         functions: "Functions",
         events: "Events",
         tables: "Tables",
-        triggers: "Triggers",
+        triggers: "TriggerRunner",
     ) -> None:
         self._objects, self._functions, self._events, self._tables = objects, functions, events, tables
         self._triggers = triggers

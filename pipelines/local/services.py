@@ -18,7 +18,7 @@ from pipelines.local.aws.linked_data import LinkedData
 from pipelines.local.aws.logs import Logs
 from pipelines.local.aws.s3 import Objects
 from pipelines.local.aws.sns import Topics
-from pipelines.local.aws.triggers import Triggers
+from pipelines.local.aws.triggers import TriggerRunner
 from pipelines.local.clock import Clock
 from pipelines.local.deployments import Deployments
 from pipelines.local.faults.fault import Faults
@@ -33,7 +33,7 @@ class Services:
     objects: Objects
     functions: Functions
     events: Events
-    triggers: Triggers
+    triggers: TriggerRunner
     tables: Tables
     topics: Topics
     file_systems: FileSystems
@@ -58,7 +58,7 @@ def running(
         objects = Objects(root / "s3", root / "work", buckets)
         logs, functions, file_systems = Logs(root / "logs", clock, faults), Functions(clock), FileSystems()
         events, tables, topics = Events(functions, clock), Tables(root / "tables", moto), Topics(moto)
-        triggers = Triggers(clock, client)
+        triggers = TriggerRunner(clock, client)
         buckets.on_created = triggers.object_created
         deployments = Deployments(root, objects, functions, events, tables, triggers)
         sagemaker = SageMaker(

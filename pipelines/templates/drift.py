@@ -13,13 +13,13 @@ from pipelines.specs.jobs.channels import data_uri
 from pipelines.specs.values import check_flag, check_whole
 from pipelines.stages.core.stage import Stage
 from pipelines.stages.live.drift import CheckDrift
-from pipelines.templates.following import Follower, FollowerOptions
+from pipelines.templates.following import FollowerOptions, FollowingPipeline
 from pipelines.templates.training import TrainingPipeline
 
 _DAY = 86_400
 
 
-class DriftPipeline(Follower):
+class DriftPipeline(FollowingPipeline):
     """Compares the requests that the live model of `pipeline` was sent, and its predictions, with a reference.
 
     Args:

@@ -29,7 +29,7 @@ class FollowerOptions(TypedDict, total=False):
     stage: str | None
 
 
-class Follower(WorkflowTemplate):
+class FollowingPipeline(WorkflowTemplate):
     """Its jobs have the bucket, the role, the key and the network of the pipeline that it follows."""
 
     def __init__(

@@ -12,11 +12,11 @@ from pipelines.specs.triggers import NewData
 from pipelines.specs.values import check_flag, check_type, listed
 from pipelines.stages.core.stage import Stage
 from pipelines.stages.live.scoring import Score
-from pipelines.templates.following import Follower, FollowerOptions
+from pipelines.templates.following import FollowerOptions, FollowingPipeline
 from pipelines.templates.training import TrainingPipeline
 
 
-class ScoringPipeline(Follower):
+class ScoringPipeline(FollowingPipeline):
     """Scores `data` with the live model of `pipeline`, into a new folder below `output` for each run.
 
     Args:

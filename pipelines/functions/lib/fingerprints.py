@@ -7,6 +7,8 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
+from pipelines.functions.lib.s3 import split_uri
+
 _DIGITS = 20
 
 
@@ -15,7 +17,7 @@ def fingerprint(s3: Any, uri: str) -> str | None:
 
     It holds one page at a time. Equal bytes can get another ETag, under KMS or when uploaded in other parts.
     """
-    bucket, _, prefix = uri.removeprefix("s3://").partition("/")
+    bucket, prefix = split_uri(uri)
     hashed, is_empty = hashlib.sha256(), True
     for each in _objects(s3, bucket, prefix):
         if not each["Key"].endswith("/"):  # The console makes such objects to show folders.

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from pipelines.functions.lib.slow_expressions import Search, refuse_slow
+from pipelines.functions.lib.slow_expressions import RegexSearch, refuse_slow
 from pipelines.rules.parsing.metric import Metric
 
 
@@ -44,7 +44,9 @@ class LastValues:
         messages = [event["message"] for event in events]
         candidates = {name: metric.candidates(messages) for name, metric in self._metrics.items()}
         refuse_slow(
-            Search(f"metric {name}", (metric.exact, metric.widened), [line for _, line in candidates[name]])
+            RegexSearch(
+                f"metric {name}", (metric.exact, metric.widened), [line for _, line in candidates[name]]
+            )
             for name, metric in self._metrics.items()
         )
         for name, metric in self._metrics.items():

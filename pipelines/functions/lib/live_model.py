@@ -7,7 +7,7 @@ from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import client
 from pipelines.functions.lib.lineage import FOR_BATCH, read_lineage, read_releases
-from pipelines.functions.lib.s3_json import read_json
+from pipelines.functions.lib.s3 import read_json
 
 
 class NoLiveModel(Exception):

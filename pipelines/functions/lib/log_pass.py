@@ -10,7 +10,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from pipelines.functions.lib.job_log import JobLog
 from pipelines.functions.lib.last_values import LastValues
-from pipelines.functions.lib.slow_expressions import Search, refuse_slow
+from pipelines.functions.lib.slow_expressions import RegexSearch, refuse_slow
 from pipelines.rules import Finding
 from pipelines.rules.evaluation.evaluator import Evaluator
 from pipelines.rules.parsing.expressions import is_linear
@@ -63,7 +63,7 @@ def read_new_events(
 def refuse_slow_patterns(evaluator: Evaluator, messages: list[str]) -> None:
     risky = {series: each for series, each in evaluator.patterns.items() if not is_linear(each.pattern)}
     lines = plain_lines("\n".join(messages)) if risky else []
-    refuse_slow(Search("a rule", [pattern], lines) for pattern in risky.values())
+    refuse_slow(RegexSearch("a rule", [pattern], lines) for pattern in risky.values())
 
 
 def _pages_by_host(log: JobLog) -> Iterator[Iterator[_Page]]:

@@ -32,7 +32,7 @@ class SlowExpression(ValueError):
     """A regular expression backtracks so much that the log cannot be read with it."""
 
 
-class Search(NamedTuple):
+class RegexSearch(NamedTuple):
     """`patterns` are about to run over `lines`. The first is the user's, and the rest derive from it."""
 
     owner: str
@@ -40,7 +40,7 @@ class Search(NamedTuple):
     lines: Sequence[str]
 
 
-def refuse_slow(searches: Iterable[Search]) -> None:
+def refuse_slow(searches: Iterable[RegexSearch]) -> None:
     risky = [each for each in searches if each.lines and not is_linear(each.patterns[0].pattern)]
     if not risky:
         return

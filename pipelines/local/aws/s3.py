@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
 
 from pipelines.files import atomically
+from pipelines.functions.lib.s3 import split_uri
 from pipelines.local.engine.buckets import Buckets
 from pipelines.specs.aws.uploads import LocalData, files_under
 
@@ -42,7 +43,7 @@ class Objects:
         self._folder, self._scratch, self._buckets = folder, scratch, buckets
         self._local_data: dict[str, LocalData] = {}
         for name, path in files_under(folder) if folder.is_dir() else ():
-            buckets.attach(*_split(name), path)
+            buckets.attach(*split_uri(name), path)
 
     def ensure_bucket(self, name: str) -> None:
         self._buckets.ensure(name)
@@ -54,7 +55,7 @@ class Objects:
     @contextmanager
     def writing(self, uri: str) -> Iterator[Path]:
         """A path to write to. The object appears whole once the block has ended well."""
-        bucket, key = _split(uri)
+        bucket, key = split_uri(uri)
         destination = _inside(self._folder, f"{bucket}/{key}")
         with atomically(destination, self._scratch) as unfinished:
             yield unfinished
@@ -81,7 +82,7 @@ class Objects:
 
     def under(self, prefix: str) -> list[Stored]:
         """The objects whose URI starts with a prefix, named as SageMaker names them in a channel."""
-        bucket, start = _split(prefix)
+        bucket, start = split_uri(prefix)
         prefix = f"s3://{bucket}/{start}"
         found = [
             Stored(f"s3://{bucket}/{key}", "", partial(self._buckets.open, bucket, key))
@@ -101,7 +102,7 @@ class Objects:
         ]
 
     def get(self, uri: str) -> Stored:
-        bucket, key = _split(uri)
+        bucket, key = split_uri(uri)
         name = key.rpartition("/")[2]
         if self._buckets.has(bucket, key):
             return Stored(uri, name, partial(self._buckets.open, bucket, key))
@@ -171,11 +172,6 @@ def _content(archive: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes] | N
 
 def _open(path: Path) -> IO[bytes]:
     return path.open("rb")
-
-
-def _split(uri: str) -> tuple[str, str]:
-    bucket, _, key = uri.removeprefix("s3://").partition("/")
-    return bucket, key
 
 
 def _inside(folder: Path, name: str) -> Path:

@@ -24,7 +24,7 @@ class _Timer:
     due: float | None
 
 
-class Triggers:
+class TriggerRunner:
     """Nothing fires for the time in which the cloud was closed. A jump of the clock fires each schedule once."""
 
     def __init__(self, clock: Clock, client: Callable[[str], Any]) -> None:

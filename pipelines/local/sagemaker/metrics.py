@@ -7,7 +7,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-from pipelines.functions.lib.slow_expressions import Search, refuse_slow
+from pipelines.functions.lib.slow_expressions import RegexSearch, refuse_slow
 from pipelines.local.clock import Clock
 from pipelines.rules.parsing.expressions import required_text
 
@@ -41,7 +41,7 @@ class FinalMetrics:
 
     def _match_pending(self) -> None:
         lines, self._pending = self._pending, []
-        refuse_slow(Search(f"metric {name}", [pattern], lines) for name, pattern in self._patterns)
+        refuse_slow(RegexSearch(f"metric {name}", [pattern], lines) for name, pattern in self._patterns)
         for name, pattern in self._patterns:
             required = required_text(pattern)
             candidates = (line for line in reversed(lines) if required in line)

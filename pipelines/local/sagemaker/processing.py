@@ -13,6 +13,7 @@ from pipelines.local.aws.s3 import StorageError, lay_out
 from pipelines.local.container import ContainerProcess, opt_ml, runtime
 from pipelines.local.faults.calls import QuotaExceeded
 from pipelines.local.sagemaker.records import Backends, Records, RecordType
+from pipelines.local.sagemaker.threaded_jobs import ThreadedJobs
 from pipelines.local.sagemaker.training_host import OPT_ML, CannotRunLocally
 from pipelines.resource_kinds import PROCESSING_JOB
 
@@ -33,12 +34,9 @@ _MAX_MESSAGE = 1024
 _GRACE_SECONDS = 5
 
 
-class ProcessingJobs:
+class ProcessingJobs(ThreadedJobs):
     def __init__(self, backends: Backends) -> None:
-        self._backends = backends
-        self.records = Records(backends, _PROCESSING)
-        self._runs: dict[str, _ProcessingRun] = {}
-        self.records.stop_interrupted_jobs()
+        super().__init__(backends, _PROCESSING)
 
     def create(self, request: Request) -> dict[str, Any]:
         name, cluster = request["ProcessingJobName"], request["ProcessingResources"]["ClusterConfig"]
@@ -50,24 +48,8 @@ class ProcessingJobs:
             if quota := self._backends.faults.take(QuotaExceeded):
                 raise quota.error(cluster.get("InstanceType"), cluster.get("InstanceCount", 1))
             reply = self.records.create(request, ProcessingJobStatus="InProgress")
-            self._runs = {key: run for key, run in self._runs.items() if run.is_alive()}
-            self._runs[name.lower()] = _ProcessingRun(self._backends, self.records, name)
+            self._add(name, _ProcessingRun(self._backends, self.records, name))
         return reply
-
-    def stop(self, request: Request) -> dict[str, Any]:
-        with self.records.lock:
-            status = self.records.describe(request)["ProcessingJobStatus"]
-            if status != "InProgress":
-                raise invalid(f"The request was rejected because the processing job is in status {status}.")
-            self._runs[request["ProcessingJobName"].lower()].stop()
-        return {}
-
-    def close(self) -> None:
-        runs = list(self._runs.values())
-        for run in runs:
-            run.stop()
-        for run in runs:
-            run.join()
 
 
 class _ProcessingRun(threading.Thread):

@@ -12,6 +12,7 @@ from pipelines.local.sagemaker.batches import batches
 from pipelines.local.sagemaker.models import Models
 from pipelines.local.sagemaker.records import Backends, Records, RecordType
 from pipelines.local.sagemaker.served_model import ServedModel, StartupFailed, Unhealthy
+from pipelines.local.sagemaker.threaded_jobs import ThreadedJobs
 from pipelines.resource_kinds import TRANSFORM_JOB
 
 _TRANSFORM = RecordType(
@@ -27,12 +28,10 @@ _STARTUP_SECONDS = 1200
 _MOST_MEGABYTES = 100
 
 
-class Transforms:
+class Transforms(ThreadedJobs):
     def __init__(self, backends: Backends, models: Models) -> None:
-        self._backends, self._models = backends, models
-        self.records = Records(backends, _TRANSFORM)
-        self._runs: dict[str, _TransformRun] = {}
-        self.records.stop_interrupted_jobs()
+        super().__init__(backends, _TRANSFORM)
+        self._models = models
 
     def create(self, request: Request) -> dict[str, Any]:
         name = request["TransformJobName"]
@@ -44,24 +43,8 @@ class Transforms:
             if _NO_PROCESSING | request.get("DataProcessing", {}) != _NO_PROCESSING:
                 raise unsupported("DataProcessing in a transform job")
             reply = self.records.create(request, TransformJobStatus="InProgress")
-            self._runs = {key: run for key, run in self._runs.items() if run.is_alive()}
-            self._runs[name.lower()] = _TransformRun(self._backends, self.records, name, model)
+            self._add(name, _TransformRun(self._backends, self.records, name, model))
         return reply
-
-    def stop(self, request: Request) -> dict[str, Any]:
-        with self.records.lock:
-            status = self.records.describe(request)["TransformJobStatus"]
-            if status != "InProgress":
-                raise invalid(f"The request was rejected because the transform job is in status {status}.")
-            self._runs[request["TransformJobName"].lower()].stop()
-        return {}
-
-    def close(self) -> None:
-        runs = list(self._runs.values())
-        for run in runs:
-            run.stop()
-        for run in runs:
-            run.join()
 
 
 class _BadStatus(Exception):

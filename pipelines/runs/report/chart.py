@@ -101,19 +101,19 @@ def chart(curves: Curves, finding: str | None) -> Markup:
 
 
 @dataclass(frozen=True)
-class Line:
+class ChartLine:
     label: str
     colour: str
     points: list[tuple[float, float]]
 
 
-def lines_chart(lines: list[Line], caption: str, *, by_decade: bool = False) -> Markup:
+def lines_chart(lines: list[ChartLine], caption: str, *, by_decade: bool = False) -> Markup:
     """Several lines on one pair of axes. With `by_decade`, each x is a logarithm to base 10."""
     xs = [x for line in lines for x, _ in line.points]
     across = _Axis(math.floor(min(xs)), max(math.ceil(max(xs)), math.floor(min(xs)) + 1))
     up = _Axis.around([y for line in lines for _, y in line.points if math.isfinite(y)])
 
-    def draw(line: Line) -> Markup:
+    def draw(line: ChartLine) -> Markup:
         finite = [(100 * across.share(x), 92 - 84 * up.share(y)) for x, y in line.points if math.isfinite(y)]
         path = tag("polyline", points=" ".join(f"{x:.2f},{y:.1f}" for x, y in finite))
         x, y = line.points[-1]

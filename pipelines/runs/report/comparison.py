@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pipelines.rules.settings import Settings
-from pipelines.runs.report.chart import Line, lines_chart
+from pipelines.runs.report.chart import ChartLine, lines_chart
 from pipelines.runs.report.job_output import JobOutput
 
 _COLOURS = ("var(--now)", "var(--other)", "var(--warn)", "var(--bad)", "var(--soft)", "var(--ink)")
@@ -37,9 +37,9 @@ def comparison(result: Mapping[str, Any], outputs: Sequence[JobOutput]) -> dict[
         rate = settings.number(settings.learning_rate_name())
         label = f"{index + 1}{f': rate {rate:g}' if rate else ''}{', kept' if index == kept else ''}"
         colour = "var(--good)" if index == kept else _COLOURS[index % len(_COLOURS)]
-        lines.append(Line(label, colour, points))
+        lines.append(ChartLine(label, colour, points))
         if rate and rate > 0:
-            ends.append(Line(label, colour, [(math.log10(rate), points[-1][1])]))
+            ends.append(ChartLine(label, colour, [(math.log10(rate), points[-1][1])]))
     against_rate = f"The last {measure} against the learning rate. A dot on the top edge was not finite."
     has_rates = len({end.points[0][0] for end in ends}) > 1
     charts = [lines_chart(lines, f"The {measure} of every attempt, in the order printed.")]

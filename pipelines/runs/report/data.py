@@ -8,7 +8,7 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from pipelines.functions.lib.s3_json import split_uri
+from pipelines.functions.lib.s3 import split_uri
 from pipelines.rules import Rule
 from pipelines.runs import history
 from pipelines.runs.report.job_output import JobOutput

@@ -20,6 +20,7 @@ from pipelines.stages.core.calls import CAUSE, REPLY
 from pipelines.stages.core.clean_up import untrack
 from pipelines.stages.core.jobs import Job, JobCall
 from pipelines.stages.core.requests import PROCESSING_FIELDS, can_sync, container_statements
+from pipelines.stages.core.s3_uris import bucket_and_key
 from pipelines.stages.core.sizes import size_when_built
 from pipelines.stages.core.stage import Stage, StageError, TrainedModel
 from pipelines.stages.core.variables import RELEASE, RUN, tags
@@ -183,15 +184,11 @@ def _output_uri(request: Expr, output: str, job_name: Expr | None) -> Expr:
 
 
 def _expect_data(flow: "Builder", job: Job, output: str, uri: Expr, below: str) -> None:
-    has_data, path = flow.variable(f"{output} has data"), Expr('$substringAfter(<<uri>>, "s3://")', uri=uri)
+    has_data, (bucket, prefix) = flow.variable(f"{output} has data"), bucket_and_key(uri)
     listing = flow.call(
         f"List {output}",
         "s3:listObjectsV2",
-        {
-            "Bucket": Expr('$substringBefore(<<path>>, "/")', path=path),
-            "Prefix": Expr('$substringAfter(<<path>>, "/")', path=path),
-            "MaxKeys": 100,
-        },
+        {"Bucket": bucket, "Prefix": prefix, "MaxKeys": 100},
         on=s3_access([], [below])[1].resources,
         assign={has_data: Expr("$states.result.IsTruncated or $exists($states.result.Contents[Size > 0])")},
     )

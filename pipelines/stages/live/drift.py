@@ -19,9 +19,10 @@ from pipelines.specs.release.followed import Followed
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import CAUSE, FUNCTION_ERROR, PAYLOAD
 from pipelines.stages.core.processing import run_processing_job
+from pipelines.stages.core.s3_uris import below
 from pipelines.stages.core.stage import Stage, TrainedModel
 from pipelines.stages.core.variables import FAILURE, RELEASE, RUN
-from pipelines.stages.live.folders import below, to_read, to_write
+from pipelines.stages.live.access import to_read, to_write
 
 ERROR = "DriftCheckFailed"
 

@@ -21,10 +21,11 @@ from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import CAUSE, FUNCTION_ERROR, PAYLOAD
 from pipelines.stages.core.processing import run_processing_job
 from pipelines.stages.core.requests import container_statements
+from pipelines.stages.core.s3_uris import below, bucket_and_key
 from pipelines.stages.core.stage import Stage, TrainedModel
 from pipelines.stages.core.transforms import run_transform, temporary_model
 from pipelines.stages.core.variables import RELEASE, RUN, tags
-from pipelines.stages.live.folders import below, to_read, to_write
+from pipelines.stages.live.access import to_read, to_write
 
 ERROR = "ScoringFailed"
 MARKER = "_SUCCESS"
@@ -127,11 +128,8 @@ class Score(Stage):
             run_transform(flow, "Score", "Transform Job", concat(RUN.stem, "-score"), request, error=ERROR)
 
     def _mark_done(self, flow: Builder, output: Expr) -> None:
-        path = Expr('$substringAfter(<<uri>>, "s3://")', uri=output)
-        arguments = {
-            "Bucket": Expr('$substringBefore(<<path>>, "/")', path=path),
-            "Key": concat(Expr('$substringAfter(<<path>>, "/")', path=path), MARKER),
-        }
+        bucket, folder = bucket_and_key(output)
+        arguments = {"Bucket": bucket, "Key": concat(folder, MARKER)}
         on, done = s3_access([], [self.output])[0].resources, {RELEASE: RELEASE.updated(output=output)}
         mark = flow.call("Mark Done", "s3:putObject", arguments, on=on, assign=done)
         mark.on_any_error(flow.fail(ERROR, "The scores in ", output, " could not be marked done: ", CAUSE))

@@ -20,6 +20,7 @@ from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import CAUSE, FUNCTION_ERROR, PAYLOAD
 from pipelines.stages.core.data import GIVEN_INPUTS
 from pipelines.stages.core.processing import name_suffix, run_processing_job
+from pipelines.stages.core.s3_uris import below
 from pipelines.stages.core.stage import Stage, TrainedModel, is_promoted
 from pipelines.stages.core.transforms import run_transform, temporary_model
 from pipelines.stages.core.variables import RELEASE, RUN, SERVING, tags
@@ -232,5 +233,4 @@ class Evaluate(Stage):
         return flow.data.locate(output, evaluation.rows.output(output))
 
     def _predictions(self, evaluation: Evaluation) -> Expr:
-        folder = Expr(r'$replace(<<output>>, /\/+$/, "")', output=self._output)
-        return concat(folder, "/", RUN.stem, f"-predictions/{evaluation.name}/")
+        return below(self._output, RUN.stem, f"-predictions/{evaluation.name}")

@@ -15,6 +15,7 @@ from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import FUNCTION_ERROR, PAYLOAD
 from pipelines.stages.core.flow import Scope
 from pipelines.stages.core.run_input import value_check
+from pipelines.stages.core.s3_uris import below
 from pipelines.stages.core.stage import Stage, TrainedModel
 from pipelines.stages.core.variables import INPUT, RELEASE, RUN
 from pipelines.stages.training.gate import CheckGate
@@ -63,7 +64,7 @@ class Promotion(Stage):
 
     def _copy(self, flow: Builder, chosen: _Chosen) -> None:
         output, key = flow.defaults.output_path, flow.defaults.kms_key
-        folder = Expr(r'$replace(<<output>>, /\/+$/, "")', output=flow.variable("output", output))
+        folder = below(flow.variable("output", output), RUN.stem, "-promoted")
         statements: list[Statement] = [
             *(statement for group in self.groups for statement in group.to_copy_from()),
             s3_access(["s3:PutObject", "s3:AbortMultipartUpload"], [output])[0],
@@ -71,7 +72,7 @@ class Promotion(Stage):
         ]
         payload = {
             "version": _VERSION,
-            "to": concat(folder, "/", RUN.stem, "-promoted/model.tar.gz"),
+            "to": concat(folder, "model.tar.gz"),
             "key": key,
         }
         copy = flow.invoke(

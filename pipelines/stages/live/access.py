@@ -1,12 +1,7 @@
-"""Where a run keeps what its functions hand to its jobs."""
+"""What functions need to exchange files with jobs."""
 
-from pipelines.asl.expressions import Expr, concat
 from pipelines.specs.aws.permissions import Statement, on_key, s3_access
 from pipelines.stages.core.builder import Builder
-
-
-def below(prefix: Expr, folder: Expr) -> Expr:
-    return concat(Expr(r'$replace(<<prefix>>, /\/+$/, "")', prefix=prefix), "/", folder, "/")
 
 
 def to_read(flow: Builder, prefix: str) -> list[Statement]:

@@ -1,4 +1,4 @@
-"""JSON documents in S3, by their URI."""
+"""S3 objects, by their URI."""
 
 import json
 from typing import Any
