@@ -17,3 +17,6 @@ ENDPOINT_LOGS = "/aws/sagemaker/Endpoints/"
 
 METRIC_NAMESPACE = "Pipelines"
 DRIFT_METRIC = "DriftedColumns"
+
+MOST_JOBS = 99
+"""Of one run's attempts. Names have room for two digits, and the history for about that many."""

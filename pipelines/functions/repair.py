@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from pipelines.constants import MOST_JOBS
 from pipelines.functions.lib.last_good_run import last_good_rate
 from pipelines.rules import Change, Finding, Rule, SearchRate
 from pipelines.rules.builtin.platform import plan_retry
@@ -11,8 +12,6 @@ from pipelines.rules.repairs.planner import Attempt, Budget, Exhausted, plan_rep
 from pipelines.rules.repairs.results import COMPLETED, FELL_BEHIND, GATE_MISSED, score_of
 from pipelines.rules.settings import Settings
 
-MOST_JOBS = 99
-"""Names have room for two digits, and the history for about that many attempts."""
 _BOUNDS = ("minimum", "maximum")
 _MEASURES = {"score": "validation accuracy", "validation_loss": "validation loss", "loss": "loss"}
 _NOTHING_LEARNED = "No attempt has learned anything. Check the data and the script, or raise max_attempts."

@@ -157,7 +157,8 @@ def _record(item: dict[str, Any]) -> RunRecord:
         job_name=text.get("job_name"),
         started=text["started"],
         execution_arn=text["execution_arn"],
-        input=json.loads(text["run_input"]),
+        # `execute()` adds the commit, which the result's lineage has.
+        input={key: value for key, value in json.loads(text["run_input"]).items() if key != "commit"},
         recipe=json.loads(text["recipe"]),
         result=RunResult.from_dict(json.loads(text["ending"])) if "ending" in text else None,
     )

@@ -44,7 +44,7 @@ def function(shared_cloud, monkeypatch):
 
     def task(handler, **fields):
         monkeypatch.setitem(sys.modules, "pipelines.functions.probe", SimpleNamespace(handler=handler))
-        shared_cloud._services.functions.register("probe", Function("probe", timeout_seconds=30))
+        shared_cloud._services.functions.register("probe", Function("probe").handler, 30, {})
         arguments = {"FunctionName": "probe", "Payload": "{% $states.input %}"}
         return jsonata("Task", Resource="arn:aws:states:::lambda:invoke", Arguments=arguments, **fields)
 

@@ -83,7 +83,7 @@ def test_a_repaired_run_leads_to_the_kept_attempt_which_still_faces_the_gates():
 def test_the_entry_of_a_search_leads_to_its_best_attempt_which_still_cannot_replace_a_better_model():
     pipeline = searching(50, max_attempts=4, cache=True)
     first, again = run(pipeline), run(pipeline)
-    assert (rates(first), rates(again)) == ([50, 0.03, 0.003, 0.0003], [0.003])
+    assert (rates(first), rates(again)) == ([50, 0.01, 0.001, 0.0001], [0.001])
     assert (again.model_data, hits(again)) == (first.model_data, [True])
 
     for _ in range(2):

@@ -79,8 +79,7 @@ def _duration(data: ReportData) -> dict[str, str | None]:
 
 def _costs(result: Mapping[str, Any]) -> dict[str, str | None]:
     if tuning := result.get("tuning"):  # The winner's own time would hide what the search cost.
-        seconds = tuning["training_seconds"]
-        return {"Trials": str(tuning["done"]), "Instance time": duration(seconds) if seconds else None}
+        return {"Trials": str(tuning["done"]), "Instance time": duration(tuning["training_seconds"] or 0)}
     attempts = result["attempts"]
     return {
         "Attempts": str(len(attempts)),

@@ -12,7 +12,7 @@ from typing import ClassVar
 
 from pipelines.asl.expressions import Expr, Variable, if_else
 from pipelines.asl.states import Assign, Choice, Route
-from pipelines.functions.repair import MOST_JOBS
+from pipelines.constants import MOST_JOBS
 from pipelines.rules import GateMissed, Rule
 from pipelines.rules.builtin.platform import PLATFORM_FAILURES
 from pipelines.rules.evaluation import pacing
