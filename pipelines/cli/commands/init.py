@@ -1,8 +1,6 @@
 """`pipelines init`."""
 
-import importlib.metadata
 import importlib.resources
-import json
 import os
 import random
 import re
@@ -15,10 +13,9 @@ from string import Template
 import click
 
 from pipelines.cli.failures import Refused
+from pipelines.cli.project import requirements
 from pipelines.cli.terminal import Terminal
 from pipelines.specs.names import deployed_name, name_problem
-
-_PACKAGE = "stepfunctions-pipelines"
 
 
 @click.command()
@@ -38,6 +35,8 @@ def init(folder: Path, name: str | None) -> None:
     (folder / "data").mkdir(parents=True, exist_ok=True)
     for each in files.keys() - kept:
         (folder / each).write_text(files[each], encoding="utf-8")
+    if "requirements.txt" not in kept:
+        requirements.vendor(folder)
 
     program = _program()
     steps = [
@@ -54,11 +53,10 @@ def init(folder: Path, name: str | None) -> None:
 
 
 def _files(name: str) -> dict[str, str]:
-    app = f"{_on_path('python3') or shlex.quote(sys.executable)} app.py"
-    values = {"name": name, "endpoint": name.lower(), "app": json.dumps(app), "requirement": _requirement()}
+    values = {"name": name, "endpoint": name.lower(), "requirements": "\n".join(requirements.pinned())}
     files = {
         each.name.removesuffix(".tmpl"): Template(each.read_text("utf-8")).substitute(values)
-        for each in (importlib.resources.files("pipelines.cli") / "project").iterdir()
+        for each in importlib.resources.files("pipelines.cli.project").iterdir()
         if each.name.endswith(".tmpl")
     }
     files[".gitignore"] = files.pop("gitignore")
@@ -74,29 +72,12 @@ def _houses() -> str:
     return "\n".join(rows) + "\n"
 
 
-def _requirement() -> str:
-    """The requirement that installs this package from the same source as this copy."""
-    installed = importlib.metadata.distribution(_PACKAGE)
-    match json.loads(installed.read_text("direct_url.json") or "{}"):
-        case {"url": url, "vcs_info": {"vcs": vcs, "commit_id": commit}}:
-            source = f" @ {vcs}+{url}@{commit}"
-        case {"url": url}:
-            source = f" @ {url}"
-        case _:
-            source = f"=={installed.version}"
-    return f"{_PACKAGE}[local,cdk]{source}"
-
-
 def _program() -> str:
     """How to call this command again, also if its environment is not activated."""
     script = Path(sys.executable).with_name("pipelines")
     in_full = [str(script)] if script.exists() else [sys.executable, "-m", "pipelines"]
-    return _on_path("pipelines") or shlex.join(in_full)
-
-
-def _on_path(program: str) -> str | None:
-    found = shutil.which(program)
-    return program if found and Path(found).parent.samefile(Path(sys.executable).parent) else None
+    found = shutil.which("pipelines")
+    return "pipelines" if found and Path(found).parent.samefile(script.parent) else shlex.join(in_full)
 
 
 def _not_an_option(path: str) -> str:
