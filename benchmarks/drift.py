@@ -101,7 +101,9 @@ def cost(rows: int) -> tuple[float, float]:
                 event = {"captureData": {"endpointInput": half}, "eventMetadata": {"inferenceTime": "2026"}}
                 file.write(json.dumps(event) + "\n")
         settings = {"start": "", "columns": None, "is_evaluation": False, "has_predictions": False}
-        (folder / "settings.json").write_text(json.dumps(settings | {"min_rows": 500, "min_distance": 0.1}))
+        (folder / "settings.json").write_text(
+            json.dumps(settings | {"min_rows": 500, "min_reference_rows": 100, "min_distance": 0.1})
+        )
         places = dict.fromkeys(
             ["SM_CHANNEL_CAPTURED", "SM_CHANNEL_PREDICTIONS", "SM_CHANNEL_SETTINGS", "SM_OUTPUT_DRIFT"], name
         )

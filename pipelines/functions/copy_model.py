@@ -49,7 +49,9 @@ def _approved(arn: str) -> Mapping[str, Any]:
     except ClientError as error:
         if is_transient(error):
             raise
-        raise NotReleasable(f"does not exist, or is not shared with this account: {error}") from None
+        raise NotReleasable(
+            f"does not exist, or is not shared with this account: {str(error).rstrip('.')}"
+        ) from None
     if (status := version.get("ModelApprovalStatus", "not approved")) != "Approved":
         raise NotReleasable(f"is {status}. Only an approved version can be released")
     return version

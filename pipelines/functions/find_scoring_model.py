@@ -15,6 +15,9 @@ _COPIED = (
     "VpcConfig",
     "EnableNetworkIsolation",
 )
+_UNCHECKED = (
+    "The columns were sent in the order of the files, unchecked: the model was not evaluated on named ones."
+)
 
 
 def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
@@ -26,12 +29,15 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
             if "Could not find" not in str(error):
                 raise
             raise NoLiveModel(f"The live model {live.name} has been deleted. Release another.") from None
+        note = None
         if event["settings"]:
-            write_json(event["settings_uri"], {**event["settings"], "columns": live.columns()})
+            write_json(event["settings_uri"], {**event["settings"], "columns": (columns := live.columns())})
+            note = None if columns else _UNCHECKED
     last = (model.get("Containers") or [model.get("PrimaryContainer")])[-1]
     return {
         "name": live.name,
         "artifact": last.get("ModelDataUrl") or last["ModelDataSource"]["S3DataSource"]["S3Uri"],
         "request": {key: model[key] for key in _COPIED if model.get(key)},
+        "note": note,
         "hardware": live.entry.get("hardware", {}),
     }

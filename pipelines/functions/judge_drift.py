@@ -7,6 +7,8 @@ from pipelines.functions.lib.s3 import read_json
 
 MOST_COLUMNS = 200
 """In the result, which must fit into a state. The job's own report has all."""
+LEAST_REFERENCE_ROWS = 100
+"""With fewer, the tests would miss even a large change."""
 _MOST_NAMED = 10
 
 
@@ -37,7 +39,10 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
 
 def _note(found: dict[str, Any], moved: list[dict[str, Any]], live: str, min_rows: int) -> str:
     rows, skipped = f"{found['rows']:,} rows sent to {live}", found["skipped_requests"]
-    if not found["columns"]:
+    if not found["columns"] and found["rows"] >= min_rows:
+        least = min(min_rows, LEAST_REFERENCE_ROWS)
+        note = f"There are too few rows to tell: the reference has {found['reference_rows']:,}, and needs {least}."
+    elif not found["columns"]:
         note = f"There are too few rows to tell: {rows}, and a check needs {min_rows:,}."
     elif moved:
         named = ", ".join(f"{each['name']} (distance {each['distance']:.2f})" for each in moved[:_MOST_NAMED])

@@ -9,7 +9,8 @@ from botocore.exceptions import ClientError
 
 from pipelines.functions.lib import gate
 from pipelines.functions.lib.clients import client, retried_by_the_machine
-from pipelines.functions.lib.s3 import split_uri
+from pipelines.functions.lib.lineage import read_lineage
+from pipelines.functions.lib.s3 import read_json, split_uri
 
 _LARGEST_REPORT = 10 << 20
 
@@ -28,6 +29,8 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
     for each in event["evaluations"]:
         live = event["live"] if any(one["beat_live"] for one in each["gates"]) else None
         with retried_by_the_machine():
+            if live and each.get("columns"):
+                _check_columns(each, live, event["table"])
             rows, scores = (_of_rows if "report" in each else _of_script)(each, live)
         metrics: dict[str, Any] = {}
         for one, score in zip(each["gates"], scores, strict=True):
@@ -65,6 +68,21 @@ def _compared(
         detail += f" (the difference is {low:+.4g} to {high:+.4g}, at {confidence:g}% confidence)"
     passed = verdict["passed"] and is_better
     return {"live": score["live"], "difference": score["difference"], "passed": passed, "detail": detail}
+
+
+def _check_columns(evaluation: Mapping[str, Any], live: str, table: str) -> None:
+    """CSV has no names. A live model that is sent other columns than it knows loses to any model at all."""
+    files = (read_lineage(client("dynamodb"), table, live) or {}).get("evaluation_files")
+    try:
+        known = files and read_json(files["columns"])
+    except client("s3").exceptions.NoSuchKey:  # A lifecycle rule has removed it.
+        return
+    sent = read_json(evaluation["columns"])
+    if known and sent and [name.casefold() for name in known] != [name.casefold() for name in sent]:
+        raise LiveNotScored(
+            f"On {evaluation['name']}: It takes the columns {', '.join(known)[:300]}, and the rows have "
+            f"{', '.join(sent)[:300]}. If that change is meant, the endpoint's callers must change too."
+        )
 
 
 def _of_rows(evaluation: Mapping[str, Any], live: str | None) -> tuple[int | None, list[dict[str, Any]]]:

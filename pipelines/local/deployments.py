@@ -88,6 +88,8 @@ class Deployments:
             self._events.put_rule(name, rule["pattern"], rule["function"])
         self._rules[deployment["name"]] = list(deployment["rules"])
         if triggers := deployment.get("triggers"):
+            for each in triggers.get("new_data", ()):
+                self._objects.ensure_bucket(each["bucket"])
             self._triggers.put(triggers["machine"], triggers)
 
     def _link(self, link: Request) -> None:

@@ -1,5 +1,6 @@
 """Clients that read a local cloud's folder, whether or not it is open. They lock nothing and change nothing."""
 
+import io
 import json
 import math
 import os
@@ -8,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import botocore.session
 from botocore import UNSIGNED
@@ -49,11 +51,21 @@ class FolderReader:
         return self._clients[service]
 
     def _answer(self, service: str, request: Any, event_name: str, **_: object) -> Any:
+        if event_name.endswith("s3.GetObject"):
+            return self._object(request.url)
         try:
             status, body = 200, self._call(service, event_name.rpartition(".")[2], request.body)
         except ApiError as error:
             status, body = error.status, {"__type": error.code, "message": error.message}
         return AWSResponse(request.url, status, {}, _Body(json.dumps(body).encode()))
+
+    def _object(self, url: str) -> AWSResponse:
+        """Only one that a job wrote."""
+        try:
+            data = (self.root / "s3" / unquote(urlsplit(url).path).lstrip("/")).read_bytes()
+        except OSError:
+            return AWSResponse(url, 404, {}, _Body(b""))
+        return AWSResponse(url, 200, {}, _Body(data))
 
     def _call(self, service: str, operation: str, body: bytes) -> dict[str, Any]:
         if service == "stepfunctions" and operation in self._archive.operations:
@@ -86,9 +98,6 @@ class _AfterEverything(Clock):
         return math.inf
 
 
-class _Body:
-    def __init__(self, data: bytes) -> None:
-        self._data = data
-
+class _Body(io.BytesIO):
     def stream(self) -> Iterator[bytes]:
-        yield self._data
+        yield self.getvalue()

@@ -25,7 +25,7 @@ _MOST_ROWS, _MOST_CELLS = 50_000, 2_000_000
 def check_drift(
     captured: Path, reference: Path, predictions: Path, settings: dict[str, Any]
 ) -> dict[str, Any]:
-    """With fewer rows than `min_rows`, `columns` is empty."""
+    """With too few rows on either side, `columns` is empty."""
     names, width, known_rows = _reference(reference, settings)
     most = max(settings["min_rows"], min(_MOST_ROWS, _MOST_CELLS // width))
     before, reference_rows = _sample(known_rows, most)
@@ -42,7 +42,7 @@ def check_drift(
         "skipped_requests": traffic.skipped,
         "columns": [],
     }
-    if rows < settings["min_rows"]:
+    if rows < settings["min_rows"] or reference_rows < settings["min_reference_rows"]:
         return found
     columns = {
         names[n] if names else f"column {n}": ([row[n] for row in before], [row[n] for row, _ in now])

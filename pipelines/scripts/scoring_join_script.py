@@ -13,6 +13,7 @@ from model_replies import reply_rows
 from table_files import BadData
 
 _JSON_LINES = (".json", ".jsonl", ".ndjson")
+_NOT_FINITE = ("nan", "inf", "infinity")
 
 
 def join_rows(kept: Path, predictions: Path, output: Path, *, keep_input: bool) -> int:
@@ -22,6 +23,7 @@ def join_rows(kept: Path, predictions: Path, output: Path, *, keep_input: bool) 
         files = sorted(predictions.glob(f"{path.stem}.*"))
         replies = "\n".join(each.read_text(encoding="utf-8") for each in files)
         predicted = reply_rows(replies, len(part["rows"]))
+        _check_finite(predicted, part)
         names = (part["names"] if keep_input else []) if part["names"] else None
         rows = part["rows"] if keep_input else [[]] * len(predicted)
         target = output / part["file"].removesuffix(".gz")
@@ -31,6 +33,15 @@ def join_rows(kept: Path, predictions: Path, output: Path, *, keep_input: bool) 
             write(file, names, rows, predicted)
         count += len(rows)
     return count
+
+
+def _check_finite(predicted: list[list[Any]], part: dict[str, Any]) -> None:
+    for n, values in enumerate(predicted):
+        if any(value is None or str(value).strip().lstrip("+-").lower() in _NOT_FINITE for value in values):
+            raise BadData(
+                f"The model's prediction for line {part['lines'][n]} of {part['file']} is "
+                f"{', '.join(map(str, values))[:100]}. The row is: {', '.join(map(str, part['rows'][n]))[:200]}."
+            )
 
 
 def _write_csv(file: Any, names: list[str] | None, rows: list[Any], predicted: list[list[Any]]) -> None:

@@ -33,7 +33,12 @@ def cut_rows(data: Path, features: Path, kept: Path, settings: dict[str, Any]) -
         for part in iter(lambda rows=rows: list(islice(rows, size)), []):  # type: ignore[misc]
             stem = f"part-{parts:06}"
             write_features(features / stem, part, sent, names, settings["content_type"])
-            record = {"file": file, "names": table.names, "rows": [row.cells for row in part]}
+            record = {
+                "file": file,
+                "names": table.names,
+                "rows": [row.cells for row in part],
+                "lines": [row.line for row in part],
+            }
             (kept / f"{stem}.json").write_text(json.dumps(record))
             count, parts = count + len(part), parts + 1
     return count
@@ -46,8 +51,10 @@ def _columns_to_send(table: Table, known: list[str] | None, exclude: list[str | 
     sent = [n for n in range(table.width) if n not in excluded]
     if not sent or (known and len(sent) != len(known)):
         needs = f"{len(known)}: {', '.join(known)[:300]}" if known else "at least one"
+        first = next(iter(table))
         raise BadData(
-            f"The model would be sent {len(sent)} columns, and it takes {needs}. Give the files a header, or "
+            f"The model would be sent {len(sent)} columns, and it takes {needs}. {first.place} is read as the first "
+            f"row: {', '.join(map(str, first.cells))[:200]}. Start each file with a header and nothing above it, or "
             "correct the ScoringPipeline's exclude."
         )
     return sent

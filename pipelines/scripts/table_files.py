@@ -14,8 +14,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_DECIMAL_COMMA = re.compile(r"[-+]?(\d+|\d{1,3}([.\s]\d{3})+),\d+([eE][-+]?\d+)?")
-_THOUSANDS_COMMA = re.compile(r"[-+]?\d{1,3}(,\d{3})+\.\d+")
+from spreadsheet_numbers import Numbers
+
+_SAMPLE = 1 << 20
 _JSON_ARRAY = re.compile(r"\[\s*([-\d\"{\[]|$)")
 _ABOVE_THE_HEADER = "Remove any title or note above the header."
 _QUOTED = re.compile(r'"[^"]*"')
@@ -95,13 +96,15 @@ class Table:
         if first.lstrip().startswith("{") or ".json" in Path(name).name:
             yield from self._json_rows(name, file)
             return
-        rows = _csv_rows(name, file, max(",;\t|", key=_QUOTED.sub("", first).count))
+        rows = _csv_rows(name, file, _delimiter_of(first))
         start, order, header = list(islice(rows, 2)), None, None
         if start and self._starts_with_header(start):
             header = start.pop(0)
             if ends_in_delimiter := not header.cells[-1]:
                 header.cells.pop()
             order = self._order_of(header.cells, header)
+        elif start and self.names:
+            raise BadData(f"{name} has no header, and the files before it have one. Give all of them one.")
         for row in chain(start, rows):
             if header and ends_in_delimiter and len(row.cells) > self.width and not row.cells[-1]:
                 row.cells.pop()
@@ -137,7 +140,7 @@ class Table:
 
     def _order_of(self, names: list[str], row: Row) -> list[int] | None:
         """Where the table's columns lie among `names`, or None if they are in order."""
-        if self.names is None and self.width in (0, len(names)):
+        if self.names is None and not self.width:
             self.names, self.width = names, len(names)
         if len(set(names)) < len(names):
             twice = next(each for each in names if names.count(each) > 1)
@@ -178,16 +181,22 @@ def _is_header(start: list[Row]) -> bool:
     return is_numbered or (not any(map(is_number, first)) and any(map(is_number, last)))
 
 
-def _csv_rows(name: str, lines: Iterable[str], delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+def _delimiter_of(line: str) -> str:
+    """Beside a semicolon, a comma between two digits is part of a number."""
+    line = _QUOTED.sub("", line)
+    return max(",;\t|", key=(re.sub(r"(?<=\d),(?=\d)", "", line) if ";" in line else line).count)
+
+
+def _csv_rows(name: str, file: Any, delimiter: str) -> Iterator[Row]:
+    numbers = Numbers(delimiter, "".join(file.readlines(_SAMPLE)))
+    file.seek(0)
+    reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
     for raw in reader:
-        cells = [_plain(cell.strip(), delimiter) if "," in cell else cell.strip() for cell in raw]
+        try:
+            cells = [numbers.plain(cell.strip()) for cell in raw]
+        except ValueError as error:
+            raise BadData(
+                f"Line {reader.line_num} of {name} {error}. Save it with no thousands marks."
+            ) from None
         if any(cells):
             yield Row(cells, name, reader.line_num)
-
-
-def _plain(cell: str, delimiter: str) -> str:
-    """A spreadsheet's number as a model reads it. Semicolons go with a comma as the decimal mark."""
-    if delimiter == ";" and _DECIMAL_COMMA.fullmatch(cell):
-        return re.sub(r"[.\s]", "", cell).replace(",", ".")
-    return cell.replace(",", "") if _THOUSANDS_COMMA.fullmatch(cell) else cell

@@ -153,7 +153,7 @@ def test_deploy_twice_destroy_and_run_what_was_deployed(assembly, emulator, tmp_
     with LocalCloud(tmp_path / "cloud"):
         deployed.copy_to_the_local_cloud()
         execution = pipeline.execute()  # With no create(): it finds the deployed machine by its name.
-        assert execution.get_input() == {}
+        assert execution.get_input().keys() <= {"commit"}
         result = execution.wait(timeout=900)
         reply = boto3.client("sagemaker-runtime").invoke_endpoint(
             EndpointName=result.endpoint_name, ContentType="text/csv", Body="\n".join(images)

@@ -18,6 +18,7 @@ from pipelines import (
     Serving,
     TrainingPipeline,
 )
+from pipelines.local.reading import FolderReader
 from pipelines.runs.report import report_html
 from pipelines.runs.status import drift_checks
 from tests.support.runs import files_in, linear_job, put, run
@@ -81,7 +82,7 @@ def test_a_check_says_why_it_cannot_tell_and_otherwise_names_the_columns_that_mo
         ("plan", False),
     ]
     assert "age (distance 0." in str(cloud.notifications)
-    page = report_html(boto3.client, watch.workflow.list_executions()[0].execution_arn)
+    page = report_html(FolderReader(cloud.root).client, watch.workflow.list_executions()[0].execution_arn)
     assert ('aria-label="The distribution of age"' in page, "training job" in page) == (True, False)
     (last,) = drift_checks(boto3.client, f"{model.naming().prefix}-releases")
     assert (last["drifted"], last["note"]) == (True, result.note)

@@ -35,6 +35,7 @@ def test_the_live_model_scores_into_a_new_folder_and_a_header_stays_a_header(clo
     result = run(ScoringPipeline(model, DATA, OUTPUT, exclude="id"))
     assert (result.error, result.model_name, result.model_data) == (None, live.model_name, live.model_data)
     assert result.output.startswith(f"{OUTPUT}/m-scores-")
+    assert "unchecked" in result.note
     assert files_in(result.output) == {
         "_SUCCESS": "",
         "a.csv": "id,x,prediction\nann,1,2\nbob,2.5,5\n",
@@ -70,6 +71,12 @@ def test_with_batch_serving_both_models_are_evaluated_and_the_evaluated_columns_
     assert [release(model, weight).deployed for weight in (2, 3, 1)] == [True, True, False]
     put(f"{DATA}a.csv", "name,z,x\nann,9,1\n")
     assert files_in(run(ScoringPipeline(model, DATA)).output)["a.csv"] == "name,z,x,prediction\nann,9,1,3\n"
+
+    # The live model would be sent z for x, and lose to anything.
+    put("s3://lake/test/rows.csv", "y,z,x\n" + "".join(f"{3 * n},1,{n}\n" for n in range(40)))
+    swapped = release(model, 50)
+    assert (swapped.error, swapped.deployed) == ("EvaluationFailed", False)
+    assert "It takes the columns x, z, and the rows have z, x." in swapped.cause
 
 
 @pytest.mark.slow

@@ -62,6 +62,7 @@ def check(tmp_path, lines, reference="a,b\n" + "1,2\n" * 30, **settings):
         "is_evaluation": False,
         "has_predictions": False,
         "min_rows": 20,
+        "min_reference_rows": 20,
         "min_distance": 0.1,
     }
     return check_drift(tmp_path / "captured", tmp_path / "reference", tmp_path, defaults | settings)
@@ -92,6 +93,10 @@ def test_a_few_bad_requests_are_counted_and_a_references_label_is_ignored(tmp_pa
     found = check(tmp_path, lines, "y,b,a\n" + "0,2,1\n" * 30, columns=["a", "b"])
     assert (found["rows"], found["skipped_requests"]) == (30, 2)
     assert [(each["name"], each["drifted"]) for each in found["columns"]] == [("a", False), ("b", False)]
+
+
+def test_a_tiny_reference_gives_no_verdict(tmp_path):
+    assert check(tmp_path, [line("65000,2")] * 700, "a,b\n1,2\n2,2\n3,2\n")["columns"] == []
 
 
 def test_a_drift_needs_both_size_and_significance():

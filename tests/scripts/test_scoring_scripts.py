@@ -34,6 +34,10 @@ def test_a_file_as_people_save_it_gives_the_clean_ones_scores(tmp_path, text):
     ("text", "options", "scores"),
     [
         ("1,2\n", {}, "1,2,<1 2>\n"),
+        ("50.015;0,497;1.200.300\n", {}, "50015,0.497,1200300,<50015 0.497 1200300>\n"),
+        ("50,015;0.497\n", {}, "50015,0.497,<50015 0.497>\n"),
+        ("50,015;7\n", {}, "50.015,7,<50.015 7>\n"),
+        ("50.015;0.5\n", {}, "50.015,0.5,<50.015 0.5>\n"),
         ("7,2\n", {"exclude": [0]}, "7,2,<2>\n"),
         ("a,b\n1,2\n", {"keep_input": False}, "prediction\n<1 2>\n"),
         ("a\n1\n", {"reply": lambda _: "0.25,0.75"}, "a,prediction_0,prediction_1\n1,0.25,0.75\n"),
@@ -44,6 +48,11 @@ def test_a_file_as_people_save_it_gives_the_clean_ones_scores(tmp_path, text):
 )
 def test_columns_and_headers(tmp_path, text, options, scores):
     assert score(tmp_path, {"r.csv": text}, **options) == {"r.csv": scores}
+
+
+def test_a_file_with_no_header_is_not_given_anothers(tmp_path):
+    with pytest.raises(BadData, match=r"b\.csv has no header"):
+        score(tmp_path, {"a.csv": "x,y\n1,2\n", "b.csv": "2,1\n"})
 
 
 def test_json_lines_and_compressed_files_keep_their_kind(tmp_path):
@@ -66,6 +75,8 @@ def test_a_file_of_many_parts_keeps_its_order_and_has_one_header(tmp_path, monke
         ("1,2,3\n", {"columns": ["a", "b"]}, "sent 3 columns, and it takes 2"),
         ("a,b\n1,2\n", {"exclude": ["id"]}, "'id' is missing"),
         ("1\n2\n3\n", {"reply": lambda line: "" if line == "2" else line}, "2 predictions for 3 rows"),
+        ("a\n1\n\n2\n", {"reply": lambda line: "NaN" if line == "2" else line}, "line 4 of r.csv is NaN"),
+        ("a;b\n50.015;50,015\n", {}, "Line 2 of r.csv has 50.015, in a file that has both"),
         ("", {}, "no rows"),
     ],
 )

@@ -62,7 +62,7 @@ def _facts(release: dict[str, Any]) -> list[tuple[str, str]]:
         ),
         ("since", _since(release)),
         ("run", lineage.get("execution", "not recorded").rpartition(":")[2]),
-        ("job", lineage.get("job")),
+        ("version" if lineage.get("from_model") else "job", lineage.get("job")),
         *data,
         *((key, lineage.get(key)) for key in ("code", "commit", "image")),
         ("settings", pairs(lineage.get("settings") or {})),

@@ -67,7 +67,7 @@ _NEWS = Expr(
       & ($detail := $exists(<<release>>.kept)
            ? <<attempts>>[job_name = <<release>>.kept.job_name].detail : <<attempt.detail>>;
          $type($detail) = "string" and $not($contains($string(<<release.note>>), $detail))
-           ? "It is " & $detail & "." : "")""",
+           ? "It is " & $detail & ". " : "")""",
     attempts=ALL_ATTEMPTS,
     failure=FAILURE,
     heading=_LOG_HEADING,

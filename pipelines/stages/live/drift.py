@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from pipelines.asl.expressions import Expr, Variable, concat
 from pipelines.constants import DRIFT_METRIC, METRIC_NAMESPACE
-from pipelines.functions.judge_drift import MOST_COLUMNS
+from pipelines.functions.judge_drift import LEAST_REFERENCE_ROWS, MOST_COLUMNS
 from pipelines.functions.lib.lineage import DRIFT, FORMAT_VERSION
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement, arn, s3_access
@@ -100,7 +100,11 @@ class CheckDrift(Stage):
             "window": self.window,
             "has_reference": self.reference is not None,
             "folder": below(flow.variable("work", flow.defaults.output_path), RUN.stem),
-            "settings": {"min_rows": self.min_rows, "min_distance": self.min_distance},
+            "settings": {
+                "min_rows": self.min_rows,
+                "min_reference_rows": min(self.min_rows, LEAST_REFERENCE_ROWS),
+                "min_distance": self.min_distance,
+            },
         }
         found = RELEASE.updated(model_name=PAYLOAD.get("name"), note=PAYLOAD.get("note"), drift=_UNKNOWN)
         function = Function("find_traffic", timeout_seconds=300, statements=statements)

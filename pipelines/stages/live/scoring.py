@@ -83,7 +83,9 @@ class Score(Stage):
             "settings": self.table,
             "settings_uri": concat(self._work, "settings.json"),
         }
-        used = RELEASE.updated(model_name=PAYLOAD.get("name"), model_data=PAYLOAD.get("artifact"))
+        used = RELEASE.updated(
+            model_name=PAYLOAD.get("name"), model_data=PAYLOAD.get("artifact"), note=PAYLOAD.get("note")
+        )
         function = Function("find_scoring_model", statements=statements)
         find = flow.invoke("Find Live Model", function, payload, {live: PAYLOAD, RELEASE: used})
         find.on_any_error(flow.fail(ERROR, FUNCTION_ERROR))

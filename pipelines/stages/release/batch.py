@@ -45,7 +45,7 @@ class ReleaseForBatch(Stage):
         prune(flow, history, live, endpoint=None)
         history.release_lock()
         decision.end_unless_deployed()
-        flow.ending.news.append(if_else(RELEASE.deployed, concat(" ", RELEASE.model_name, " is live."), ""))
+        flow.ending.news.append(if_else(RELEASE.deployed, concat(RELEASE.model_name, " is live."), ""))
         return model
 
 

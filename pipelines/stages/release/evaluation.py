@@ -13,7 +13,8 @@ from pipelines.asl.states import Route
 from pipelines.errors import InvalidTemplate
 from pipelines.resource_kinds import MODEL
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import on_key, pass_role, s3_access
+from pipelines.specs.aws.permissions import Statement, on_key, pass_role, s3_access
+from pipelines.specs.aws.resources import releases_table
 from pipelines.specs.release.evaluation import Evaluation
 from pipelines.specs.release.gate import Gate
 from pipelines.stages.core.builder import Builder
@@ -199,6 +200,8 @@ class Evaluate(Stage):
                     flow, f"Process {job.name}", job, inputs, step=job.name, repeat=self._round
                 )
                 self._reports[each]["report"] = done.output("evaluation")
+                if self._find_live and each.content_type == "text/csv":
+                    self._reports[each]["columns"] = concat(inputs["labels"], "columns.json")
         payload = {
             "evaluations": [
                 {"name": each.name, "gates": [gate.to_dict() for gate in gates]}
@@ -210,6 +213,9 @@ class Evaluate(Stage):
         }
         statements = s3_access(["s3:GetObject"], [flow.defaults.output_path])
         statements += [on_key(key, ["kms:Decrypt"])] if (key := flow.defaults.kms_key) else []
+        if any("columns" in each for each in self._reports.values()):
+            payload["table"] = (table := releases_table(flow.naming)).name
+            statements.append(Statement(["dynamodb:GetItem"], [table.arn]))
         missed = flow.variable("missed")
         judge = flow.invoke(
             "Judge Evaluation",
