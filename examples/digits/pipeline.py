@@ -32,7 +32,7 @@ job = TrainingJob.from_script(
     version="1.2-1",
     instance_type="ml.m5.large",
     hyperparameters={"learning_rate": 100, "epochs": 200},
-    metrics={"accuracy": r"accuracy=(\S+)"},
+    metrics={"accuracy": r"\baccuracy=(\S+)"},
 )
 pipeline = RetrainingPipeline(
     job,

@@ -30,7 +30,7 @@ if not DATA.exists():
 pipeline = InferencePipeline(
     TrainingJob.from_script(HERE / "preprocess.py", framework="sklearn", version="1.2-1"),
     TrainingJob.from_script(
-        HERE / "train.py", framework="sklearn", version="1.2-1", metrics={"accuracy": r"accuracy=(\S+)"}
+        HERE / "train.py", framework="sklearn", version="1.2-1", metrics={"accuracy": r"\baccuracy=(\S+)"}
     ),
     inputs={"train": DATA.parent},
     pipeline_name="churn",

@@ -34,7 +34,7 @@ job = TrainingJob.from_script(
     dependencies=[recordio.__file__],
     input_mode="Pipe",
     hyperparameters={"learning_rate": 0.01, "epochs": 10},
-    metrics={"accuracy": r"accuracy=(\S+)"},
+    metrics={"accuracy": r"\baccuracy=(\S+)"},
 )
 pipeline = TrainingPipeline(
     job,

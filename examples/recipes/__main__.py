@@ -14,7 +14,7 @@ with LocalCloud() as cloud:
         framework="sklearn",
         version="1.2-1",
         hyperparameters={"learning_rate": 0.1, "epochs": 50},
-        metrics={"accuracy": r"accuracy=(\S+)"},
+        metrics={"accuracy": r"\baccuracy=(\S+)"},
         inputs={"train": FileSystem("/train", tags={"Name": "scans"})},
     )
     for spot in (True, False):

@@ -19,7 +19,7 @@ job = TrainingJob.from_script(
         "add_batch_norm": 0,
         "epochs": 20,
     },
-    metrics={"accuracy": r"accuracy=(\S+)"},
+    metrics={"accuracy": r"\baccuracy=(\S+)"},
 )
 ladder = [
     # The last step starts from 0.005.

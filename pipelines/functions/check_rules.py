@@ -156,9 +156,12 @@ class _Check:
             unchecked.append(reason)
         unchecked += [f"no {each} was found in the log" for each in self._evaluator.never_seen]
 
+        minimums = {
+            each["metric"]: each["minimum"] for each in self._event.get("floors", ()) if each.get("minimum")
+        }
         reply = {
             "metrics": self._last_values.values,
-            "unreadable": self._last_values.unreadable,
+            "unreadable": self._last_values.unreadable | self._last_values.too_low_as_fractions(minimums),
             "evidence": self._evaluator.evidence(),
         }
         if "gates" in self._event:

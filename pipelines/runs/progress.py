@@ -158,7 +158,7 @@ def summary(result: "RunResult") -> str:
         "live": result.model_name
         if not result.endpoint_name and (result.deployed or "output" in result.other_keys)
         else None,
-        "output": result.other_keys.get("output"),
+        **{key: value for key, value in result.other_keys.items() if isinstance(value, str | int | float)},
         "note": result.note,
     }
     lines = [f"  {name + ':':<9} {value}" for name, value in facts.items() if value]

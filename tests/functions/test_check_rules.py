@@ -77,6 +77,12 @@ def test_an_unreadable_value_misses_with_its_line(check):
     assert "in the line 'epoch 2 accuracy=None'" in judged(reply)["missed"]
 
 
+@pytest.mark.parametrize(("printed", "passes"), [("10.0%", False), ("95%", True), ("10", True)])
+def test_a_percentage_must_also_meet_a_floor_that_is_a_fraction(check, printed, passes):
+    reply = check([f"accuracy={printed}"], metrics=ACCURACY, floors=GATES)
+    assert (judged(reply)["missed"] is None) == passes
+
+
 @pytest.mark.parametrize(("value", "passes"), [(0.9, True), (0.8999999999999999, True), (0.89999999, False)])
 def test_a_floor_forgives_only_binary_noise(value, passes):
     assert (judged({"metrics": {"accuracy": value}, "unreadable": {}})["missed"] is None) == passes

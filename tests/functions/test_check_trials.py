@@ -88,7 +88,7 @@ def test_a_record_with_room_is_whole():
     [
         (
             "ExplodingLoss ExplodingLoss",
-            "Narrow the range of lr to below 0.1: ExplodingLoss struck at values from",
+            "Move the range of lr to below 0.1: ExplodingLoss struck at values from",
         ),
         (
             "LossNotDecreasing ExplodingLoss",

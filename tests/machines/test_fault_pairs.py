@@ -46,7 +46,7 @@ def check_recovery(venue, calls, verified, around, **run_input):
     eventually(lambda: venue.status() == "InService")
     assert result.error != "InternalError", result.cause
     assert [name for name in names_of("Endpoint") if name.endswith("-trial")] == []
-    assert ask(venue.endpoint) == job_of(result) or not result.deployed
+    assert not result.deployed or ask(venue.endpoint) == job_of(result)
 
     newest = venue.release()
     venue.pipeline.rollback()

@@ -74,6 +74,12 @@ def test_an_only_attempt_that_is_in_doubt_does_not_replace_a_better_model(cloud)
     assert (result.status, result.deployed) == ("SUCCEEDED", False)
 
 
+def test_a_model_whose_single_loss_cannot_be_checked_does_not_replace_a_better_one(cloud):
+    pipeline = searching(0.001)
+    assert run(pipeline).deployed
+    assert "The live model stays" in run(pipeline, hyperparameters={"lines": 1}).note
+
+
 def test_when_no_attempt_learned_anything_the_run_fails(cloud):
     result = run(searching(50, max_attempts=2), hyperparameters={"floor": 3, "lines": 3})
     assert (result.error, outcomes(result)) == ("RepairsExhausted", ["ExplodingLoss", "Completed"])

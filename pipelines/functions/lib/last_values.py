@@ -56,9 +56,19 @@ class LastValues:
                     if at >= self.state.get(name, {}).get("at", 0):
                         problem = {"text": printed.text, "line": printed.line}
                         self.state[name] = {"at": at} | (
-                            problem if printed.value is None else {"value": printed.value}
+                            problem
+                            if printed.value is None
+                            else {"value": printed.value, "percent": "%" in printed.text}
                         )
                     break
+
+    def too_low_as_fractions(self, minimums: Mapping[str, float]) -> dict[str, str]:
+        """10% is above a minimum of 0.9, and nobody means that. Gives a sentence for each such metric."""
+        return {
+            name: f"the last {name} was {last['value']:g}%, and its minimum of {minimums[name]:g} looks like a fraction"
+            for name, last in self.state.items()
+            if last.get("percent") and last["value"] / 100 < minimums.get(name, 0) <= min(last["value"], 1)
+        }
 
     def may_arrive(self, name: str) -> bool:
         """Whether the metric has no value yet, and SageMaker may still list one."""

@@ -93,5 +93,5 @@ def _move(name: str, fault: str, outcomes: _Outcomes) -> str:
         return f"Narrow the choices of {name}."
     span = f"{fault} struck at values from {min(struck):.3g} to {max(struck):.3g}"
     if fault == "LossNotDecreasing":
-        return f"Move the range of {name} away from where {span}."
-    return f"Narrow the range of {name} to below {min(struck):.3g}: {span}."
+        return f"Move the range of {name}, upwards if it is a rate that is too low: {span}."
+    return f"Move the range of {name} to below {min(struck):.3g}: {span}."

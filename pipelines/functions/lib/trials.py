@@ -56,6 +56,7 @@ def check_trial(
         "time_limit": 0,
         "attempts_left": 0,
         "gated": [objective, *(each["metric"] for each in gates)],
+        "floors": gates,
     }
     try:
         reply = check_rules.handler(asked, context)

@@ -1,6 +1,7 @@
 """Lists local data as S3 would. It stays where it is, so moto does not know it, and fingerprints need its listing."""
 
 import hashlib
+from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 from xml.sax.saxutils import escape
@@ -39,9 +40,9 @@ class LinkedData:
                 version = f"{status.st_size}-{status.st_mtime_ns}"
                 tag = version if total > _MOST_HASHED else _md5(each.local_path, version, status.st_ctime_ns)
                 key = escape(each.uri.removeprefix(bucket))
-                items.append(
-                    f'<Contents><Key>{key}</Key><Size>{status.st_size}</Size><ETag>"{tag}"</ETag></Contents>'
-                )
+                modified = datetime.fromtimestamp(status.st_mtime, UTC).isoformat(timespec="seconds")
+                facts = f'<Size>{status.st_size}</Size><ETag>"{tag}"</ETag><LastModified>{modified}</LastModified>'
+                items.append(f"<Contents><Key>{key}</Key>{facts}</Contents>")
         head = f"<IsTruncated>false</IsTruncated><KeyCount>{len(items)}</KeyCount>"
         xml = f"<ListBucketResult>{head}{''.join(items)}</ListBucketResult>"
         return Response(xml.encode(errors="backslashreplace"), content_type="text/xml")

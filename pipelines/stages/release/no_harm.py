@@ -33,13 +33,14 @@ def is_ungated_repair(model: TrainedModel) -> Expr:
 
 def is_repaired(model: TrainedModel) -> Expr:
     """A retry after AWS's own failure is no repair, and neither is a first attempt that won its search,
-    unless its own log left it in doubt.
+    unless its own log left it in doubt, or had too few or too noisy losses to tell.
 
     A cached job's record says whether the run that trained it had repaired it.
     """
     return Expr(
         """<<last>>.repaired = true
-        or $count(<<earlier>>) = 0 and $contains($string(<<last.detail>>), "in doubt: ") = true
+        or $count(<<earlier>>) = 0
+          and $contains($string(<<last.detail>>), /in doubt: |unchecked: the lo(g has|ss is)/) = true
         or $exists(<<earlier>>[$exists(repair) and $not(outcome in <<retried>>)])
           and (<<earlier>>[0].job_name != <<job>> or $type(<<earlier>>[0].detail) = "string")""",
         last=ATTEMPT,

@@ -114,6 +114,7 @@ class Retraining(Stage):
             "rules": described,
             "metrics": attempts.defaults.metrics,
             "gated": Expr("[<<gates>>.metric]", gates=GATES),
+            "floors": GATES,
             "check": CHECK,
             "now": Expr("$toMillis($states.context.State.EnteredTime)"),
             "rounds": POLLS,
