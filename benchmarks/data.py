@@ -144,9 +144,7 @@ class Bench:
             finally:
                 server.kill()
         ours, idle = (1000 * statistics.median(times) for times in zip(*rounds, strict=True))
-        print(
-            f"Prediction: {ours:.2f} ms, an idle server {idle:.2f} ms: {ours / idle:.2f} times (at most 3)."
-        )
+        print(f"Prediction: {ours:.2f} ms, an idle server {idle:.2f} ms: {ours / idle:.2f} times.")
 
 
 def run(pipeline: TrainingPipeline) -> tuple[float, Any]:

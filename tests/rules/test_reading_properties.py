@@ -7,12 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipelines import rules
+from pipelines.rules import default_rules
 from pipelines.rules.evaluation.evaluator import Evaluator
 from pipelines.rules.evaluation.job_facts import JobFacts
 from pipelines.rules.parsing import plain_text, readings
 from pipelines.rules.parsing.prefilter import Prefilter
 from pipelines.rules.parsing.text import shape_of
 from pipelines.rules.parsing.values import layout_of
+from pipelines.rules.settings import Settings
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 
@@ -141,3 +143,10 @@ def test_a_restarted_host_carries_on_its_curve():
     evaluator.read("job/algo-1-1700000000", ["loss: 2.0", "loss: 1.0"])
     assert evaluator.read("job/algo-1-1700009999", ["loss: nan"]).detail == "loss was nan at step 3"
     assert Evaluator([], evaluator.state).last_loss == 1.0
+
+
+def test_no_clue_of_a_default_rule_makes_every_info_line_worth_parsing():
+    prefilter = Evaluator(default_rules(Settings({})))._reader._prefilter
+    assert prefilter.rules_out(
+        b"0000-00-00 00:00:00 info sagemaker: downloading the shard with the name train"
+    )

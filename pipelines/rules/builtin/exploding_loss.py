@@ -43,7 +43,11 @@ _ENDED_EARLY = re.compile(
     rf"(?:loss.{{0,20}}{_NOT_FINITE}|{_NOT_FINITE} loss).{{0,80}}(?:(?:ending|stopping) training|trainer to stop)",
     re.IGNORECASE,
 )
-_CLUES = ("finite", "overflow", "nan", "loss is", "loss was", "loss became", "minimum", "diverged", "inf in")
+# The prefilter goes by each clue's longest word, and "inf" is in every INFO line.
+_CLUES = (
+    *("finite", "overflow", "nan", "loss is", "loss was", "loss became", "minimum", "diverged"),
+    *("found inf", "detected inf", "encountered inf"),
+)
 
 
 class ExplodingLoss(Rule):
