@@ -45,7 +45,8 @@ def _compared(reference: Sequence[Any], current: Sequence[Any]) -> dict[str, Any
 
 
 def _compared_numbers(reference: Any, current: Any) -> dict[str, Any]:
-    test = stats.ks_2samp(reference, current, method="asymp")
+    # By position, since the image's SciPy 1.8 calls the method `mode`.
+    test = stats.ks_2samp(reference, current, "two-sided", "asymp")
     both = np.concatenate([reference, current])
     low, high = np.quantile(both[np.isfinite(both)], [0.005, 0.995])
     edges = np.linspace(low, high if high > low else low + 1, _BINS + 1)
@@ -58,7 +59,7 @@ def _compared_numbers(reference: Any, current: Any) -> dict[str, Any]:
     return {
         "distance": float(test.statistic),
         "p": float(test.pvalue),
-        "bins": [*(f"{edge:.4g}" for edge in edges[:-1]), "missing"],
+        "bins": [*(f"{float(f'{edge:.4g}'):g}" for edge in edges[:-1]), "missing"],
         "reference": shares(reference),
         "current": shares(current),
     }

@@ -101,6 +101,39 @@ def test_the_churn_example_prepares_and_trains_with_its_images_libraries(tmp_pat
     assert float(printed) > 0.9
 
 
+def test_scoring_and_a_drift_check_run_on_the_images_libraries(tmp_path):
+    data, features, kept, out = (tmp_path / name for name in ("data", "features", "kept", "out"))
+    data.mkdir()
+    (data / "a.csv").write_text("x,plan\n" + "".join(f"{n},{'ab'[n % 2]}\n" for n in range(200)))
+    settings = {"columns": None, "exclude": [], "header": None, "content_type": "text/csv"}
+    settings |= {"start": "", "is_evaluation": False, "has_predictions": False}
+    settings |= {"min_rows": 100, "min_reference_rows": 100, "min_distance": 0.1}
+    (tmp_path / "settings.json").write_text(json.dumps(settings))
+    folders = {
+        "CHANNEL_DATA": data,
+        "CHANNEL_SETTINGS": tmp_path,
+        "OUTPUT_FEATURES": features,
+        "OUTPUT_ROWS": kept,
+    }
+    run_script("sklearn-1.2-1", SCRIPTS / "scoring_rows_script.py", folders)
+    next(features.iterdir()).write_text("0.5\n" * 200)
+    folders = {"CHANNEL_ROWS": kept, "CHANNEL_PREDICTIONS": features, "OUTPUT_SCORES": out}
+    run_script("sklearn-1.2-1", SCRIPTS / "scoring_join_script.py", folders, "--keep-input")
+    assert (out / "a.csv").read_text().startswith("x,plan,prediction\n0,a,0.5\n")
+
+    body = "".join(f"{n + 100},{'ab'[n % 2]}\n" for n in range(200))
+    request = {"endpointInput": {"observedContentType": "text/csv", "encoding": "CSV", "data": body}}
+    (tmp_path / "a.jsonl").write_text(
+        json.dumps({"captureData": request, "eventMetadata": {"inferenceTime": "0"}})
+    )
+    folders = dict.fromkeys(
+        ["CHANNEL_CAPTURED", "CHANNEL_PREDICTIONS", "CHANNEL_SETTINGS", "OUTPUT_DRIFT"], tmp_path
+    )
+    run_script("sklearn-1.2-1", SCRIPTS / "drift_script.py", folders | {"CHANNEL_REFERENCE": data})
+    found = json.loads((tmp_path / "drift.json").read_text())["columns"]
+    assert [(each["name"], each["drifted"]) for each in found] == [("x", True), ("plan", False)]
+
+
 def test_an_evaluation_gives_the_same_report_on_the_images_libraries(tmp_path):
     rows, features, labels = (tmp_path / name for name in ("rows", "features", "labels"))
     rows.mkdir()

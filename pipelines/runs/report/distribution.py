@@ -21,7 +21,9 @@ def distribution(column: Mapping[str, Any]) -> Markup:
             shapes.append(
                 tag("rect", title, **place, width=f"{0.4 * step:.1f}", height=f"{height:.1f}", fill=colour)
             )
-        if n % every == every // 2 or (every > 1 and label == "missing"):
+        if (
+            len(column["bins"]) - 1 - n
+        ) % every == 0:  # Counted from the last, which is "missing" or "others".
             at = {"x": f"{step * (n + 0.5):.1f}", "y": str(_HEIGHT + 14)}
             shapes.append(
                 tag("text", label[:10], **at, text_anchor="middle", font_size=11, fill="var(--soft)")
