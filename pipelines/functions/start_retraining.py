@@ -77,23 +77,28 @@ def _check_for_new_data(live: LiveRelease) -> None:
         raise NotNow(
             f"{live.name} has no record of training data in S3, so new data cannot be told. Run it yourself"
         )
-    # A machine with no functions takes no fingerprints, and then the objects' times must do.
-    trained = datetime.fromtimestamp(live.lineage["started"] // 1000, UTC)
+    trained, unlisted = datetime.fromtimestamp(live.lineage["started"] // 1000, UTC), []
     for each in data:
-        known = each["fingerprint"]
-        if (
-            fingerprint(client("s3"), each["uri"]) not in (known, None)
-            if known
-            else _is_newer(each["uri"], trained)
-        ):
-            return
-    raise NotNow(f"its training data has not changed since {live.name}. It needs new labelled rows")
+        try:
+            if _has_changed(each["uri"], each["fingerprint"], trained):
+                return
+        except ClientError as error:
+            if error.response["Error"]["Code"] != "AccessDenied":
+                raise
+            unlisted.append(each["uri"])  # Such as local files, which CDK uploaded once.
+    unknown = (
+        f" This function may not list {', '.join(unlisted)}" if unlisted else " It needs new labelled rows"
+    )
+    raise NotNow(f"its training data has not changed since {live.name}.{unknown}")
 
 
-def _is_newer(uri: str, than: datetime) -> bool:
+def _has_changed(uri: str, known: str | None, trained: datetime) -> bool:
+    """A machine with no functions takes no fingerprints, and then the objects' times must do."""
+    if known:
+        return fingerprint(client("s3"), uri) not in (known, None)
     bucket, prefix = split_uri(uri)
     pages = client("s3").get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
-    return any(each["LastModified"] > than for page in pages for each in page.get("Contents", ()))
+    return any(each["LastModified"] > trained for page in pages for each in page.get("Contents", ()))
 
 
 def _begin_pause(table: str, execution: str, now: float, pause: int) -> None:

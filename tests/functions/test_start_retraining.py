@@ -1,0 +1,33 @@
+"""Only a change in the training data is a reason to retrain."""
+
+from contextlib import nullcontext
+
+import pytest
+from botocore.exceptions import ClientError
+
+from pipelines.functions import start_retraining
+from pipelines.functions.lib.live_model import LiveRelease
+
+
+def fingerprint(_, uri):
+    if "assets" in uri:
+        raise ClientError({"Error": {"Code": "AccessDenied"}}, "ListObjectsV2")
+    return None if "emptied" in uri else "new" if "changed" in uri else "old"
+
+
+@pytest.mark.parametrize(
+    ("names", "why_not"),
+    [
+        (["assets", "changed"], None),
+        (["assets", "same"], "may not list s3://assets/"),
+        (["same", "changed-test"], "needs new labelled rows"),
+        (["emptied"], "needs new labelled rows"),
+        ([], "no record of training data"),
+    ],
+)
+def test_data_that_is_unlisted_gone_or_only_evaluated_on_is_no_change(monkeypatch, names, why_not):
+    monkeypatch.setattr(start_retraining, "fingerprint", fingerprint)
+    data = {name: {"uri": f"s3://{name}/", "fingerprint": "old"} for name in names}
+    live = LiveRelease("model", None, {}, {"data": data, "started": 0, "not_for_training": ["changed-test"]})
+    with pytest.raises(start_retraining.NotNow, match=why_not) if why_not else nullcontext():
+        start_retraining._check_for_new_data(live)
