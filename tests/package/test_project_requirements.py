@@ -22,9 +22,11 @@ def init(folder):
 @pytest.fixture
 def installed_from(monkeypatch):
     def pretend(origin):
-        read = importlib.metadata.PathDistribution.read_text
+        # Once another test has imported the backport, that is whose class a distribution has.
+        kind = type(importlib.metadata.distribution("stepfunctions-pipelines"))
+        read = kind.read_text
         monkeypatch.setattr(
-            importlib.metadata.PathDistribution,
+            kind,
             "read_text",
             lambda self, name: json.dumps(origin) if name == "direct_url.json" else read(self, name),
         )
