@@ -1,4 +1,4 @@
-"""Tag keys and log groups, which machines and functions must agree on."""
+"""Names and limits that machines and functions must agree on."""
 
 EXECUTION_TAG = "pipelines:execution"
 """On all that a run creates: the execution's ARN, which also names the pipeline."""

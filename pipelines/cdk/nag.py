@@ -10,7 +10,6 @@ from constructs import IConstruct, IValidation
 
 _UNSCOPED = {
     "cloudwatch:GetMetricData": "CloudWatch's metrics have no ARNs.",
-    "cloudwatch:GetMetricStatistics": "CloudWatch's metrics have no ARNs.",
     "cloudwatch:PutMetricData": "CloudWatch's metrics have no ARNs.",
     "ec2:CreateNetworkInterface": "SageMaker makes network interfaces whose ids are not known beforehand.",
     "ec2:DeleteNetworkInterface": "SageMaker makes network interfaces whose ids are not known beforehand.",

@@ -63,7 +63,5 @@ def new_table(scope: Construct, table: Table, retention: Retention) -> dynamodb.
         removal_policy=policy,
     )
     if not table.keeps_data:
-        acknowledge(
-            made, "DDB3", "It holds only the passing state of runs, which a backup could not restore."
-        )
+        acknowledge(made, "DDB3", "It describes models that come and go, so an older copy would be wrong.")
     return made

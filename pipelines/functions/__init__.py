@@ -1,1 +1,1 @@
-"""Lambda handlers. They import only boto3 and `pipelines.rules`, which is all that their archive holds."""
+"""Lambda handlers. They import only boto3, the rules and the library's constants, as their archive has no more."""

@@ -156,9 +156,10 @@ class _Check:
             unchecked.append(reason)
         unchecked += [f"no {each} was found in the log" for each in self._evaluator.never_seen]
 
-        minimums = {
-            each["metric"]: each["minimum"] for each in self._event.get("floors", ()) if each.get("minimum")
-        }
+        # Of two floors on one metric, the higher comes last and counts.
+        minimums = dict(
+            sorted((each["metric"], each.get("minimum") or 0) for each in self._event.get("floors", ()))
+        )
         reply = {
             "metrics": self._last_values.values,
             "unreadable": self._last_values.unreadable | self._last_values.too_low_as_fractions(minimums),

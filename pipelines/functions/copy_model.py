@@ -1,6 +1,7 @@
 """`Copy Model`: checks a version of the registry that a run is to release, and copies its artifact."""
 
 import math
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -10,6 +11,7 @@ from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
 from pipelines.functions.lib.s3 import split_uri
+from pipelines.rules.repairs.results import HIGHER_IS_BETTER
 
 # S3 copies each part itself, so large parts in a row are fast enough.
 _IN_PARTS = TransferConfig(multipart_threshold=128 << 20, multipart_chunksize=128 << 20, use_threads=False)
@@ -28,10 +30,12 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
             raise NotReleasable("is not one container with a model.tar.gz")
         _copy(containers[0], event["to"], event["key"])
     recorded = version.get("CustomerMetadataProperties", {})
+    metrics = _metrics(recorded)
     return {
+        "doubts": _percentages(metrics, event["gates"]),
         "artifact": event["to"],
         "job_name": event["version"],
-        "metrics": _metrics(recorded),
+        "metrics": metrics,
         "data": "",
         "lineage": {
             "from_model": event["version"],
@@ -50,7 +54,7 @@ def _approved(arn: str) -> Mapping[str, Any]:
         if is_transient(error):
             raise
         raise NotReleasable(
-            f"does not exist, or is not shared with this account: {str(error).rstrip('.')}"
+            f"does not exist in this region, or is not shared with this account: {str(error).rstrip('.')}"
         ) from None
     if (status := version.get("ModelApprovalStatus", "not approved")) != "Approved":
         raise NotReleasable(f"is {status}. Only an approved version can be released")
@@ -74,3 +78,13 @@ def _metrics(recorded: Mapping[str, str]) -> dict[str, float]:
             if key.startswith("metric:") and math.isfinite(float(text)):
                 metrics[key.removeprefix("metric:")] = float(text)
     return metrics
+
+
+def _percentages(metrics: Mapping[str, float], gates: list[dict[str, Any]]) -> dict[str, str]:
+    """The registry has lost the % sign, so an accuracy of 10 would pass a minimum of 0.9."""
+    return {
+        name: f"its {name} of {value:g} looks like a percentage, and the minimum of {floor:g} like a fraction"
+        for name, floor in ((each["metric"], each.get("minimum") or 0) for each in gates)
+        if re.search(HIGHER_IS_BETTER, name.lower())
+        and (value := metrics.get(name, 0)) / 100 < floor <= 1 < value
+    }

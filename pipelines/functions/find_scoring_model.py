@@ -33,7 +33,10 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
         if event["settings"]:
             write_json(event["settings_uri"], {**event["settings"], "columns": (columns := live.columns())})
             note = None if columns else _UNCHECKED
-    last = (model.get("Containers") or [model.get("PrimaryContainer")])[-1]
+    for last in model.get("Containers") or [model["PrimaryContainer"]]:
+        # AWS may describe an archive in both ways, and a transform job takes no ModelDataSource.
+        if last.get("ModelDataUrl"):
+            last.pop("ModelDataSource", None)
     return {
         "name": live.name,
         "artifact": last.get("ModelDataUrl") or last["ModelDataSource"]["S3DataSource"]["S3Uri"],

@@ -30,11 +30,9 @@ from pipelines.local.stepfunctions.service import StepFunctions
 
 @dataclass(frozen=True)
 class Services:
-    objects: Objects
     functions: Functions
     events: Events
     triggers: TriggerRunner
-    tables: Tables
     topics: Topics
     file_systems: FileSystems
     images: Images
@@ -92,11 +90,9 @@ def running(
             *(tables, topics, file_systems, deployments, LinkedData(objects), uploads),
         ]
         yield Services(
-            objects,
             functions,
             events,
             triggers,
-            tables,
             topics,
             file_systems,
             images,

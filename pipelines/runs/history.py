@@ -6,7 +6,6 @@ from typing import Any
 
 from pipelines.functions.lib.run_history import (
     Event,
-    assigned,
     attempts_of,
     last_values,
     newest_first,
@@ -18,7 +17,6 @@ from pipelines.runs.result import RunResult
 
 __all__ = [
     "Event",
-    "assigned",
     "attempts_of",
     "last_values",
     "logged_jobs",

@@ -54,7 +54,7 @@ class Recipes:
         self._table: str = pipeline.table.name
 
     def put(self, name: str, script: Any = None, **fields: Any) -> dict[str, Any]:
-        """Store a recipe, in place of any of that name. The fields are those of `specs.recipe.Recipe`.
+        """Store a recipe, in place of any of that name. The fields are those of `specs.jobs.recipe.Recipe`.
 
         A local script and local data are uploaded. Gives the recipe as `get` would.
         """

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from table_files import BadData, Row, data_files
+from table_files import BadData, Row, as_json, data_files
 
 # A transform job's requests hold up to 6 MB.
 _BYTES_IN_A_FILE = 5_000_000
@@ -22,18 +22,19 @@ def write_features(
 
     Each file is one request and has no final newline, which the XGBoost image would read as an empty row.
     """
-    as_json = "json" in content_type
+    is_json = "json" in content_type
     # `writerow` gives what `write` does.
     as_csv = csv.writer(SimpleNamespace(write=str), lineterminator="").writerow
 
     def line_of(row: Row) -> str:
         cells = [row.cells[n] for n in columns]
-        if as_json:
+        if is_json:
+            cells = cells if row.is_json else list(map(as_json, cells))
             return json.dumps({name: cells[n] for n, name in enumerate(names)} if names else cells)
         return str(as_csv(_flat(cells, row)))
 
     for number, body in enumerate(_bodies(line_of(row).encode() for row in rows)):
-        stem.with_suffix(f".{number:05}.{'jsonl' if as_json else 'csv'}").write_bytes(body)
+        stem.with_suffix(f".{number:05}.{'jsonl' if is_json else 'csv'}").write_bytes(body)
 
 
 def read_features(folder: Path) -> Iterator[list[Any]]:

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from model_replies import reply_rows
-from table_files import BadData
+from table_files import BadData, as_json
 
-_JSON_LINES = (".json", ".jsonl", ".ndjson")
 _NOT_FINITE = ("nan", "inf", "infinity")
 
 
@@ -29,7 +28,7 @@ def join_rows(kept: Path, predictions: Path, output: Path, *, keep_input: bool) 
         target = output / part["file"].removesuffix(".gz")
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("a", encoding="utf-8", newline="") as file:
-            write = _write_json_lines if target.suffix in _JSON_LINES else _write_csv
+            write = _write_json_lines if part["is_json"] else _write_csv
             write(file, names, rows, predicted)
         count += len(rows)
     return count
@@ -57,17 +56,9 @@ def _write_json_lines(
 ) -> None:
     name = _free_name(names or [])
     for n, row in enumerate(rows):
-        values = [_as_json(value) for value in predicted[n]]
+        values = [as_json(value) for value in predicted[n]]
         record = {(names[k] if names else str(k)): cell for k, cell in enumerate(row)}
         file.write(json.dumps({**record, name: values[0] if len(values) == 1 else values}) + "\n")
-
-
-def _as_json(value: Any) -> Any:
-    """A reply in CSV has its numbers as text."""
-    try:
-        return json.loads(value)
-    except (TypeError, ValueError):
-        return value
 
 
 def _free_name(names: list[str]) -> str:

@@ -35,6 +35,7 @@ def cut_rows(data: Path, features: Path, kept: Path, settings: dict[str, Any]) -
             write_features(features / stem, part, sent, names, settings["content_type"])
             record = {
                 "file": file,
+                "is_json": part[0].is_json,
                 "names": table.names,
                 "rows": [row.cells for row in part],
                 "lines": [row.line for row in part],

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from spreadsheet_numbers import Numbers
 
 _SAMPLE = 1 << 20
+_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 _JSON_ARRAY = re.compile(r"\[\s*([-\d\"{\[]|$)")
 _ABOVE_THE_HEADER = "Remove any title or note above the header."
 _QUOTED = re.compile(r'"[^"]*"')
@@ -31,6 +32,7 @@ class Row(NamedTuple):
     """Text from CSV, and any value from JSON."""
     file: str
     line: int
+    is_json: bool = False
 
     @property
     def place(self) -> str:
@@ -132,7 +134,7 @@ class Table:
             if not line.strip():
                 continue
             try:
-                row = Row(list((record := json.loads(line)).values()), name, number)
+                row = Row(list((record := json.loads(line)).values()), name, number, is_json=True)
             except (ValueError, AttributeError):
                 raise BadData(f"Line {number} of {name} is not one JSON object.") from None
             order = self._order_of(list(record), row)
@@ -172,6 +174,11 @@ def is_number(text: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def as_json(text: Any) -> Any:
+    """CSV has its numbers as text. Anything else stays as it is, also an id such as 007."""
+    return json.loads(text) if isinstance(text, str) and _JSON_NUMBER.fullmatch(text.strip()) else text
 
 
 def _is_header(start: list[Row]) -> bool:

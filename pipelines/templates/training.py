@@ -230,6 +230,11 @@ class TrainingPipeline(WorkflowTemplate):
             else self.register or None
         )
         own = [Container.of(job, self._serving(job))] if self._makes_model() else []
+        if not all(each.is_archive for each in own) and (self.evaluates_rows() or isinstance(serving, Batch)):
+            raise InvalidTemplate(
+                "An Evaluation and Batch serving use batch transform, which takes no uncompressed model. Drop the "
+                "job's CompressionType NONE."
+            )
         containers = [*own, *(each.containers["for_serving"] for each in preprocessing)]
         return Release(
             deploy=self.deploy,

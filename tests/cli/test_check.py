@@ -123,3 +123,10 @@ def test_what_is_no_log_is_refused(project, content, advice):
 
 def test_a_missing_file(project):
     assert project("check", "absent.log").exit_code == project("check", ".").exit_code == 2
+
+
+def test_a_stream_whose_header_comes_again_keeps_its_findings(project):
+    parts = [("a", "loss=nan"), ("b", "loss=0.5"), ("a", "done")]
+    assert (
+        check(project, "".join(f"==> {name} <==\n{line}\n" for name, line in parts).encode()).exit_code == 1
+    )

@@ -90,6 +90,12 @@ def test_a_version_is_evaluated_on_the_pipelines_own_rows(cloud):
     assert run(pipeline, from_model=good.model_package).deployed
 
 
+def test_a_recorded_percentage_does_not_pass_a_floor_that_is_a_fraction(cloud):
+    (dev,) = registered(100)
+    result = run(prod(gate=Gate("accuracy", minimum=0.9)), from_model=dev.model_package)
+    assert (result.error, "accuracy of 10 looks like a percentage" in result.cause) == ("GateFailed", True)
+
+
 def test_a_pipeline_that_accepts_nothing_has_no_such_input(cloud):
     result = run(
         prod(accept_from=()), from_model="arn:aws:sagemaker:us-east-1:123456789012:model-package/dev/1"

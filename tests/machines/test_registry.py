@@ -82,3 +82,14 @@ def test_no_answer_in_time_is_a_rejection(cloud):
     result = execution.wait(timeout=120, check=False)
     assert (result.error, package(result)["ModelApprovalStatus"]) == ("Rejected", "Rejected")
     assert "Nobody approved" in result.cause
+
+
+def test_a_version_that_loses_under_the_lock_does_not_stay_approved(cloud):
+    (pipeline := registering(approval=True, gate=Gate("accuracy", beat_live="higher"))).create()
+    runs = [pipeline.execute(hyperparameters={"accuracy": value}) for value in (0.9, 0.5)]
+    eventually(lambda: all(each.awaits_approval for each in runs))
+    statuses = []
+    for each in runs:
+        each.approve()
+        statuses.append(package(each.wait())["ModelApprovalStatus"])
+    assert statuses == ["Approved", "Rejected"]

@@ -24,6 +24,11 @@ def source(serving=None, **options):
     )
 
 
+def uncompressed():
+    (job := linear_job()).request["OutputDataConfig"] = {"CompressionType": "NONE"}
+    return job
+
+
 def release(pipeline, weight):
     return run(pipeline, hyperparameters={"weight": weight})
 
@@ -122,6 +127,7 @@ def test_a_failed_job_leaves_nothing_that_is_marked_done(cloud):
 @pytest.mark.parametrize(
     ("build", "words"),
     [
+        (lambda: TrainingPipeline(uncompressed(), serving=Batch("ml.m5.large")), "no uncompressed model"),
         (lambda: Batch("ml.t2.medium"), "refuse the transform job"),
         (
             lambda: ScoringPipeline(TrainingPipeline(linear_job(), pipeline_name="m"), DATA),

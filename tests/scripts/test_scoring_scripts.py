@@ -50,6 +50,15 @@ def test_columns_and_headers(tmp_path, text, options, scores):
     assert score(tmp_path, {"r.csv": text}, **options) == {"r.csv": scores}
 
 
+def test_csv_is_sent_as_json_with_its_numbers_and_json_stays_json_under_any_name(tmp_path):
+    sent, files = [], {"a.csv": "id,x\n007,2.5\n", "part-0": '{"id": "7", "x": 1}\n'}
+    scores = score(
+        tmp_path, files, lambda line: sent.append(line) or "1", content_type="application/jsonlines"
+    )
+    assert sorted(sent) == ['{"id": "007", "x": 2.5}', '{"id": "7", "x": 1}']
+    assert scores["part-0"] == '{"id": "7", "x": 1, "prediction": 1}\n'
+
+
 def test_a_file_with_no_header_is_not_given_anothers(tmp_path):
     with pytest.raises(BadData, match=r"b\.csv has no header"):
         score(tmp_path, {"a.csv": "x,y\n1,2\n", "b.csv": "2,1\n"})

@@ -9,6 +9,7 @@ from pipelines.cli.input_files import opened
 from pipelines.cli.saved_logs import streams_in
 from pipelines.cli.terminal import Terminal, print_json
 from pipelines.rules import replay
+from pipelines.rules.evaluation.replay import Replay
 
 
 @click.command()
@@ -21,7 +22,10 @@ def check(logfile: str, as_json: bool) -> None:
     Exits with 1 if a rule finds something.
     """
     with opened(logfile, errors="replace") as file:
-        replays = {name: replay(messages) for name, messages in streams_in(file, logfile)}
+        replays: dict[str, Replay] = {}
+        for name, messages in streams_in(file, logfile):
+            # `logs --follow` repeats a stream's header whenever the hosts alternate.
+            replays[f"{name} ({len(replays) + 1})" if name in replays else name] = replay(messages)
     # Each host and each job is judged alone, as in a run. The metrics are those of the first that shows a fault.
     findings = [
         {"rule": finding.rule, "detail": finding.detail} | ({"stream": name} if len(replays) > 1 else {})

@@ -11,6 +11,7 @@ from pipelines.cli.failures import Refused
 from pipelines.cli.input_files import json_object, key_values
 from pipelines.cli.loading import FILE, TemplateFile
 from pipelines.cli.terminal import Terminal, print_json
+from pipelines.runs.differences import kept_job
 from pipelines.runs.progress import pairs
 from pipelines.runs.recipes import Recipes
 from pipelines.specs.jobs.recipe import fields_from_json
@@ -147,7 +148,7 @@ def runs(
             record.run,
             record.started,
             (record.result and record.result.error) or record.status,
-            pairs(record.result.attempts[-1]["metrics"]) if record.result and record.result.attempts else "",
+            pairs(kept_job(record.result).get("metrics") or {}) if record.result else "",
         ]
         for record in page.records
     ]

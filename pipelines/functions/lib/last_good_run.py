@@ -35,7 +35,8 @@ def last_good_rate(machine_arn: str, recipe: str | None, name: str) -> float | N
 def rate_in(result: Mapping[str, Any], name: str) -> float | None:
     """None unless the run trained a model that was in no doubt, and did not lose to the live one."""
     attempts = with_all_hyperparameters(result["attempts"])
-    if not attempts or (result["endpoint_name"] and not result["deployed"]):
+    has_lost = not all(each["passed"] for each in result.get("gate", ()))
+    if not attempts or has_lost or (result["endpoint_name"] and not result["deployed"]):
         return None
     kept = result.get("kept") or attempts[-1]
     attempt = next(each for each in attempts if each["job_name"] == kept["job_name"])

@@ -28,7 +28,13 @@ class LiveRelease(NamedTuple):
 
     def columns(self) -> list[str] | None:
         """The names of the features on which it was evaluated, if they are known."""
-        return read_json(self.evaluation_files["columns"]) if self.evaluation_files else None
+        try:
+            return read_json(self.evaluation_files["columns"]) if self.evaluation_files else None
+        except client("s3").exceptions.NoSuchKey:
+            raise LookupError(
+                f"The files of {self.name}'s evaluation have been deleted, so its columns are unknown: "
+                f"{self.evaluation_files['columns']}. Release it again with from_job, and compare false."
+            ) from None
 
 
 def live_release(followed: Mapping[str, Any]) -> LiveRelease:

@@ -49,7 +49,7 @@ class Tables:
 
     def _load(self, name: str, like: Request) -> None:
         self._ask(like, "CreateTable", read_json(self._folder / name / "table.json"))
-        for path in (self._folder / name / "items").glob("*.json"):
+        for path in (self._folder / name / "items").glob("[!.]*.json"):
             self._ask(like, "PutItem", {"TableName": name, "Item": read_json(path)})
         self._loaded.add(name)
 

@@ -2,8 +2,8 @@
 
 Usage: supervisor.py FOLDER [COMMAND...]. Unless it is empty, FOLDER is what the command sees at /opt/ml.
 
-A `T` on standard input sends the command SIGTERM. Any other byte sends SIGKILL, and so does the end of the input.
-That ends the command if the local cloud is killed.
+A `T` on standard input sends the command SIGTERM, and an `I` SIGINT. Any other byte sends SIGKILL, and so does the end
+of the input. That ends the command if the local cloud is killed.
 """
 
 import contextlib

@@ -45,7 +45,7 @@ class PersistentS3:
         self._lock = threading.Lock()
         for bucket in names_in(self._folder):
             buckets.ensure(bucket)
-            for path in (self._folder / bucket).glob("*.json"):
+            for path in (self._folder / bucket).glob("[!.]*.json"):
                 self._restore(bucket, path)
 
     def route(self, request: Request) -> RoutedCall | None:

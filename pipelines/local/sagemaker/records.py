@@ -55,7 +55,9 @@ class Records:
         self.kind, self._texts, self._backends = texts.kind, texts, backends
         self.lock = threading.RLock()
         self._folder = backends.root / "sagemaker" / self.kind.arn_type
-        self._records: dict[str, dict[str, Any]] = {p.stem: read_json(p) for p in self._folder.glob("*.json")}
+        self._records: dict[str, dict[str, Any]] = {
+            p.stem: read_json(p) for p in self._folder.glob("[!.]*.json")
+        }
         # The clock may have run ahead when these were written, and must not go back.
         backends.clock.advance_to(max((record["written"] for record in self._records.values()), default=0))
 

@@ -1,1 +1,1 @@
-"""Step Functions, as its API: machines and runs are files. Only `service.py` needs the interpreter."""
+"""Step Functions, as its API: machines and runs are files. `archive.py` and `run_files.py` need no interpreter."""

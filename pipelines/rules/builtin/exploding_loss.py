@@ -5,15 +5,15 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from pipelines.rules.evaluation.host import Host
-from pipelines.rules.evaluation.job_facts import JobFacts
-from pipelines.rules.growth import (
+from pipelines.rules.evaluation.growth import (
     began_blown_up,
     has_blown_up,
     has_collapsed,
     has_ended_high,
     has_stayed_high,
 )
+from pipelines.rules.evaluation.host import Host
+from pipelines.rules.evaluation.job_facts import JobFacts
 from pipelines.rules.parsing import Wanted, plain_text
 from pipelines.rules.repairs.repair import Repair
 from pipelines.rules.rule import Finding, Memory, Rule, quoted

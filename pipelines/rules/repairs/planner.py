@@ -23,7 +23,7 @@ def plan_repair(
 ) -> Change | Exhausted:
     """The first of the rule's repairs that leads somewhere new: one change an attempt, and changes add up.
 
-    `history` holds every attempt that ended in a finding, and ends with the present one.
+    `history` holds every attempt that was repaired or compared, and ends with the present one.
     """
     if not rule.repairs:
         return Exhausted(f"{rule.name} has no repair. Give it one with repair=[...].")

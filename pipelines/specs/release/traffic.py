@@ -1,4 +1,4 @@
-"""The options of an endpoint: serverless hardware, data capture, and how traffic moves to a new model."""
+"""The options of an endpoint: serverless hardware, autoscaling, data capture, and how traffic moves to a new model."""
 
 from dataclasses import dataclass
 from typing import Any

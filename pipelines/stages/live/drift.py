@@ -16,13 +16,13 @@ from pipelines.specs.jobs.own_scripts import own_job
 from pipelines.specs.jobs.processing_job import ProcessingJob
 from pipelines.specs.jobs.references import Located, Reference
 from pipelines.specs.release.followed import Followed
+from pipelines.stages.core.access import to_read, to_write
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import CAUSE, FUNCTION_ERROR, PAYLOAD
 from pipelines.stages.core.processing import run_processing_job
 from pipelines.stages.core.s3_uris import below
 from pipelines.stages.core.stage import Stage, TrainedModel
 from pipelines.stages.core.variables import FAILURE, RELEASE, RUN
-from pipelines.stages.live.access import to_read, to_write
 
 ERROR = "DriftCheckFailed"
 

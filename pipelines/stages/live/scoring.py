@@ -17,6 +17,7 @@ from pipelines.specs.jobs.processing_job import ProcessingJob
 from pipelines.specs.jobs.references import Reference
 from pipelines.specs.jobs.transform import transform_request
 from pipelines.specs.release.followed import Followed
+from pipelines.stages.core.access import to_read, to_write
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import CAUSE, FUNCTION_ERROR, PAYLOAD
 from pipelines.stages.core.processing import run_processing_job
@@ -25,7 +26,6 @@ from pipelines.stages.core.s3_uris import below, bucket_and_key
 from pipelines.stages.core.stage import Stage, TrainedModel
 from pipelines.stages.core.transforms import run_transform, temporary_model
 from pipelines.stages.core.variables import RELEASE, RUN, tags
-from pipelines.stages.live.access import to_read, to_write
 
 ERROR = "ScoringFailed"
 MARKER = "_SUCCESS"

@@ -13,10 +13,11 @@ from pipelines.asl.states import Route
 from pipelines.errors import InvalidTemplate
 from pipelines.resource_kinds import MODEL
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import Statement, on_key, pass_role, s3_access
+from pipelines.specs.aws.permissions import Statement, pass_role
 from pipelines.specs.aws.resources import releases_table
 from pipelines.specs.release.evaluation import Evaluation
 from pipelines.specs.release.gate import Gate
+from pipelines.stages.core.access import to_read
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import CAUSE, FUNCTION_ERROR, PAYLOAD
 from pipelines.stages.core.data import GIVEN_INPUTS
@@ -211,8 +212,7 @@ class Evaluate(Stage):
             "live": self._live,
             "why_not": WHY_NOT_COMPARED,
         }
-        statements = s3_access(["s3:GetObject"], [flow.defaults.output_path])
-        statements += [on_key(key, ["kms:Decrypt"])] if (key := flow.defaults.kms_key) else []
+        statements = to_read(flow, flow.defaults.output_path)
         if any("columns" in each for each in self._reports.values()):
             payload["table"] = (table := releases_table(flow.naming)).name
             statements.append(Statement(["dynamodb:GetItem"], [table.arn]))
@@ -227,8 +227,8 @@ class Evaluate(Stage):
         judge.on_any_error(flow.fail(ERROR, "The new model could not be scored. ", FUNCTION_ERROR))
 
         self._verdict = verdict = flow.choice("What does the evaluation say?")
-        below = flow.fail("GateFailed", "The model of ", model.job_name, " missed its gate. ", missed, ".")
-        verdict.when(missed.differs_from(None), below, "missed")
+        failed = flow.fail("GateFailed", "The model of ", model.job_name, " missed its gate. ", missed, ".")
+        verdict.when(missed.differs_from(None), failed, "missed")
         if self._find_live:
             is_final = HAS_LOST & self._round.equals(1) & may_end
             verdict.when(is_final, flow.end({RELEASE: LIVE_MODEL_STAYS}), "not better")

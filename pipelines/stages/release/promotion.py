@@ -17,7 +17,7 @@ from pipelines.stages.core.flow import Scope
 from pipelines.stages.core.run_input import value_check
 from pipelines.stages.core.s3_uris import below
 from pipelines.stages.core.stage import Stage, TrainedModel
-from pipelines.stages.core.variables import INPUT, RELEASE, RUN
+from pipelines.stages.core.variables import GATES, INPUT, RELEASE, RUN
 from pipelines.stages.training.gate import CheckGate
 
 _VERSION = INPUT.get("from_model")
@@ -32,6 +32,7 @@ class _Chosen(Variable):
     job_name: Expr
     metrics: Expr
     data: Expr
+    doubts: Expr
 
 
 @dataclass
@@ -57,7 +58,7 @@ class Promotion(Stage):
             if self.has_gates:
                 with flow.within(Scope(flow.scope.stage, "Promotion: ", flow.scope.variable_prefix)):
                     CheckGate(
-                        Expr("{}"),
+                        chosen.doubts,
                         partial(flow.fail, "GateFailed", "Version ", _VERSION, " missed the gate: "),
                     ).add_to(flow, model)
         return model
@@ -74,6 +75,7 @@ class Promotion(Stage):
             "version": _VERSION,
             "to": concat(folder, "model.tar.gz"),
             "key": key,
+            "gates": GATES,
         }
         copy = flow.invoke(
             "Copy Model",

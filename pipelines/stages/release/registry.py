@@ -2,7 +2,7 @@
 
 Create Model Group → Register Model → Notify Approver → Wait for Approval → Mark Approved
 
-If the run then fails, for whatever reason, `Mark Rejected` follows its result.
+If the run then fails, or its model loses to the live one, `Mark Rejected` follows its result.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from pipelines.stages.core.calls import CAUSE, FEW_RETRIES, REPLY
 from pipelines.stages.core.stage import Stage, TrainedModel, is_promoted
 from pipelines.stages.core.variables import FAILURE, HAS_FAILED, RELEASE, RUN, tags
 from pipelines.stages.release.model import containers_of
-from pipelines.stages.release.verdicts import EVIDENCE, OF_EVALUATIONS
+from pipelines.stages.release.verdicts import EVIDENCE, HAS_LOST, OF_EVALUATIONS
 
 # The registry takes at most 50 entries, in the characters that tags allow.
 _METADATA = r"""(
@@ -96,12 +96,19 @@ class Register(Stage):
         return model
 
     def _reject_if_failed(self, flow: Builder) -> None:
-        """Whoever deploys the latest approved version must not get one whose release failed."""
+        """Whoever deploys the latest approved version must not get one whose release failed or that lost."""
         done = flow.label()
         has_failed = flow.choice("Did a registered model fail?")
-        has_failed.when(HAS_FAILED & RELEASE.model_package.differs_from(None), flow.next(), "yes")
+        is_worse = HAS_LOST | Expr(
+            '$contains($string(<<note>>), "the repaired model\'s is")', note=RELEASE.note
+        )
+        has_failed.when(
+            (HAS_FAILED | is_worse) & RELEASE.model_package.differs_from(None), flow.next(), "yes"
+        )
         has_failed.otherwise(done)
-        _mark(flow, self.pattern, "Rejected", FAILURE.cause).on_any_error(done)
+        _mark(flow, self.pattern, "Rejected", if_else(HAS_FAILED, FAILURE.cause, RELEASE.note)).on_any_error(
+            done
+        )
         flow.place(done)
 
 

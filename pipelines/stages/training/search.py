@@ -85,10 +85,10 @@ class Search:
         )
 
         flow.place(self._keep_best)
-        flow.assign("Keep Best Attempt", {self._attempts.kept: best.model, RELEASE: self._release(tried)})
+        flow.assign("Keep Best Attempt", {self._attempts.kept: best.model, RELEASE: self._release()})
         flow.place(done)
 
-    def _release(self, tried: Expr) -> Expr:
+    def _release(self) -> Expr:
         best = self._best
         note = Expr(
             """($said := [<<best.model>>.job_name != <<attempt.job_name>>

@@ -5,9 +5,9 @@ from pipelines.stages.core.builder import Builder
 
 
 def to_read(flow: Builder, prefix: str) -> list[Statement]:
-    """What jobs have written there, under the pipeline's key."""
+    """What jobs have written there, under the pipeline's key. Only who may list is told that a file is missing."""
     key = flow.defaults.kms_key
-    return [s3_access(["s3:GetObject"], [prefix])[0], *([on_key(key, ["kms:Decrypt"])] if key else [])]
+    return [*s3_access(["s3:GetObject"], [prefix]), *([on_key(key, ["kms:Decrypt"])] if key else [])]
 
 
 def to_write(prefix: str) -> list[Statement]:
