@@ -55,7 +55,12 @@ class _Check:
             instance_type=job["ResourceConfig"].get("InstanceType", ""),
             hyperparameters=job.get("HyperParameters", {}),
         )
-        self._last_values = LastValues(job, event.get("metrics"), self._before.get("last_values"))
+        self._last_values = LastValues(
+            job,
+            event.get("metrics"),
+            self._before.get("last_values"),
+            event.get("floors") or event.get("gates", ()),
+        )
         self._evaluator = Evaluator(
             self._rules,
             self._before.get("watch"),

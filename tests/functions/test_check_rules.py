@@ -83,6 +83,11 @@ def test_a_percentage_must_also_meet_a_floor_that_is_a_fraction(check, printed, 
     assert (judged(reply)["missed"] is None) == passes
 
 
+def test_a_training_score_printed_last_does_not_pass_the_gate(check):
+    reply = check(["accuracy=0.10", "train_accuracy=0.99"], metrics=ACCURACY, floors=GATES)
+    assert judged(reply)["missed"] == "accuracy is 0.1, below the minimum of 0.9"
+
+
 @pytest.mark.parametrize(("value", "passes"), [(0.9, True), (0.8999999999999999, True), (0.89999999, False)])
 def test_a_floor_forgives_only_binary_noise(value, passes):
     assert (judged({"metrics": {"accuracy": value}, "unreadable": {}})["missed"] is None) == passes

@@ -39,14 +39,14 @@ NOT_NUMBERS = ["nan", "NaN", "-nan", "inf", "-Infinity", "None", "null", "N/A", 
 NOISE = ["Saving the model with the best accuracy", "accuracy improved", "INFO done in 3.5 s", "", "nan"]
 
 
-def read(expression, output, page_size=100):
+def read(expression, output, page_size=100, gates=()):
     events = [{"message": each, "timestamp": 1} for each in EventSplitter().feed(f"{output}\n".encode())]
     state = None
     for start in range(0, len(events), page_size):
-        last = LastValues(JOB, {"m": expression}, state)
+        last = LastValues(JOB, {"m": expression}, state, gates)
         last.read(events[start : start + page_size])
         state = last.state
-    return LastValues(JOB, {"m": expression}, state)
+    return LastValues(JOB, {"m": expression}, state, gates)
 
 
 def coloured(rng, layout, value):
@@ -129,6 +129,32 @@ def test_an_unreadable_last_value_is_quoted(expression, line):
 )
 def test_a_line_that_is_not_the_metric_changes_nothing(expression, line):
     assert read(expression, f"acc=0.5\n{line}").values == {"m": 0.5}
+
+
+@pytest.mark.parametrize("page_size", [1, 100])
+@pytest.mark.parametrize(
+    ("expression", "output", "gate", "value"),
+    [
+        (r"acc=(\S+)", "acc=0.1\ntrain_acc=0.98\ntrain_acc=0.99", {"minimum": 0.9}, 0.1),
+        (r"\bacc=(\S+)", "val acc=0.1 train acc=0.99", {"minimum": 0.9}, 0.1),
+        (r".*Acc: ([0-9.]+)", "Test Acc: 0.1, Training Acc: 0.99", {"beat_live": "higher"}, 0.1),
+        (r"loss'?: ([0-9.]+)", "{'eval/loss': 3.0, 'train/loss': 0.1}", {"maximum": 1}, 3.0),
+        (r"Acc=(\S+)", "valAcc=1.5\ntrainAcc=0.95", {"minimum": 0.9, "maximum": 1}, 1.5),
+        (r"acc=(\S+)", "baseline acc=0.95\ntrain acc=0.1", {"minimum": 0.9}, 0.1),
+        (r"acc=(\S+)", "train_acc=0.1\nacc=0.2\ntrain_acc=0.3\nacc=0.95", {"minimum": 0.9}, 0.95),
+        (r"acc=(\S+)", "train_acc=0.1\ntrain_acc=0.99", {"minimum": 0.9}, 0.99),
+        (r"acc=(\S+)", "acc=0.1\nconstrained_acc=0.99", {"minimum": 0.9}, 0.99),
+        (r"acc=(\S+)", "untrained_acc=0.1\ntrained_acc=0.99", {"minimum": 0.9}, 0.99),
+        (r"acc=(\S+)", "acc=0.1\nafter training acc=0.99", {"minimum": 0.9}, 0.99),
+        (r"(?:train_)?acc=(\S+)", "acc=0.1\ntrain_acc=0.99", {"minimum": 0.9}, 0.99),
+        (r"acc=(\S+)", "acc=0.1\ntrain_acc=0.99", {"metric": "another", "minimum": 0.9}, 0.99),
+        (r"acc=(\S+)", "val_acc=nan\ntrain_acc=0.99", {"minimum": 0.9}, None),
+    ],
+)
+def test_a_training_score_does_not_hide_a_worse_one_from_a_gate(expression, output, gate, value, page_size):
+    got = read(expression, output, page_size, [{"metric": "m"} | gate])
+    assert got.values.get("m") == value
+    assert ("m" in got.unreadable) == (value is None)
 
 
 def test_the_host_that_printed_last_counts():

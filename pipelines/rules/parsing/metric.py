@@ -34,6 +34,10 @@ _ENDS_WITH_SEPARATOR = re.compile(
 # What makes the digits before it part of something else: 0,95 and 1/10, 1.2.3, 0x1F, 1.#INF, 1D-3, 1.5k.
 _GOES_ON = re.compile(r"\.\d|(?<=\.)#[A-Z]|[xX][\dA-Fa-f]|[dDeE][-+]|[kKM]\b|\s?[x*\u00d7]\s?10")
 _INTEGER_GOES_ON = re.compile(r"[,/:]\d")
+# What stands before a score on the training data: `train_accuracy=`, `Training accuracy: `, `train/acc `.
+_TRAINING_NAME = re.compile(
+    r"(?<![a-z])(?<!after )train(?:ing)?(?:[_ /.:-][a-z]|(?-i:[A-Z]))[\w@-]{0,40}\W{0,8}\Z", re.IGNORECASE
+)
 _QUOTED_BEFORE, _QUOTED_AFTER = 70, 50
 
 
@@ -43,6 +47,7 @@ class Printed(NamedTuple):
     value: float | None
     text: str
     line: str
+    before: str
 
 
 class Metric:
@@ -72,6 +77,15 @@ class Metric:
 
     def last_in(self, line: str) -> Printed | None:
         return self._last_in(line) or self._last_in(line.strip())
+
+    def last_not_of_training(self, line: str) -> Printed | None:
+        """`accuracy=` also matches `train_accuracy=`. Passes over such a value, unless the expression names it."""
+        while printed := self.last_in(line):
+            name = _TRAINING_NAME.search(printed.before, max(len(printed.before) - 60, 0))
+            if not name or "train" in self.exact.pattern.lower():
+                return printed
+            line = printed.before[: name.start()]
+        return None
 
     def _last_in(self, line: str) -> Printed | None:
         exact, widened = _last_match(self.exact, line), _last_match(self.widened, line)
@@ -137,4 +151,4 @@ def _printed(match: re.Match[str], value: float | None) -> Printed:
     line, (start, _) = match.string, _value_span(match)
     word = re.split(r"[\s;]", line[start : start + 40].strip())[0]
     quote = " ".join(line[max(start - _QUOTED_BEFORE, 0) : start + _QUOTED_AFTER].split())
-    return Printed(value if value is not None and math.isfinite(value) else None, word, quote)
+    return Printed(value if value is not None and math.isfinite(value) else None, word, quote, line[:start])
