@@ -5,6 +5,7 @@ import gc
 import json
 import os
 import re
+import signal
 import sys
 
 import pytest
@@ -28,6 +29,10 @@ os.environ.update(
 # moto, botocore and parse trees leave many lasting objects, which the collector would scan again and again.
 gc.set_threshold(200_000)
 atexit.register(gc.freeze)
+
+# Under `&` or `nohup` these signals are ignored, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 from pipelines.local import LocalCloud  # noqa: E402
 from pipelines.plan import Plan  # noqa: E402

@@ -79,6 +79,9 @@ def _children() -> list[int]:
 def main() -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    # A cloud that a script started with `&` ignores SIGINT. The command must not inherit that.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
     folder, *words = sys.argv[1:]
     try:
         if folder:
