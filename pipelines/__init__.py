@@ -6,8 +6,6 @@ Names load on first use, because the command line and the pytest plugin import t
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pipelines import moved
-
 if TYPE_CHECKING:
     from pipelines.errors import InvalidInput as InvalidInput
     from pipelines.errors import InvalidTemplate as InvalidTemplate
@@ -69,8 +67,6 @@ _EXPORTS = {
     "templates.training": ["TrainingPipeline"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
-
-moved.install()
 
 if not TYPE_CHECKING:
     __all__ = sorted(_MODULES)

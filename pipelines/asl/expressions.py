@@ -128,11 +128,6 @@ def if_else(condition: Expr, then: Any, otherwise: Any) -> Expr:
     )
 
 
-def updated(variable: str, **values: Any) -> Expr:
-    """`Expr.updated`, for a `Stage.build` that knows a variable only by its name."""
-    return Variable(variable).updated(**values)
-
-
 def _as_code(part: Any) -> str:
     if isinstance(part, Expr):
         return part.source if re.fullmatch(r"\$[\w.]+", part.source) else f"({part.source})"

@@ -57,12 +57,8 @@ class Route:
         """The same assignments, but to where `other` leads."""
         return Route(other.to, {**self.assign, **other.assign})
 
-    def by_way_of(self, state: State) -> "Route":
-        """`via`, for a `Stage.build`."""
-        return self.via(Route(state))
-
-    def assigning(self, assign: Assign | None = None, /, **by_name: Any) -> "Route":
-        return Route(self.to, {**self.assign, **(assign or {}), **by_name})
+    def assigning(self, assign: Assign | None) -> "Route":
+        return Route(self.to, {**self.assign, **(assign or {})})
 
 
 def _present(Assign: Assign | None = None, **fields: Any) -> dict[str, Any]:
@@ -203,13 +199,13 @@ class LinkedStates(states.Chain):
                 visitor.visit(step)
 
 
-def reachable_states(start: State, stop: State = None) -> list[State]:
-    """Every state that can be reached from a state, a `Label` or a `Chain`, short of `stop`."""
+def reachable_states(start: State) -> list[State]:
+    """Every state that can be reached from a state, a `Label` or a `Chain`."""
     found: dict[int, State] = {}
     pending = [start]
     while pending:
         state = pending.pop()
-        if state is None or state is stop or id(state) in found:
+        if state is None or id(state) in found:
             continue
         if isinstance(state, Label):
             pending.append(state.target)

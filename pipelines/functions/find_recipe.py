@@ -2,12 +2,12 @@
 
 import io
 import json
-import re
 import tarfile
 from typing import Any
 
 from botocore.exceptions import ClientError
 
+from pipelines import migrations
 from pipelines.errors import did_you_mean
 from pipelines.functions.lib import run_records
 from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
@@ -35,23 +35,12 @@ def handler(event: dict[str, Any], context: object) -> Any:
                 f"The recipe {name!r} was stored by a newer release. Deploy the pipeline with that."
             )
         run_records.start(dynamodb, record, json.loads(item["recipe"]["S"]), **event["about"])
-        variables = json.loads(item["variables"]["S"])
-        _move_metrics(variables["defaults"])
+        variables = migrations.recipe_variables(json.loads(item["variables"]["S"]))
         if "script" in item:
             archive = f"{event['code_prefix']}/sourcedir.tar.gz"
             _pack(item["script"]["S"], archive)
             variables = _with_code(variables, item["script"]["S"], archive)
     return variables
-
-
-def _move_metrics(defaults: dict[str, Any]) -> None:
-    """The first release kept a recipe's metrics only in its request, where AWS refuses them for XGBoost."""
-    algorithm = defaults["request"]["AlgorithmSpecification"]
-    defaults.setdefault(
-        "metrics", {each["Name"]: each["Regex"] for each in algorithm.get("MetricDefinitions", ())}
-    )
-    if re.search(r"/sagemaker-xgboost:|^local/xgboost", algorithm.get("TrainingImage", "")):
-        algorithm.pop("MetricDefinitions", None)
 
 
 def _unknown(table: str, name: str) -> str:

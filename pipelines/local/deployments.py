@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pipelines import migrations
 from pipelines.errors import InvalidTemplate, TargetError
 from pipelines.local.api import Request, RoutedCall, body_of, json_reply, target_of, unsupported
 from pipelines.local.folder import read_json, slug, write_json
@@ -73,12 +74,11 @@ class Deployments:
             raise unsupported(operation)
         return {}
 
-    def _deploy(self, deployment: Request) -> None:
+    def _deploy(self, stored: Request) -> None:
+        deployment = migrations.local_deployment(stored)
         self._objects.ensure_bucket(deployment["bucket"])
         for name, function in deployment["functions"].items():
-            # The first release stored only the name of one of our own handlers' modules.
-            handler = function.get("handler") or f"pipelines.functions.{function['module']}.handler"
-            self._functions.register(name, handler, function["timeout"], function.get("user_code", {}))
+            self._functions.register(name, function["handler"], function["timeout"], function["user_code"])
         for table in deployment["tables"]:
             self._tables.ensure(Table(**table))
         for name in self._rules.get(deployment["name"], []):
@@ -87,8 +87,8 @@ class Deployments:
         for name, rule in deployment["rules"].items():
             self._events.put_rule(name, rule["pattern"], rule["function"])
         self._rules[deployment["name"]] = list(deployment["rules"])
-        if triggers := deployment.get("triggers"):
-            for each in triggers.get("new_data", ()):
+        if triggers := deployment["triggers"]:
+            for each in triggers["new_data"]:
                 self._objects.ensure_bucket(each["bucket"])
             self._triggers.put(triggers["machine"], triggers)
 

@@ -17,8 +17,6 @@ from pipelines.rules.source import Source
 Memory = dict[str, Any]
 """What a rule keeps about one host between checks: small, and made of finite JSON values."""
 
-_HOOK_NAMES = (("on_value", "observe"), ("check_host", "review"), ("check_job", "judge"))
-
 
 @dataclass(frozen=True)
 class Finding:
@@ -42,15 +40,6 @@ class Rule(Serializable):
     sources: tuple[Source, ...] = ()
     loss_series: tuple[str, ...] = ()
     """Those of its sources that stand for a loss."""
-
-    def __init_subclass__(cls) -> None:
-        """Each hook has two names. Whichever a subclass overrides, both lead to the override."""
-        super().__init_subclass__()
-        for names in _HOOK_NAMES:
-            hook = next(vars(base)[name] for base in cls.__mro__ for name in names if name in vars(base))
-            for name in names:
-                if getattr(cls, name) is not hook:
-                    setattr(cls, name, hook)
 
     def __init__(
         self, repair: Repair | Sequence[Repair] = (), *, stop: bool = False, name: str | None = None
@@ -112,8 +101,6 @@ class Rule(Serializable):
     def suspect(self, host: Host) -> Finding | None:
         """Called after a job has completed, if the rule has a `SearchRate`. A finding starts the search."""
         return None
-
-    observe, review, judge = on_value, check_host, check_job
 
     def finding(self, detail: str, **evidence: Any) -> Finding:
         return Finding(self.name, detail, evidence)

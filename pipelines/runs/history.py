@@ -31,7 +31,7 @@ def logged_jobs(values: Mapping[str, Any], attempt: int | None = None) -> list[t
 
     A job that was refused for its name is somebody else's, and is left out.
     """
-    steps, attempts = values["release"].get("steps", ()), attempts_of(values)
+    steps, attempts = values["release"]["steps"], attempts_of(values)
     jobs: list[tuple[Mapping[str, Any], ResourceKind]]
     jobs = [(each, TRAINING_JOB) for each in (attempts[attempt - 1 : attempt] if attempt else attempts)]
     if not attempt:

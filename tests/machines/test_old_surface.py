@@ -6,11 +6,10 @@ import sys
 
 import boto3
 import pytest
-from pipelines.stages.model import CreateModel
 
 from pipelines import InferencePipeline, InvalidTemplate, StepId, TrainingPipeline, WorkflowTemplate
 from pipelines.asl.sdk import load_workflow, states
-from pipelines.stages.steps import Steps
+from pipelines.stages import CreateModel, Steps
 from tests.support.runs import history, names_of, path_of, run, toy_job
 
 ROLE = "arn:aws:iam::123456789012:role/machine"

@@ -215,14 +215,3 @@ def test_a_rule_survives_the_journey_into_a_function(rule):
 def test_a_rule_that_cannot_work_is_refused(build, complaint):
     with pytest.raises(InvalidTemplate, match=complaint):
         build()
-
-
-def test_a_hook_may_be_overridden_and_called_by_its_older_name():
-    class Quiet(Stalled):
-        def judge(self, job):
-            found = super().judge(job)
-            return found and self.finding(f"quiet: {found.detail}")
-
-    silent = JobFacts(silent_seconds=4000)
-    assert Stalled().judge(silent) == Stalled().check_job(silent) is not None
-    assert Evaluator([Quiet(stop=True)]).check(silent).detail.startswith("quiet: the job has printed")

@@ -4,10 +4,12 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from pipelines import migrations
+
 Event = Mapping[str, Any]
 
 FORMAT_VERSION = 2
-"""Of the variables below, in `run.format`. A history of format 1 has no number, no `steps` and no `like_next`."""
+"""Of the variables below, in `run.format`. A history of format 1 has no number."""
 
 INITIAL_VARIABLES: dict[str, Any] = {
     "earlier": [],
@@ -60,7 +62,7 @@ def last_values(events: Iterable[Event]) -> dict[str, Any]:
         values = {name: value for name, value in assigned(event).items() if name in wanted} | values
         if len(values) == len(wanted):
             break
-    return INITIAL_VARIABLES | values
+    return migrations.run_variables(INITIAL_VARIABLES | values)
 
 
 def attempts_of(values: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -95,5 +97,5 @@ def result_of(description: Mapping[str, Any], values: Mapping[str, Any]) -> dict
         "run": values.get("run", {}).get("name", description["name"]),
         "attempts": cut_short(attempts_of(values)),
         **values["release"],
-        "steps": cut_short(values["release"].get("steps", ())),
+        "steps": cut_short(values["release"]["steps"]),
     }

@@ -22,7 +22,7 @@ from pipelines.rules.serialization import Serializable
 UserCode = Mapping[str, str]
 """The source of each module, by its name. A name is a hash of the source."""
 
-IN_THE_ARCHIVE = ("constants", "errors", "functions", "resource_kinds", "rules")
+IN_THE_ARCHIVE = ("constants", "errors", "functions", "migrations", "resource_kinds", "rules")
 """The parts of this package that every function has."""
 
 _IN_THE_RUNTIME = {

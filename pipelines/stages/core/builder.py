@@ -15,7 +15,6 @@ from pipelines.specs.jobs.processing_job import ProcessingJob
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.names import Naming
 from pipelines.stages.core.clean_up import CleanUp
-from pipelines.stages.core.compatibility import add_built_stage
 from pipelines.stages.core.data import RunData
 from pipelines.stages.core.ending import Ending
 from pipelines.stages.core.flow import Flow, Scope
@@ -70,9 +69,7 @@ class Builder(Flow):
             raise InvalidTemplate(
                 f"{stage!r} is not a Stage. Wrap states of stepfunctions in Steps(name, ...)."
             )
-        with self.within(self.scope_of(stage)):
-            if type(stage).build is not Stage.build:
-                return add_built_stage(self, stage, model)
+        with self.within(self._scope_of(stage)):
             try:
                 handed_on = stage.add_to(self, model)
             except StageError as error:
@@ -83,7 +80,7 @@ class Builder(Flow):
                 )
             return handed_on
 
-    def scope_of(self, stage: Stage) -> Scope:
+    def _scope_of(self, stage: Stage) -> Scope:
         kind, prefix = type(stage).__name__, stage.state_prefix
         state_prefix = self.scope.state_prefix + (f"{prefix}: " if prefix else "")
         words = re.sub("(?<=[a-z])(?=[A-Z])", " ", kind)

@@ -36,7 +36,6 @@ class Flow:
         self.initial_values: dict[Variable, Any] = {}
         self.stage_of_state: dict[str, str] = {}
         self.stage_of_variable: dict[str, str] = {}
-        self.state_ids: set[int] = set()
         self._exits: Label | None = self.start
         self._last_state = ""
         self._later: list[Callable[[], None]] = []
@@ -147,12 +146,8 @@ class Flow:
         yield
         self.scope = outer
 
-    def claim_state(self, state: State) -> None:
-        self._claim("state", state.state_id, self.stage_of_state)
-        self.state_ids.add(id(state))
-
     def _enter(self, state: State) -> None:
-        self.claim_state(state)
+        self._claim("state", state.state_id, self.stage_of_state)
         if self._exits is None:
             raise InvalidTemplate(
                 f"Stage {self.scope.stage}: nothing leads to {state.state_id!r}. After a choice, give one "

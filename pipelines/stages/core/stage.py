@@ -5,12 +5,10 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from pipelines.asl.expressions import Expr
-from pipelines.asl.states import State
 from pipelines.errors import InvalidTemplate
 
 if TYPE_CHECKING:
     from pipelines.stages.core.builder import Builder
-    from pipelines.stages.core.compatibility import Context
 
 
 class StepId(Enum):
@@ -72,7 +70,3 @@ class Stage:
     def add_to(self, flow: "Builder", model: TrainedModel) -> TrainedModel:
         """Add the stage's states to `flow`, first to last, and return the model for the next stage."""
         raise StageError("it has no states. Override add_to(self, flow, model).")
-
-    def build(self, context: "Context", then: State) -> State:
-        """The older way to write a stage: make states that lead to `then`, and return the first."""
-        return context.states_of(self, then)

@@ -12,15 +12,13 @@ from pipelines.stages.core.sizes import MAX_DEFINITION, size_when_built
 if TYPE_CHECKING:
     from pipelines.stages.core.builder import Builder
 
-# A `Stage.build` may replace these whole. The run's other variables it may only change.
-_REPLACEABLE = {"failure", "gates", "serving", "settings"}
 # JSONata has no word for "no value", so people read a variable of such a name.
 _NO_VALUE = {"nothing", "undefined"}
 
 
 def check_machine(flow: "Builder", definition: Mapping[str, Any]) -> None:
     states = definition["States"]
-    problems = [*problems_by_state(definition), *_unassigned(definition), *_overwritten(flow, states)]
+    problems = [*problems_by_state(definition), *_unassigned(definition), *_assigned_by_name(states)]
     for state, problem in problems:
         owner = next((name for name, each in states.items() if name == state or state in _inner(each)), "")
         raise InvalidTemplate(
@@ -55,18 +53,12 @@ def _unassigned(definition: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
                 )
 
 
-def _overwritten(flow: "Builder", states: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+def _assigned_by_name(states: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """A typed name could be that of another stage's variable."""
     for name, state in states.items():
-        for key, value in _assignments(state):
-            if isinstance(key, VariableName) or key in _REPLACEABLE or key in flow.shared_variables:
-                continue
-            is_changed = any(key in parse(source).reads for source in sources_in(value))
-            if key in flow.stage_of_variable and not is_changed:
-                owner = flow.stage_of_variable[key]
-                yield (
-                    name,
-                    f"it overwrites ${key}, which belongs to {owner}. Make your own with flow.variable().",
-                )
+        for key, _ in _assignments(state):
+            if not isinstance(key, VariableName):
+                yield name, f"it assigns {key!r}, which is text. Make a variable with flow.variable()."
 
 
 def _assignments(state: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -3,7 +3,6 @@
 import pytest
 
 from pipelines import InvalidTemplate, TrainingPipeline, WorkflowTemplate
-from pipelines.asl.states import Pass
 from pipelines.stages import Expr, Stage, Training
 from tests.support.runs import split_job, toy_job
 
@@ -15,16 +14,6 @@ class Mine(Stage):
     def add_to(self, flow, model):
         self.add(flow)
         return model
-
-
-class Built(Stage):
-    def __init__(self, assign, declare=None):
-        self.assign, self.declare = assign, declare or {}
-
-    def build(self, context, then):
-        context.declare(self.declare)
-        (state := Pass("Old", assign=self.assign)).next(then)
-        return state
 
 
 def with_stages(*stages):
@@ -41,7 +30,7 @@ def with_stages(*stages):
         ),
         (lambda flow: flow.result("x", flow.variable("never set")), r"reads \$mine_never_set"),
         (lambda flow: flow.assign("A", {flow.variable("x"): Expr("$artifact")}), r"reads \$artifact"),
-        (lambda flow: flow.assign("A", {"attempt": 1}), r"overwrites \$attempt"),
+        (lambda flow: flow.assign("A", {"attempt": 1}), "assigns 'attempt', which is text"),
         (lambda flow: flow.call("A", "s3:headObjekt", {}, on=["*"]), "no action 'headObjekt'"),
         (lambda flow: flow.call("A", "s3:headBucket", {"Bucket": "b", "Kye": 1}, on=["*"]), "no field 'Kye'"),
         (lambda flow: flow.wait("Describe Job", 1), "'Describe Job', and so has Training"),
@@ -63,14 +52,6 @@ def test_a_stage_is_used_twice_under_two_prefixes():
         with_stages(Mine(add), Mine(add))
     states = with_stages(Mine(add, "A"), Mine(add, "B")).to_asl()["States"]
     assert (states["A: Count"]["Assign"], states["A: Count"]["Next"]) == ({"a_mine_n": 1}, "B: Count")
-
-
-def test_a_stage_with_build_may_change_the_runs_variables_but_not_take_their_names():
-    changed = {"release": Expr('$merge([$release, {"note": $input.x}])'), "own": Expr("$own + 1")}
-    assert "Old" in with_stages(Built(changed, {"own": 0})).to_asl()["States"]
-    for stage in (Built({"attempt": 1}), Built({"own": 1}, {"attempt": 0})):
-        with pytest.raises(InvalidTemplate, match=r"Stage Built.*attempt"):
-            with_stages(stage)
 
 
 def test_a_stage_cannot_read_a_model_before_there_is_one_or_forget_to_return_it():

@@ -1,0 +1,45 @@
+"""Brings what earlier releases stored up to today's shape, as it is read.
+
+Each reader of stored data calls its function here first, and knows only today's shape. Nothing is written back.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+
+def local_deployment(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A file of the local folder's `deployments/`.
+
+    The oldest have no `triggers`, and name a function by its `module` in `pipelines.functions`.
+    """
+    functions = {
+        name: function
+        if "handler" in function
+        else {
+            "handler": f"pipelines.functions.{function['module']}.handler",
+            "timeout": function["timeout"],
+            "user_code": {},
+        }
+        for name, function in stored["functions"].items()
+    }
+    return {"triggers": None, **stored, "functions": functions}
+
+
+def run_variables(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's variables, as its history has them. In format 1, `release` has no `steps`."""
+    return {**stored, "release": {"steps": [], **stored["release"]}}
+
+
+def recipe_variables(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The `variables` of an item in the table of recipes.
+
+    The oldest have their metrics only in the job's request, where AWS refuses them for the XGBoost image.
+    """
+    defaults = stored["defaults"]
+    algorithm = dict(defaults["request"]["AlgorithmSpecification"])
+    metrics = {each["Name"]: each["Regex"] for each in algorithm.get("MetricDefinitions", ())}
+    if re.search(r"/sagemaker-xgboost:|^local/xgboost", algorithm.get("TrainingImage", "")):
+        algorithm.pop("MetricDefinitions", None)
+    request = defaults["request"] | {"AlgorithmSpecification": algorithm}
+    return {**stored, "defaults": {"metrics": metrics, **defaults, "request": request}}
