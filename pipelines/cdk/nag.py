@@ -9,6 +9,10 @@ import jsii
 from constructs import IConstruct, IValidation
 
 _UNSCOPED = {
+    **dict.fromkeys(
+        ["cloudwatch:DeleteAlarms", "cloudwatch:DescribeAlarms", "cloudwatch:PutMetricAlarm"],
+        "RegisterScalableTarget tries the caller's rights on alarms, and names none.",
+    ),
     "cloudwatch:GetMetricData": "CloudWatch's metrics have no ARNs.",
     "cloudwatch:PutMetricData": "CloudWatch's metrics have no ARNs.",
     "ec2:CreateNetworkInterface": "SageMaker makes network interfaces whose ids are not known beforehand.",
@@ -23,7 +27,7 @@ _UNSCOPED = {
 }
 _PATTERNS = {
     "application-autoscaling": "AWS chooses the ARN of a scalable target.",
-    "cloudwatch": "The rollback alarms are the user's, and are only read. Auto Scaling names its own alarms.",
+    "cloudwatch": "The rollback alarms are the user's, and are only read.",
     "dynamodb": "The indexes of this pipeline's own table.",
     "ecr": "Read only. AWS's images are in other accounts, which differ by region.",
     "iam": "Auto Scaling's own service-linked role, which its first use creates.",

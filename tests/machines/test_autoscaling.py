@@ -61,6 +61,14 @@ def test_it_is_back_after_a_move_that_failed_or_was_aborted(cloud, calls):
     assert scaling() == [(2, 4, 50)]
 
 
+def test_scaling_that_cannot_be_set_up_fails_the_run(cloud):
+    cloud.inject(faults.Denied("RegisterScalableTarget"))
+    result = run(on("ml.m5.large"))
+    assert (result.error, result.deployed, scaling()) == ("AutoscalingFailed", True, [])
+    assert "Endpoint live is serving, but its autoscaling could not be set up" in result.cause
+    assert "not authorized" in result.cause
+
+
 @pytest.mark.parametrize(
     ("serving", "words"),
     [

@@ -87,7 +87,11 @@ def permissions_for(client, operation, request):
         case "logs", {"logGroupName": group}:
             return [(action, f"{here}log-group:{group}:log-stream:{request.get('logStreamName', '')}")]
         case "application-autoscaling", _:
-            return [(action, f"{here}scalable-target/id")]
+            # Auto Scaling tries the caller's rights on CloudWatch, and names no alarm.
+            tried = ("DeleteAlarms", "DescribeAlarms", "PutMetricAlarm") * (
+                operation == "RegisterScalableTarget"
+            )
+            return [(action, f"{here}scalable-target/id"), *((f"cloudwatch:{each}", "*") for each in tried)]
         case "dynamodb", {"TableName": table}:
             return [(action, f"{here}table/{table}")]
         case "s3", {"Bucket": bucket} if operation == "ListObjectsV2":

@@ -6,14 +6,14 @@ After an abort, the clean-up function does the same.
 
 from collections.abc import Sequence
 
-from pipelines.asl.expressions import Expr, concat
+from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Route, Task
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement, arn
 from pipelines.specs.aws.placeholders import ACCOUNT, PARTITION, join
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import FUNCTION_ERROR
-from pipelines.stages.core.variables import AUTOSCALING_DUE, RELEASE, SERVING
+from pipelines.stages.core.variables import AUTOSCALING_DUE, SERVING
 
 _SERVICE = "sagemaker.application-autoscaling.amazonaws.com"
 _OF_SAGEMAKER = {"StringEquals": {"application-autoscaling:service-namespace": "sagemaker"}}
@@ -33,9 +33,9 @@ def _to_register(endpoints: Sequence[str], configs: Sequence[str]) -> list[State
         Statement(register, _TARGETS, _OF_SAGEMAKER),
         Statement(["sagemaker:DescribeEndpoint", "sagemaker:UpdateEndpointWeightsAndCapacities"], endpoints),
         Statement(["sagemaker:DescribeEndpointConfig"], configs),
+        # It tries these calls with no alarm named, so a grant on its own alarms does not pass.
         Statement(
-            ["cloudwatch:DeleteAlarms", "cloudwatch:DescribeAlarms", "cloudwatch:PutMetricAlarm"],
-            [arn("cloudwatch", "alarm:TargetTracking-endpoint/*")],
+            ["cloudwatch:DeleteAlarms", "cloudwatch:DescribeAlarms", "cloudwatch:PutMetricAlarm"], ["*"]
         ),
         Statement(
             ["iam:CreateServiceLinkedRole"], [linked_role], {"StringLike": {"iam:AWSServiceName": _SERVICE}}
@@ -69,11 +69,15 @@ class AutoscalingStates:
         flow.place(done)
 
     def apply(self) -> None:
-        """The model is live by now, so a failure only leaves a note."""
-        before = Expr('<<release.note>> = null ? "" : <<release.note>> & " "', release=RELEASE)
-        note = concat(before, "Autoscaling could not be set up yet: ", FUNCTION_ERROR)
-        task = self._if_due("Is autoscaling due?", "Apply Autoscaling")
-        task.on_any_error(self._flow.next({RELEASE: RELEASE.updated(note=note)}))
+        """The model stays live, but an endpoint that cannot follow its traffic fails the run."""
+        failed = self._flow.fail(
+            "AutoscalingFailed",
+            "Endpoint ",
+            SERVING.endpoint,
+            " is serving, but its autoscaling could not be set up: ",
+            FUNCTION_ERROR,
+        )
+        self._if_due("Is autoscaling due?", "Apply Autoscaling").on_any_error(failed)
 
     def _restore(self) -> None:
         self._if_due("Is autoscaling still due?", "Restore Autoscaling").on_any_error(self._flow.next())
