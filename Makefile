@@ -30,26 +30,32 @@ test-all: node_modules/installed install images
 	$(BIN)/pytest -q -n auto --dist worksteal $(PYTEST_ARGS)
 
 # What the slow tests need of AWS's images: their Pythons, libraries and toolkits.
-IMAGES := pytorch huggingface $(if $(shell command -v micromamba),sklearn-1.2-1 tensorflow-2.5.1 xgboost-1.7-1)
+IMAGES := pytorch huggingface $(if $(shell command -v micromamba),sklearn-1.9-0 xgboost-3.2-0 sklearn-1.2-1 tensorflow-2.5.1)
+PYTHON_OF_sklearn-1.9-0 := 3.12
 PYTHON_OF_sklearn-1.2-1 := 3.9
 PYTHON_OF_tensorflow-2.5.1 := 3.7
-PYTHON_OF_xgboost-1.7-1 := 3.9
+# Few of the modules are ever imported, so compiling them all would take longer than the tests.
+INSTALL := -m pip install --quiet --disable-pip-version-check --no-deps --no-compile
 
 images: $(IMAGES:%=.venv/images/%/installed)
 
 .venv/images/pytorch/installed: tests/containers/images/pytorch.txt | .venv/installed
 	$(BIN)/pip install --quiet --disable-pip-version-check torch==2.13.0
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(@D) -r $<
+	$(BIN)/python $(INSTALL) --upgrade --target $(@D) -r $<
 	@touch $@
 
 .venv/images/huggingface/installed: tests/containers/images/huggingface.txt | .venv/images/pytorch/installed
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(@D) -r $<
+	$(BIN)/python $(INSTALL) --upgrade --target $(@D) -r $<
+	@touch $@
+
+.venv/images/xgboost-3.2-0/installed: tests/containers/images/xgboost-3.2-0.txt | .venv/images/sklearn-1.9-0/installed
+	.venv/images/sklearn-1.9-0/bin/python $(INSTALL) --upgrade --target $(@D) -r $<
 	@touch $@
 
 .venv/images/%/installed: tests/containers/images/%.txt | .venv/installed
 	rm -rf $(@D)
 	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge python=$(PYTHON_OF_$*) pip
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps -r $<
+	$(@D)/bin/python $(INSTALL) -r $<
 	@touch $@
 
 # Uses your AWS account, and asks first. See docs/deploy.md.

@@ -21,14 +21,14 @@ WEEK_1, WEEK_2 = write_week(1), write_week(2)
 prepare = ProcessingJob.from_script(
     HERE / "prepare.py",
     framework="sklearn",
-    version="1.2-1",
+    version="1.9-0",
     inputs={"raw": WEEK_1},
     outputs=["train", "validation", "test"],
 )
 job = TrainingJob.from_script(
     HERE / "train.py",
     framework="xgboost",
-    version="1.7-1",
+    version="3.2-0",
     hyperparameters={"eta": 0.1, "max_depth": 3, "num_round": 80},
 )
 test = Evaluation(prepare.output("test"), label="churned")

@@ -29,7 +29,7 @@ if not (TRAIN.exists() and TEST.exists()):
 job = TrainingJob.from_script(
     HERE / "train.py",
     framework="sklearn",
-    version="1.2-1",
+    version="1.9-0",
     instance_type="ml.m5.large",
     hyperparameters={"learning_rate": 100, "epochs": 200},
     metrics={"accuracy": r"\baccuracy=(\S+)"},

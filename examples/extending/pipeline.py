@@ -93,7 +93,7 @@ class CheckedPipeline(RetrainingPipeline):
 job = TrainingJob.from_script(
     HERE / "train.py",
     framework="sklearn",
-    version="1.2-1",
+    version="1.9-0",
     hyperparameters={"learning_rate": 1e-5, "epochs": 20},
 )
 pipeline = CheckedPipeline(

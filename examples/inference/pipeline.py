@@ -28,9 +28,9 @@ if not DATA.exists():
     write_data()
 
 pipeline = InferencePipeline(
-    TrainingJob.from_script(HERE / "preprocess.py", framework="sklearn", version="1.2-1"),
+    TrainingJob.from_script(HERE / "preprocess.py", framework="sklearn", version="1.9-0"),
     TrainingJob.from_script(
-        HERE / "train.py", framework="sklearn", version="1.2-1", metrics={"accuracy": r"\baccuracy=(\S+)"}
+        HERE / "train.py", framework="sklearn", version="1.9-0", metrics={"accuracy": r"\baccuracy=(\S+)"}
     ),
     inputs={"train": DATA.parent},
     pipeline_name="churn",

@@ -30,7 +30,7 @@ if not all(path.exists() for path in SHARDS):
 job = TrainingJob.from_script(
     HERE / "train.py",
     framework="sklearn",
-    version="1.2-1",
+    version="1.9-0",
     dependencies=[recordio.__file__],
     input_mode="Pipe",
     hyperparameters={"learning_rate": 0.01, "epochs": 10},

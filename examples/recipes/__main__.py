@@ -12,7 +12,7 @@ with LocalCloud() as cloud:
         "digits",
         HERE / "train.py",
         framework="sklearn",
-        version="1.2-1",
+        version="1.9-0",
         hyperparameters={"learning_rate": 0.1, "epochs": 50},
         metrics={"accuracy": r"\baccuracy=(\S+)"},
         inputs={"train": FileSystem("/train", tags={"Name": "scans"})},

@@ -3,6 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -74,6 +75,7 @@ class WorkflowTemplate(Deployable):
         cache: Skips a job whose code, data, image and settings have the same contents as an earlier one's.
             True, or the seconds for which an entry holds.
         tags: For the machine and for all that its runs create.
+        helper_image: Runs the library's own jobs, in a region that lacks AWS's scikit-learn image.
         stage: Appended to the name. By default `PIPELINES_STAGE`, if that is set.
     """
 
@@ -105,11 +107,13 @@ class WorkflowTemplate(Deployable):
         triggers: Trigger | Sequence[Trigger] = (),
         cache: bool | int = False,
         tags: Tags | None = None,
+        helper_image: str | None = None,
         stage: str | None = None,
     ) -> None:
         _check_places(role, s3_bucket, notify)
         check_type("serving", serving, Serving, 'a Serving, such as Serving("ml.m5.large")')
         check_type("approval", approval, (Approval, bool), "True, or an Approval(timeout=...)")
+        check_type("helper_image", helper_image, str, "the URI of an image in ECR")
         check_flag("deploy", deploy)
         if not isinstance(cache, bool):
             check_whole("cache", cache, 1, 10**9)
@@ -125,7 +129,7 @@ class WorkflowTemplate(Deployable):
 
         self.role = None if role == MANAGED_ROLE else role
         self.s3_bucket, self.client, self.tags = s3_bucket, client, tags
-        self.stage, self.cache = stage, cache
+        self.stage, self.cache, self.helper_image = stage, cache, helper_image
         self.pipeline_name = (
             f"{_UNNAMED}{datetime.now():%Y-%m-%d-%H-%M-%S}" if pipeline_name is None else pipeline_name
         )
@@ -264,6 +268,7 @@ class WorkflowTemplate(Deployable):
             any(getattr(stage, "notifies", False) for stage in stages) if self.notify is None else self.notify
         )
         defaults = JobDefaults.like(job) if job else self._job_defaults(deployment or DeploymentDefaults())
+        defaults = replace(defaults, helper_image=self.helper_image)
         flow = Builder(self.naming(), defaults, job, TOPIC if notify is True else notify or None)
         flow.use_cache(self.cache)
         flow.inputs.unchecked_keys.update(self.required_keys)

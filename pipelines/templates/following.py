@@ -26,6 +26,7 @@ class FollowerOptions(TypedDict, total=False):
     triggers: Trigger | list[Trigger]
     cache: bool | int
     tags: Tags | None
+    helper_image: str | None
     stage: str | None
 
 
@@ -51,6 +52,7 @@ class FollowingPipeline(WorkflowTemplate):
                 "s3_bucket": pipeline.s3_bucket,
                 "client": pipeline.client,
                 "pipeline_name": f"{pipeline.pipeline_name}-{suffix}",
+                "helper_image": pipeline.helper_image,
                 "stage": pipeline.stage,
             }
         elif not isinstance(pipeline, str):

@@ -42,6 +42,7 @@ class Options(TypedDict, total=False):
     triggers: Trigger | Sequence[Trigger]
     cache: bool | int
     tags: Tags | None
+    helper_image: str | None
     stage: str | None
 
 

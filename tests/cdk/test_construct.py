@@ -266,7 +266,7 @@ def test_arns_and_images_are_right_in_other_partitions(region, partition, is_fix
         partition
     }
     domain = "amazonaws.com.cn" if partition == "aws-cn" else "amazonaws.com"
-    assert f".dkr.ecr.{region}.{domain}/sagemaker-scikit-learn:1.2-1" in one(
+    assert f".dkr.ecr.{region}.{domain}/sagemaker-scikit-learn:1.9-0" in one(
         made.definition(), "TrainingImage"
     )
 

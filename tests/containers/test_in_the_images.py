@@ -3,21 +3,17 @@
 import importlib
 import json
 import os
-import random
 import subprocess
 from pathlib import Path
 
 import boto3
 import pytest
-from evaluation_metrics_script import evaluate
 
 import pipelines
 from examples.churn.customers import write_week
 from pipelines import TrainingJob, TrainingPipeline
 from pipelines.local.sagemaker import host_run
 from pipelines.specs.jobs.images import FrameworkImage
-from pipelines.specs.jobs.own_scripts import SCRIPTS
-from pipelines.specs.release.evaluation import BETTER
 from tests.containers import images
 from tests.support.runs import SKLEARN, TOY, ask, job_of, run
 
@@ -25,7 +21,7 @@ pytestmark = pytest.mark.slow
 
 PACKAGE = Path(pipelines.__file__).parent
 EXAMPLES = PACKAGE.parent / "examples"
-SKLEARN_IMAGE = "local/sklearn-training:1.2-1-cpu"
+SKLEARN_IMAGE = "local/sklearn-training:1.9-0-cpu"
 PIXELS = ",".join(["0"] * 64)
 REQUESTS = {"digits": PIXELS, "inference": "2,basic,6", "pipe_mode": PIXELS}
 
@@ -43,8 +39,8 @@ def example(name):
 
 def test_every_example_that_has_a_script_is_run_here_in_the_image_that_it_names():
     named = {path.parent.name: example(path.parent.name).job().image for path in EXAMPLES.glob("*/train.py")}
-    assert named == dict.fromkeys(REQUESTS, FrameworkImage("sklearn", "1.2-1", "training", "cpu")) | {
-        "churn": FrameworkImage("xgboost", "1.7-1", "training", "cpu"),
+    assert named == dict.fromkeys(REQUESTS, FrameworkImage("sklearn", "1.9-0", "training", "cpu")) | {
+        "churn": FrameworkImage("xgboost", "3.2-0", "training", "cpu"),
         "tensorflow_debugger": FrameworkImage("tensorflow", "2.5.1", "training", "cpu"),
         # tests/machines/test_deep_learning.py runs it, on a newer transformers than this image's.
         "fine_tune": FrameworkImage("huggingface", "4.49.0", "training", "gpu"),
@@ -84,79 +80,24 @@ def run_script(image, script, folders, *arguments):
     for folder in folders.values():
         folder.mkdir(parents=True, exist_ok=True)
     env = os.environ | {f"SM_{name}": str(folder) for name, folder in folders.items()}
-    subprocess.run([*images.python(image), "-B", script, *arguments], env=env, check=True)
+    subprocess.run([*images.python(image), script, *arguments], env=env, check=True)
 
 
 def test_the_churn_example_prepares_and_trains_with_its_images_libraries(tmp_path):
     parts = {name: tmp_path / name for name in ("TRAIN", "VALIDATION", "TEST")}
     outputs = {f"OUTPUT_{name}": folder for name, folder in parts.items()}
-    run_script("sklearn-1.2-1", EXAMPLES / "churn/prepare.py", {"CHANNEL_RAW": write_week(1), **outputs})
+    run_script("sklearn-1.9-0", EXAMPLES / "churn/prepare.py", {"CHANNEL_RAW": write_week(1), **outputs})
     channels = {f"CHANNEL_{name}": folder for name, folder in parts.items()}
-    run_script("xgboost-1.7-1", EXAMPLES / "churn/train.py", {"MODEL_DIR": tmp_path, **channels})
+    run_script("xgboost-3.2-0", EXAMPLES / "churn/train.py", {"MODEL_DIR": tmp_path, **channels})
 
     call = f"import train; print(train.model_fn({str(tmp_path)!r}).inplace_predict(train.np.array([[3, 1, 80, 6]]))[0])"
-    printed = subprocess.check_output(
-        [*images.python("xgboost-1.7-1"), "-B", "-c", call], cwd=EXAMPLES / "churn"
-    )
+    printed = subprocess.check_output([*images.python("xgboost-3.2-0"), "-c", call], cwd=EXAMPLES / "churn")
     assert float(printed) > 0.9
 
 
-def test_scoring_and_a_drift_check_run_on_the_images_libraries(tmp_path):
-    data, features, kept, out = (tmp_path / name for name in ("data", "features", "kept", "out"))
-    data.mkdir()
-    (data / "a.csv").write_text("x,plan\n" + "".join(f"{n},{'ab'[n % 2]}\n" for n in range(200)))
-    settings = {"columns": None, "exclude": [], "header": None, "content_type": "text/csv"}
-    settings |= {"start": "", "is_evaluation": False, "has_predictions": False}
-    settings |= {"min_rows": 100, "min_reference_rows": 100, "min_distance": 0.1}
-    (tmp_path / "settings.json").write_text(json.dumps(settings))
-    folders = {
-        "CHANNEL_DATA": data,
-        "CHANNEL_SETTINGS": tmp_path,
-        "OUTPUT_FEATURES": features,
-        "OUTPUT_ROWS": kept,
-    }
-    run_script("sklearn-1.2-1", SCRIPTS / "scoring_rows_script.py", folders)
-    next(features.iterdir()).write_text("0.5\n" * 200)
-    folders = {"CHANNEL_ROWS": kept, "CHANNEL_PREDICTIONS": features, "OUTPUT_SCORES": out}
-    run_script("sklearn-1.2-1", SCRIPTS / "scoring_join_script.py", folders, "--keep-input")
-    assert (out / "a.csv").read_text().startswith("x,plan,prediction\n0,a,0.5\n")
-
-    body = "".join(f"{n + 100},{'ab'[n % 2]}\n" for n in range(200))
-    request = {"endpointInput": {"observedContentType": "text/csv", "encoding": "CSV", "data": body}}
-    (tmp_path / "a.jsonl").write_text(
-        json.dumps({"captureData": request, "eventMetadata": {"inferenceTime": "0"}})
-    )
-    folders = dict.fromkeys(
-        ["CHANNEL_CAPTURED", "CHANNEL_PREDICTIONS", "CHANNEL_SETTINGS", "OUTPUT_DRIFT"], tmp_path
-    )
-    run_script("sklearn-1.2-1", SCRIPTS / "drift_script.py", folders | {"CHANNEL_REFERENCE": data})
-    found = json.loads((tmp_path / "drift.json").read_text())["columns"]
-    assert [(each["name"], each["drifted"]) for each in found] == [("x", True), ("plan", False)]
-
-
-def test_an_evaluation_gives_the_same_report_on_the_images_libraries(tmp_path):
-    rows, features, labels = (tmp_path / name for name in ("rows", "features", "labels"))
-    rows.mkdir()
-    (rows / "a.csv").write_text("left;id;x\n" + "".join(f"{n % 2};{n // 4};0,5\n" for n in range(200)))
-    settings = json.dumps({"label": "left", "group": "id", "content_type": "text/csv"})
-    folders = {"CHANNEL_TEST": rows, "OUTPUT_FEATURES": features, "OUTPUT_LABELS": labels}
-    run_script("sklearn-1.2-1", SCRIPTS / "evaluation_rows_script.py", folders, "SM_CHANNEL_TEST", settings)
-    assert [each.read_text() for each in features.iterdir()] == ["\n".join(["0.5"] * 200)]
-
-    chance = random.Random(0)
-    for name, gap in (("candidate", 0.4), ("live-1", 0.1)):
-        (tmp_path / name).mkdir()
-        (tmp_path / name / "out").write_text(
-            "".join(f"{n % 2 * gap + chance.random() * 0.6}\n" for n in range(200))
-        )
-    wanted = {"seed": 0, "metrics": [[metric, 0.95] for metric in BETTER]}
-    folders = {"CHANNEL_LABELS": labels, "CHANNEL_PREDICTIONS": tmp_path, "OUTPUT_EVALUATION": tmp_path}
-    run_script("sklearn-1.2-1", SCRIPTS / "evaluation_metrics_script.py", folders, json.dumps(wanted))
-    theirs = json.loads((tmp_path / "evaluation.json").read_text())["scores"]
-    for found, ours in zip(theirs, evaluate(labels, tmp_path, wanted)["scores"], strict=True):
-        assert (found["candidate"], found["live"]) == pytest.approx((ours["candidate"], ours["live"]))
-        # NumPy does not promise the same draws in each version.
-        assert found["difference"] == pytest.approx(ours["difference"], rel=0.1)
+def test_the_librarys_scripts_pass_their_tests_on_the_images_libraries():
+    command = ["-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", "tests/scripts"]
+    subprocess.run([*images.python("sklearn-1.9-0"), *command], cwd=PACKAGE.parent, check=True)
 
 
 def test_an_isolated_script_in_a_subfolder_is_repacked_and_serves_with_no_package_index(real_cloud, tmp_path):
@@ -189,22 +130,14 @@ def test_the_toolkit_cannot_install_a_script_offline_by_itself(real_cloud):
     assert "InstallModuleError" in result.cause
 
 
-@pytest.mark.parametrize(
-    "script", [PACKAGE / "recordio.py", *PACKAGE.rglob("*_script.py")], ids=lambda p: p.name
-)
-def test_shipped_code_imports_on_the_images_python(script):
-    subprocess.run(
-        [*images.python("sklearn-1.2-1"), "-B", "-c", f"import {script.stem}"], cwd=script.parent, check=True
-    )
-
-
-def test_recordio_writes_and_reads_on_the_images_python():
+def test_what_goes_beside_a_users_script_works_on_the_python_of_an_old_image():
     program = """
 import io, recordio
+compile(open("specs/jobs/pipelines_entry_point.py").read(), "entry point", "exec")
 recordio.write(file := io.BytesIO(), [b"abc", bytearray(b"d")], max_part=2)
 print(list(recordio.read(io.BytesIO(file.getvalue()))))
 """
     printed = subprocess.check_output(
-        [*images.python("sklearn-1.2-1"), "-B", "-c", program], cwd=PACKAGE, text=True
+        [*images.python("sklearn-1.2-1"), "-c", program], cwd=PACKAGE, text=True
     )
     assert printed.strip() == "[b'abc', b'd']"

@@ -228,4 +228,4 @@ def test_a_machine_with_no_functions_records_addresses():
     lineage = run(pipeline).lineage
     assert pipeline.plan().functions == []
     assert lineage["data"] == {"raw": {"uri": RAW, "fingerprint": None}}
-    assert (len(lineage["code"]), lineage["image"]) == (20, "local/sklearn-training:1.2-1-cpu")
+    assert (len(lineage["code"]), lineage["image"]) == (20, "local/sklearn-training:1.9-0-cpu")

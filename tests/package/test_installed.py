@@ -12,7 +12,7 @@ from tests.package.environments import NEWEST, OLDEST, REPO, Environment, python
 
 pytestmark = pytest.mark.slow
 
-IN_VERSION_3 = ("model_trainer", "same_as_run", "same_as_tuner")
+IN_VERSION_3 = ("images", "model_trainer", "same_as_run", "same_as_tuner")
 
 
 def source(folder):

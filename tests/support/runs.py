@@ -10,7 +10,7 @@ from pipelines import ProcessingJob, TrainingJob
 from pipelines.targets.target import Cloud
 
 TOY = Path(__file__).with_name("toy.py")
-SKLEARN = {"framework": "sklearn", "version": "1.2-1"}
+SKLEARN = {"framework": "sklearn", "version": "1.9-0"}
 
 
 def toy_job(*, job=None, **hyperparameters):

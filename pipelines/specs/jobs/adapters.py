@@ -34,5 +34,5 @@ def as_job(
         return job_from_tuner(given, inputs, output_path)
     raise InvalidTemplate(
         f"{argument} is {given!r}. Give a sagemaker 2 estimator, a sagemaker 3 ModelTrainer, or a TrainingJob "
-        'such as TrainingJob.from_script("train.py", framework="sklearn", version="1.2-1").'
+        'such as TrainingJob.from_script("train.py", framework="sklearn", version="1.9-0").'
     )

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from pipelines.errors import InvalidTemplate, did_you_mean
 from pipelines.specs.aws.placeholders import Placeholder
+from pipelines.specs.jobs.newer_images import NEWER_IMAGES, NewerImage
 from pipelines.specs.jobs.sagemaker_sdk import import_sagemaker
 
 FRAMEWORKS = ("huggingface", "pytorch", "sklearn", "tensorflow", "xgboost")
@@ -51,6 +52,8 @@ def framework_of(image: str | None) -> str | None:
     if not (uri := _ECR_URI.match(str(image))):
         return None
     repository = uri["repository"]
+    if repository == "pytorch":
+        return repository if str(image).endswith("-amzn2023-sagemaker") else None
     if repository in _ALGORITHMS:
         # Users call their own repositories "xgboost" or "kmeans" too, so the account decides.
         return repository if uri["account"] in _accounts(repository) else None
@@ -80,6 +83,8 @@ class FrameworkImage(Placeholder):
     version: str
     scope: str
     kind: str
+    remedy = "Give `image`."
+    """For a region that lacks it."""
 
     def __new__(cls, framework: str, version: str, scope: str, kind: str) -> Self:
         if framework not in FRAMEWORKS:
@@ -102,39 +107,70 @@ class FrameworkImage(Placeholder):
         return self
 
     def regions(self) -> list[str]:
-        return sorted(self._entry()["registries"])
+        absent = newer.absent_from if (newer := self._newer()) else ()
+        return sorted(region for region in self._entry()["registries"] if not region.startswith(absent))
 
     def uri(self, region: str) -> str:
         if region not in self.regions():
             raise InvalidTemplate(
-                f"AWS has no {self.framework} {self.version} image in {region}. Give `image`."
+                f"AWS has no {self.framework} {self.version} image in {region}. {self.remedy}"
             )
+        newer = self._newer()
         image_uris = import_sagemaker("sagemaker.image_uris", "sagemaker.core.image_uris")
         uri: str = image_uris.retrieve(
             self.framework,
             region,
-            version=self.version,
+            version=newer.beside if newer else self.version,
             py_version=self._entry().get("py_versions", [None])[-1],
             instance_type=EXAMPLE_INSTANCES[self.kind],
             image_scope=self.scope,
             base_framework_version=self._entry().get("base"),
         )
-        return uri
+        return f"{uri.partition('/')[0]}/{newer.names[self.kind]}" if newer else uri
+
+    def _newer(self) -> NewerImage | None:
+        images = NEWER_IMAGES.get((self.framework, self.scope), ())
+        return next((each for each in images if self.version in each.versions), None)
 
     def _entry(self) -> dict[str, Any]:
+        """What the SDK's table has on this image, or on the older one beside it."""
         table = sdk_table(self.framework)[self.scope]
-        aliases = table.get("version_aliases", {})
-        entry: dict[str, Any] | None = table["versions"].get(aliases.get(self.version, self.version))
+        version = newer.beside if (newer := self._newer()) else self.version
+        entry: dict[str, Any] | None = table["versions"].get(
+            table.get("version_aliases", {}).get(version, version)
+        )
         if entry is None:
-            raise InvalidTemplate(
-                f"version is {self.version!r}, but the installed sagemaker knows no such {self.scope} image of "
-                f"{self.framework}. Its newest are: {', '.join(map(repr, list(table['versions'])[-5:]))}."
-                + " Or give Serving an image."
-                * (self.scope == "inference")
-            )
+            raise self._unknown_version(list(table["versions"]))
         # Hugging Face's table has one more level: the framework under it.
         bases = [name for name in entry if name.startswith("pytorch")]
         return dict(entry[bases[-1]], base=bases[-1]) if bases else entry
+
+    def _unknown_version(self, in_table: list[str]) -> InvalidTemplate:
+        newer = [each.versions[0] for each in NEWER_IMAGES.get((self.framework, self.scope), ())]
+        known = [*(each for each in in_table if each not in newer), *newer]
+        newest = ", ".join(map(repr, known[-5:]))
+        if self.scope == "training":
+            return InvalidTemplate(
+                f"version is {self.version!r}, but no such image of {self.framework} is known. "
+                f"The newest are: {newest}. Or give `image`."
+            )
+        return InvalidTemplate(
+            f"No image of {self.framework} {self.version} is known that serves a model. Those that do end with: "
+            f'{newest}. Give the job one that can load its model, as in serving_version="{known[-1]}". '
+            "Or give Serving an image, or give deploy=False."
+        )
+
+
+class HelperImage(FrameworkImage):
+    """The image of the library's own jobs, unless a template's `helper_image` replaces it."""
+
+    remedy = (
+        "The pipeline's own jobs run in it. Give the template helper_image=, an image in that region with "
+        "Python 3.12, pandas, pyarrow, SciPy, scikit-learn and SageMaker's training toolkit."
+    )
+
+    def __new__(cls) -> Self:
+        return super().__new__(cls, "sklearn", "1.9-0", "training", "cpu")
 
 
 @cache

@@ -8,6 +8,7 @@ from typing import Any
 from pipelines.specs.aws.deployment_defaults import DeploymentDefaults
 from pipelines.specs.aws.placeholders import TRAINING_ROLE, derive
 from pipelines.specs.aws.tags import Tags, merge_tags
+from pipelines.specs.jobs.images import HelperImage
 from pipelines.specs.jobs.processing_job import ProcessingJob
 from pipelines.specs.jobs.training_job import TrainingJob
 
@@ -21,6 +22,8 @@ class JobDefaults:
     tags: list[dict[str, str]]
     kms_key: str | None
     vpc_config: dict[str, Any] | None
+    helper_image: str | None = None
+    """Replaces the image of the library's own jobs."""
 
     @classmethod
     def like(cls, job: TrainingJob) -> "JobDefaults":
@@ -47,6 +50,8 @@ class JobDefaults:
     def for_processing(self, job: ProcessingJob) -> dict[str, Any]:
         """Its request. An output with no fixed address gets the pipeline's, below which a run makes a folder."""
         request = self._with_role(job.request)
+        if self.helper_image and isinstance(request["AppSpecification"]["ImageUri"], HelperImage):
+            request["AppSpecification"]["ImageUri"] = self.helper_image
         outputs, network = request.get("ProcessingOutputConfig", {}), request.pop("NetworkConfig", {})
         for each in outputs.get("Outputs", ()):
             each.get("S3Output", {}).setdefault("S3Uri", self.output_path)

@@ -3,18 +3,18 @@
 from pathlib import Path
 from typing import Any
 
+from pipelines.specs.jobs.images import HelperImage
 from pipelines.specs.jobs.processing_job import ProcessingJob
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 
 
 def own_job(kind: type[ProcessingJob], script: str, name: str, **arguments: Any) -> ProcessingJob:
-    """The scikit-learn image has NumPy and SciPy too, so nothing is installed."""
+    """The image has all that the scripts import, so nothing is installed."""
     return kind.from_script(
         f"{script}_script.py",
         name=name,
         source_dir=SCRIPTS,
-        framework="sklearn",
-        version="1.2-1",
+        image=HelperImage(),
         **arguments,
     )

@@ -20,7 +20,9 @@ MANAGED_OUTPUT = "s3://pipelines_managed"
 
 _CODE, _DRIVERS = "code", "sm_drivers"
 _MANAGED = (_CODE, _DRIVERS, "recipe")
-_AWS_IMAGE = re.compile(r"/(?P<framework>[a-z-]+)-training(-neuronx?)?:(?P<version>[0-9.]+)-")
+_AWS_IMAGE = re.compile(
+    r"/(?P<framework>[a-z-]+?)(-training(-neuronx?)?:|:(?=.+-amzn2023-sagemaker$))(?P<version>[0-9.]+)-"
+)
 _ONE_FOR_ALL = re.compile(r"/sagemaker-(scikit-learn|xgboost):")
 
 

@@ -115,6 +115,7 @@ class TrainingJob:
         security_groups: Sequence[str] | None = None,
         distribution: str | Mapping[str, Any] | None = None,
         keep_alive: int | None = None,
+        serving_version: str | None = None,
     ) -> "TrainingJob":
         """A job that runs `script` in one of AWS's framework images, or in an `image` that has the toolkit.
 
@@ -122,9 +123,12 @@ class TrainingJob:
         expression whose first group is the value. `max_run` is in seconds and `volume_size` in GB.
         `dependencies` are files and folders that are put beside the script. `distribution="torchrun"` starts
         one process for each GPU. `keep_alive` keeps the instances for that many seconds, for a run's next attempt.
+        `serving_version` is the version of the framework's image that serves, if it is not `version`.
         """
         code = Code(script, source_dir, dependencies)
-        training_image, traits = image_and_traits(framework, version, image, str(instance_type))
+        training_image, traits = image_and_traits(
+            framework, version, image, str(instance_type), serving_version
+        )
         code, program, variables = entry_point.for_training(code, framework_of(training_image))
         if program != code.program:
             traits = replace(traits, program=code.program)
@@ -258,20 +262,26 @@ def _traits_of(request: Mapping[str, Any]) -> Traits:
 
 
 def image_and_traits(
-    framework: str | None, version: str | None, image: str | None, instance_type: str
+    framework: str | None,
+    version: str | None,
+    image: str | None,
+    instance_type: str,
+    serving_version: str | None = None,
 ) -> tuple[str, Traits]:
     if image is not None:
+        if serving_version is not None:
+            raise InvalidTemplate("serving_version goes with framework and version. Give Serving an image.")
         return image, Traits()
     if framework is None or version is None:
         raise InvalidTemplate(
             'Say what the script runs in: framework and version, as in framework="sklearn", '
-            'version="1.2-1"; or an image of your own.'
+            'version="1.9-0"; or an image of your own.'
         )
     kinds = ["gpu"] if framework in TRAINS_ON_GPU else EXAMPLE_INSTANCES
     return FrameworkImage(framework, version, "training", instance_kind(instance_type)), Traits(
         images={kind: FrameworkImage(framework, version, "training", kind) for kind in kinds},
         serving_image=lambda instance: FrameworkImage(
-            framework, version, "inference", instance_kind(instance)
+            framework, serving_version or version, "inference", instance_kind(instance)
         ),
         serves_script=framework != "tensorflow",
         serves_code_from_artifact=framework in ("huggingface", "pytorch"),

@@ -12,6 +12,7 @@ from pipelines.asl.expressions import Expr, Variable, concat
 from pipelines.resource_kinds import TRAINING_JOB
 from pipelines.specs.aws.permissions import pass_role
 from pipelines.specs.jobs import hyperparameters as hp
+from pipelines.specs.jobs.images import HelperImage
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.release.container import cpu_instance
 from pipelines.stages.core.builder import Builder
@@ -44,7 +45,7 @@ def repack(
     artifact: Expr | None = None,
 ) -> None:
     """Leaves the `artifact` to serve in `packed`, and the `job_name` that made it. By default it starts from that."""
-    job, done = _repack_job(source), flow.label()
+    job, done = _repack_job(source, flow.defaults.helper_image), flow.label()
     before = {} if artifact is None else {packed: {"artifact": artifact}}
     is_needed = flow.choice(f"Does the {what} need its code?")
     is_needed.when(container.get("code_to_add").differs_from(None), flow.next(before), "yes")
@@ -81,13 +82,12 @@ def _channel(name: str, uri: object) -> dict[str, Any]:
     return {"ChannelName": name, "DataSource": {"S3DataSource": location}}
 
 
-def _repack_job(source: TrainingJob) -> TrainingJob:
+def _repack_job(source: TrainingJob, image: str | None) -> TrainingJob:
     """It runs with the role, the keys and the network of the job whose artifact it reads."""
     given = source.request
     job = TrainingJob.from_script(
         _SCRIPT,
-        framework="sklearn",
-        version="1.2-1",
+        image=image or HelperImage(),
         instance_type=cpu_instance(source),
         volume_size=max(given["ResourceConfig"].get("VolumeSizeInGB", 0), 30),
         max_run=3 * 3600,

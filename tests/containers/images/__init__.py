@@ -19,12 +19,14 @@ def environment(name):
 
 def python(name):
     """The command for an image's Python, without the shims that the local cloud puts on its path."""
+    if not (environment(name) / "bin/python").exists():
+        return ["env", f"PYTHONPATH={environment(name)}", environment("sklearn-1.9-0") / "bin/python"]
     return ["env", "-u", "PYTHONPATH", environment(name) / "bin/python"]
 
 
 def add_sklearn(cloud, image, *, online=True):
     """Online, pip would download setuptools. Here it uses the installed one instead."""
-    program = [*python("sklearn-1.2-1"), HERE / "sklearn_image.py"]
+    program = [*python("sklearn-1.9-0"), HERE / "sklearn_image.py"]
     pip = ["env", "PIP_NO_BUILD_ISOLATION=0"] if online else []
     cloud.add_image(image, train=[*program, "train"], serve=[*pip, *program, "serve"])
 

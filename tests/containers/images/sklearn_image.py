@@ -1,8 +1,9 @@
-"""`train` and `serve`, put together from the real `sagemaker-containers` as AWS's scikit-learn image does.
+"""`train` and `serve`, put together from the real toolkits as AWS's scikit-learn image does.
 
 It runs on that image's Python. Werkzeug's server takes the place of nginx and gunicorn.
 """
 
+import collections.abc
 import os
 import sys
 
@@ -16,13 +17,17 @@ assert os.environ["AWS_ENDPOINT_URL"].startswith("http://127.0.0.1:"), (
     "The toolkit downloads the code from S3."
 )
 
+collections.Mapping = collections.abc.Mapping  # The image patches the toolkit to this effect.
+
 from sagemaker_containers.beta import framework  # noqa: E402
 
 
 def train():
-    job = framework.training_env()
-    framework.entry_point._wait_hostname_resolution = lambda: None  # Only AWS knows the name algo-1.
-    framework.entry_point.run(job.module_dir, job.user_entry_point, job.to_cmd_args(), job.to_env_vars())
+    from sagemaker_training import entry_point, environment
+
+    job = environment.Environment()
+    entry_point._wait_hostname_resolution = lambda: None  # Only AWS knows the name algo-1.
+    entry_point.run(job.module_dir, job.user_entry_point, job.to_cmd_args(), job.to_env_vars())
 
 
 def serve():
