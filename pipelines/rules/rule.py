@@ -9,7 +9,7 @@ from pipelines.errors import InvalidTemplate
 from pipelines.rules.evaluation.host import Host
 from pipelines.rules.evaluation.job_facts import JobFacts
 from pipelines.rules.parsing import Wanted
-from pipelines.rules.repairs.repair import Repair
+from pipelines.rules.repairs.repair import Change, Repair
 from pipelines.rules.serialization import Serializable
 from pipelines.rules.settings import Settings
 from pipelines.rules.source import Source
@@ -101,6 +101,10 @@ class Rule(Serializable):
     def suspect(self, host: Host) -> Finding | None:
         """Called after a job has completed, if the rule has a `SearchRate`. A finding starts the search."""
         return None
+
+    def complete(self, change: Change, before: Settings) -> Change:
+        """Add to a repair's change whatever must go with it."""
+        return change
 
     def finding(self, detail: str, **evidence: Any) -> Finding:
         return Finding(self.name, detail, evidence)

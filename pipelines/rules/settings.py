@@ -20,6 +20,21 @@ STEPS_NAMES = (
     *("maxsteps", "steps", "numsteps", "trainsteps", "totalsteps", "numtrainsteps", "maxtrainsteps"),
     *("maxiter", "maxiters", "iterations", "numiterations", "numround", "numboostround", "nestimators"),
 )
+ACCUMULATION_NAMES = (
+    *(
+        "gradientaccumulationsteps",
+        "gradientaccumulation",
+        "gradaccumulationsteps",
+        "gradaccumsteps",
+        "gradaccum",
+    ),
+    *("gradaccsteps", "accumulategradbatches", "accumulationsteps", "accumsteps", "accumiter", "updatefreq"),
+)
+# Not `max_iter` or `iterations`, which count epochs in scikit-learn and trees in CatBoost.
+BATCH_COUNT_NAMES = (
+    *("maxsteps", "steps", "numsteps", "trainsteps", "totalsteps", "numtrainsteps", "maxtrainsteps"),
+    *("maxiters", "stepsperepoch", "warmupsteps", "numwarmupsteps", "lrwarmupsteps", "warmupiters"),
+)
 _RATE_WORDS = frozenset({"rate", "learningrate", "lr", "eta", "eta0", "lr0"})
 
 

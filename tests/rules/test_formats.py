@@ -127,6 +127,7 @@ TRAINING = {
     "after a time": "epoch 1 time 3.2s loss @",
     "after a word that marks settings": "epoch 1 | step time: fast | loss: @",
     "skipping is counted": "step 3 loss: @ skipped: 0",
+    "xml": "<epoch>1</epoch><loss>@</loss>",
     "dots": "Epoch: 1/2... Step: 10... Loss: @...",
     "glued to a step": "step=10,loss=@,acc=0.5",
 }
@@ -233,6 +234,14 @@ NO_LOSS = [
     "Loss for class 3: nan",
     "glossary: 12.5",
     "lossless: 1.0",
+    "computing the loss, 0.5 done",
+    "Training loss:\nnot yet known\n0.5",
+    "    if loss > 100.0:",
+    "    loss = loss * 0.5",
+    "    total = loss + 0.5",
+    "    assert loss == 0.0",
+    "stopping once loss < 0.01",
+    "stopping once loss <= 0.01",
     "blossom = nan",
     "Test error: 3 files are missing",
     "loss    1000 non-null   float64",
@@ -281,6 +290,10 @@ def test_takes_nothing_else_for_a_loss(line):
         ("NaN", math.nan),
         ("-nan", math.nan),
         ("nan.0", math.nan),
+        ("nanxxx", math.nan),
+        ("NaNf0", math.nan),
+        (".nan", math.nan),
+        ("-.inf", -math.inf),
         ("-nan(ind)", math.nan),
         ("Infinity", math.inf),
         ("-inf", -math.inf),
@@ -315,3 +328,47 @@ def test_reads_a_number_however_it_is_written(text, value):
 )
 def test_reads_the_gradient_norm(line):
     assert last(line, "grad_norm") == [2.5]
+
+
+MARKS = [
+    *(
+        " : ",
+        " = ",
+        "\t:\t",
+        " - ",
+        " -- ",
+        " => ",
+        " ==> ",
+        " --> ",
+        " := ",
+        " :: ",
+        " ~ ",
+        " @ ",
+        " >> ",
+        " | ",
+    ),
+    *(" → ", " ≈ ", " — ", "… ", ";", " ........................................................ ", "....: "),
+    *(
+        " " * 70,
+        '" : "',
+        "`: `",
+        "**: ",
+        ": **",
+        "] ",
+        "): ",
+        " (",
+        ":\n",
+        " =\n  ",
+        '": [\n    ',
+        " is: ",
+        " of ",
+    ),
+]
+
+
+@pytest.mark.parametrize("mark", MARKS)
+def test_a_name_may_be_set_apart_from_its_value_in_any_way(mark):
+    assert last(f"epoch 1 loss{mark}0.4321", "loss") == [0.4321]
+    assert last(f"epoch 1 val_loss{mark}0.5678", "validation_loss") == [0.5678]
+    assert last(f"Iteration:1, valid_1 binary_logloss{mark}0.5678", "loss") == []
+    assert replay(f"epoch 1 loss{mark}nan".split("\n")).findings

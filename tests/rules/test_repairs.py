@@ -151,3 +151,24 @@ def test_the_default_rule_finds_the_rate_by_its_usual_names(name):
 def test_out_of_memory_halves_the_training_batch_by_default(name):
     settings = Settings({name: "64", "eval_batch_size": "8"})
     assert plan(default_rules(settings)[2], settings).description == f"{name} 64 -> 32"
+
+
+def after_running_out(times, **hyperparameters):
+    settings = Settings({name: json.dumps(value) for name, value in hyperparameters.items()})
+    for _ in range(times):
+        settings = (change := plan(default_rules(settings)[-1], settings)).settings
+    return [json.loads(value) for value in settings.hyperparameters.values()], change.description
+
+
+def test_a_halved_batch_is_made_up_for_by_accumulation():
+    job = {"per_device_train_batch_size": 16, "gradient_accumulation_steps": 4, "max_steps": 1000}
+    assert after_running_out(2, **job) == (
+        [4, 16, 1000],
+        "per_device_train_batch_size 8 -> 4, gradient_accumulation_steps 8 -> 16",
+    )
+    assert after_running_out(1, batch_size=5, accumulate_grad_batches="1")[0] == [2, "3"]
+
+
+def test_with_no_accumulation_a_job_that_counts_steps_takes_more():
+    assert after_running_out(1, batch_size=32, max_steps=1000, warmup_steps=50)[0] == [16, 2000, 100]
+    assert after_running_out(1, batch_size=32, max_steps=-1, epochs=3, max_iter=200)[0] == [16, -1, 3, 200]

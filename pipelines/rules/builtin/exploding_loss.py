@@ -1,14 +1,15 @@
 """The rule for a job that has diverged."""
 
 import math
-import re
 from collections.abc import Sequence
 from typing import Any
 
+from pipelines.rules.builtin import nan_messages
+from pipelines.rules.evaluation.collapse import has_collapsed, is_back_at_chance
+from pipelines.rules.evaluation.curve import Curve
 from pipelines.rules.evaluation.growth import (
     began_blown_up,
     has_blown_up,
-    has_collapsed,
     has_ended_high,
     has_stayed_high,
 )
@@ -16,7 +17,7 @@ from pipelines.rules.evaluation.host import Host
 from pipelines.rules.evaluation.job_facts import JobFacts
 from pipelines.rules.parsing import Wanted, plain_text
 from pipelines.rules.repairs.repair import Repair
-from pipelines.rules.rule import Finding, Memory, Rule, quoted
+from pipelines.rules.rule import Finding, Memory, Rule
 from pipelines.rules.source import Source
 
 _NEAR_OVERFLOW = 1e30
@@ -25,33 +26,10 @@ _STILL_LEARNED = 0.2
 _BAD_GRADIENTS_IN_A_ROW = 25
 _BAD_GRADIENTS_WITH_ZERO_LOSS = 3
 _BAD_VALIDATIONS_IN_A_ROW = 3
-_TRAINED = r"\b(?:loss(?:es)?|gradients?|probability tensor)\b"
-_NOT_FINITE = r"\b(?:nan|inf|infinite|non-finite|not finite)\b"
-# What libraries say when they give up on a diverged model, often without having printed its loss.
-_GAVE_UP = re.compile(
-    r"produced non-finite parameter|floating-point under-/overflow|nan ?loss ?during ?training"
-    r"|loss became infinite|loss scale already at minimum|minimum loss scale reached|is non-finite, so it"
-    r"|(?:training|model|loss) (?:has )?diverged[.! ]*$"
-    r"|(?:found|detected|encountered) (?:nan|inf) in .{0,30}(?:loss|grad)"
-    r"|(?:error|exception): .{0,30}(?:\bloss (?:is|was|became) (?:nan|inf|not finite)|\bnan loss|diverged)"
-    rf"|error: .{{0,30}}(?:{_TRAINED}.{{0,40}}{_NOT_FINITE}|{_NOT_FINITE}.{{0,20}}{_TRAINED})"
-    r"|error: (?:function '\w+backward\d*' returned nan|invalid value \(nan\) encountered)",
-    re.IGNORECASE,
-)
-# After these the script saves its model and exits with 0, as Lightning's EarlyStopping does.
-_ENDED_EARLY = re.compile(
-    rf"(?:loss.{{0,20}}{_NOT_FINITE}|{_NOT_FINITE} loss).{{0,80}}(?:(?:ending|stopping) training|trainer to stop)",
-    re.IGNORECASE,
-)
-# The prefilter goes by each clue's longest word, and "inf" is in every INFO line.
-_CLUES = (
-    *("finite", "overflow", "nan", "loss is", "loss was", "loss became", "minimum", "diverged"),
-    *("found inf", "detected inf", "encountered inf"),
-)
 
 
 class ExplodingLoss(Rule):
-    """The training loss is NaN or infinite, or has blown up. This rule always stops the job."""
+    """A loss is NaN or infinite, or has blown up or collapsed. This rule always stops the job."""
 
     def __init__(
         self,
@@ -76,8 +54,9 @@ class ExplodingLoss(Rule):
     def subscribe(self, wanted: Wanted) -> list[str]:
         if self._loss.series != "loss":
             return [self._loss.series]
-        wanted.clues += _CLUES
-        return ["loss", "peer_loss", "other_loss", "new_loss", "validation_loss", "grad_norm", "text"]
+        wanted.clues += nan_messages.CLUES
+        losses = ["loss", "peer_loss", "other_loss", "mean_loss", "new_loss", "validation_loss"]
+        return [*losses, "grad_norm", "text"]
 
     def on_value(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
         if series == self._loss.series:
@@ -93,12 +72,12 @@ class ExplodingLoss(Rule):
         elif series == "grad_norm":
             detail = _gradient(value, memory)
         elif series == "validation_loss":
-            detail = _validation(value, memory) if "count" in memory else _validation_alone(value, memory)
+            detail = _validation(value, memory)
+        elif series == "mean_loss":
+            memory["mean"] = value if math.isfinite(value) else None
+            detail = None if math.isfinite(value) else f"the mean loss of the whole job was {value}"
         elif series == "text":
-            if _GAVE_UP.search(text := plain_text(line.decode(errors="replace"))):
-                memory["gave_up"] = [quoted(text), host.values]
-            if _ENDED_EARLY.search(text):
-                memory["ended_early"] = quoted(text)
+            nan_messages.note(plain_text(line.decode(errors="replace")), memory, host)
             detail = None
         elif series == "new_loss":
             memory.clear()
@@ -109,47 +88,57 @@ class ExplodingLoss(Rule):
         return self.finding(detail, rate="high") if detail else None
 
     def check_host(self, job: JobFacts, memory: Memory, host: Host) -> Finding | None:
-        words, values_then = memory.get("gave_up", ("", None))
-        if job.status == "Failed" and job.caught_up and values_then == host.values:
-            return self.finding(words, rate="high")
-        if "ended_early" in memory and job.status != "InProgress":
-            return self.finding(memory["ended_early"], rate="high")
+        if message := nan_messages.in_the_log(job, memory, host):
+            return self.finding(message, rate="high")
         if not job.has_completed:
             return None
-        if memory.get("only_nan") and "first" not in memory:
-            return self.finding(f"{self._loss.label} was nan throughout", rate="high")
-        curve = host.curves.get(self._loss.series)
-        if has_ended_high(memory) or (
-            curve and not host.place.get("need_not_fall") and has_stayed_high(curve)
-        ):
-            return self.finding(self._growth(memory, host), rate="high")
-        if curve and not host.place.get("need_not_fall"):
-            if has_collapsed(curve) and has_collapsed(host.curves.get("validation_loss") or curve):
-                lowest = curve.value_at(min(curve.levels))
-                detail = f"{self._loss.label} fell to {lowest:.4g} and went back to {curve.last:.4g}"
-                # A model that has kept some of what it learned may still be the best to be had.
-                is_better = curve.levels[-1] < curve.levels[0] - _STILL_LEARNED
-                return self.finding(detail, rate="high", is_suspicion=is_better)
-            if began_blown_up(memory, is_transformer=bool(host.place.get("trainer"))):
-                detail = f"{self._loss.label} was {memory['first']:.4g} in its first line, and stayed high"
-                return self.finding(detail, rate="high")
-        if memory.get("bad_validations") and "count" not in memory:
-            return self.finding("the last validation loss was not finite", rate="high")
-        held_out = (
-            None if "count" in memory or self._loss.series != "loss" else host.curves.get("validation_loss")
-        )
-        if held_out and has_stayed_high(held_out):
-            first = held_out.value_at(held_out.levels[0])
-            return self.finding(f"validation loss grew from {first:.4g} to {held_out.last:.4g}", rate="high")
-        if memory.get("bad_gradients") and memory.get("last") == 0 and "first" in memory:
-            return self.finding("the last loss was 0 and its gradient not finite", rate="high")
-        return None
+        if detail := self._ended_not_finite(memory) or self._ended_high(memory, host):
+            return self.finding(detail, rate="high")
+        return None if host.place.get("need_not_fall") else self._collapse(memory, host)
 
     def check_job(self, job: JobFacts) -> Finding | None:
-        if job.status == "Failed" and (match := _GAVE_UP.search(job.failure_reason)):
-            start = job.failure_reason.rfind("\n", 0, match.start()) + 1
-            return self.finding(quoted(job.failure_reason[start:].partition("\n")[0]), rate="high")
+        message = nan_messages.in_the_failure_reason(job)
+        return self.finding(message, rate="high") if message else None
+
+    def _ended_not_finite(self, memory: Memory) -> str | None:
+        if memory.get("only_nan") and "first" not in memory:
+            return f"{self._loss.label} was nan throughout"
+        if memory.get("bad_validations"):
+            if memory.get("was_finite"):
+                return "the last validation loss was not finite"
+            return "the validation loss was never finite. Check that the validation set has rows"
+        # Hugging Face's Trainer counts a NaN loss as 0.
+        if memory.get("bad_gradients") and memory.get("last") == 0 and "first" in memory:
+            return "the last loss was 0 and its gradient not finite"
+        if memory.get("mean") == 0 and "first" not in memory and not memory.get("was_finite"):
+            return "the mean loss of the whole job was 0, which is how Trainer reports NaN"
         return None
+
+    def _ended_high(self, memory: Memory, host: Host) -> str | None:
+        curve, held_out = host.curves.get(self._loss.series), self._validation_curve(host)
+        must_fall = curve and not host.place.get("need_not_fall")
+        if has_ended_high(memory) or (curve and must_fall and has_stayed_high(curve)):
+            return self._growth(memory, host)
+        if must_fall and began_blown_up(memory, is_transformer=bool(host.place.get("trainer"))):
+            return f"{self._loss.label} was {memory['first']:.4g} in its first line, and stayed high"
+        if "count" not in memory and held_out and has_stayed_high(held_out):
+            first = held_out.value_at(held_out.levels[0])
+            return f"validation loss grew from {first:.4g} to {held_out.last:.4g}"
+        return None
+
+    def _collapse(self, memory: Memory, host: Host) -> Finding | None:
+        curve, held_out = host.curves.get(self._loss.series), self._validation_curve(host)
+        if curve and has_collapsed(curve) and has_collapsed(host.curves.get("validation_loss") or curve):
+            # A model that has kept some of what it learned may still be the best to be had.
+            is_better = curve.levels[-1] < curve.levels[0] - _STILL_LEARNED
+            return self.finding(_fall_and_rise(self._loss.label, curve), rate="high", is_suspicion=is_better)
+        if not is_back_at_chance(curve, held_out, memory.get("count", 0) - memory.get("validated_at", 0)):
+            return None
+        label, shown = ("validation loss", held_out) if held_out else (self._loss.label, curve)
+        return self.finding(_fall_and_rise(label, shown), rate="high") if shown else None
+
+    def _validation_curve(self, host: Host) -> Curve | None:
+        return host.curves.get("validation_loss") if self._loss.series == "loss" else None
 
     def _unusual_loss(self, loss: float, memory: Memory, host: Host) -> str | None:
         label = self._loss.label
@@ -190,17 +179,18 @@ def _gradient(norm: float, memory: Memory) -> str | None:
 
 
 def _validation(loss: float, memory: Memory) -> str | None:
-    """Hugging Face's Trainer prints a NaN training loss as 0.0, but not a NaN validation loss."""
-    if memory.get("last") == 0 and not math.isfinite(loss):
-        return f"the loss was 0 and the validation loss {loss}"
-    return None
-
-
-def _validation_alone(loss: float, memory: Memory) -> str | None:
-    """Boosters often print nothing else. Beside a training loss, a NaN here may only mean an empty set."""
+    """Beside a sound training loss, one that is not finite may pass, and counts only if it is the last."""
     bad = memory["bad_validations"] = 0 if math.isfinite(loss) else memory.get("bad_validations", 0) + 1
+    memory["validated_at"] = memory.get("count", 0)
     if not bad:
         memory["was_finite"] = True
-    elif bad >= _BAD_VALIDATIONS_IN_A_ROW or memory.get("was_finite"):
+    elif memory.get("last") == 0:
+        # Hugging Face's Trainer prints a NaN training loss as 0.0, but not a NaN validation loss.
+        return f"the loss was 0 and the validation loss {loss}"
+    elif "count" not in memory and (bad >= _BAD_VALIDATIONS_IN_A_ROW or memory.get("was_finite")):
         return f"validation loss was {loss}, and the log has no training loss"
     return None
+
+
+def _fall_and_rise(label: str, curve: Curve) -> str:
+    return f"{label} fell to {curve.value_at(min(curve.levels)):.4g} and went back to {curve.last:.4g}"

@@ -1,12 +1,15 @@
 """Rules for a job that ran out of memory or of disk."""
 
+import math
 import re
 from typing import ClassVar
 
 from pipelines.rules.evaluation.host import Host
 from pipelines.rules.evaluation.job_facts import JobFacts
 from pipelines.rules.parsing import Wanted, plain_text
+from pipelines.rules.repairs.repair import Change, with_number
 from pipelines.rules.rule import Finding, Memory, Rule, quoted
+from pipelines.rules.settings import ACCUMULATION_NAMES, BATCH_COUNT_NAMES, Settings
 
 # When one process of many dies, the others wait for it and the job hangs without failing.
 _HUNG_AFTER_SECONDS = 300
@@ -102,6 +105,21 @@ class OutOfMemory(_Shortage):
             r"|(?i:exit ?(?:code|status) ?:? ?(?:137|-9)\b)|killed by signal: Killed|\bKilled(?:\s*$|  )"
         ),
     }
+
+    def complete(self, change: Change, before: Settings) -> Change:
+        """A smaller batch must not mean less training: accumulate more batches or, failing that, take more steps."""
+        batch = before.batch_size_name()
+        old, new = before.number(batch), change.settings.number(batch)
+        if not (old and new and 0 < new < old):
+            return change
+        accumulation = before.usual_name(ACCUMULATION_NAMES)
+        counts = [accumulation] if accumulation else [before.usual_name([each]) for each in BATCH_COUNT_NAMES]
+        for name in filter(None, counts):
+            # -1 leaves the length to the epochs, and a fraction is a share of the job.
+            if (count := before.number(name) or 0) >= 1 and change.settings.number(name) == count:
+                more = with_number(change.settings, name, math.ceil(count * old / new))
+                change = Change(more.settings, f"{change.description}, {more.description}")
+        return change
 
 
 class DiskFull(_Shortage):

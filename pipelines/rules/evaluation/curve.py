@@ -1,6 +1,7 @@
 """A loss curve of any length in a few numbers, and what can be said about its shape."""
 
 import math
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import fmean, median
@@ -9,7 +10,7 @@ from typing import Any
 WILD = 0.2
 """A classifier whose loss has more noise than this can be accurate, however high that loss is."""
 
-_MOST_LEVELS = 32
+_MOST_LEVELS, _MOST_RECENT = 32, 8
 _ROUNDING = 1e-12
 # The size of a second difference of independent normal values, in standard deviations.
 _MEDIAN_BEND, _MEAN_BEND = 0.6745 * math.sqrt(6), 0.7979 * math.sqrt(6)
@@ -48,7 +49,7 @@ class Trend:
 class Curve:
     """Up to 32 levels, each the mean logarithm of `width` values. When they fill up, pairs merge."""
 
-    __slots__ = ("_count", "_sum", "crossed_zero", "last", "levels", "sign", "width")
+    __slots__ = ("_count", "_sum", "crossed_zero", "last", "levels", "recent", "sign", "width")
 
     def __init__(self, state: Mapping[str, Any] | None = None) -> None:
         state = state or {}
@@ -57,12 +58,14 @@ class Curve:
         self.sign = int(state.get("sign", 0))
         self.crossed_zero = bool(state.get("crossed_zero"))
         self.last: float | None = state.get("last")
+        self.recent: deque[float] = deque(state.get("recent", ()), _MOST_RECENT)
+        """The sizes of the last values, which a level would blur."""
         self._count = int(state.get("_count", 0))
         self._sum: float = state.get("_sum", 0.0)
 
     @property
     def state(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__}
+        return {name: getattr(self, name) for name in self.__slots__} | {"recent": list(self.recent)}
 
     @property
     def outline(self) -> dict[str, Any]:
@@ -85,6 +88,7 @@ class Curve:
                 self.crossed_zero = True
                 return False
             self.sign, size = (1 if value > 0 else -1), abs(value)
+        self.recent.append(size)
         self._sum += math.log(size)
         self._count += 1
         if self._count < self.width:

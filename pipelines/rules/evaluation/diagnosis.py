@@ -53,7 +53,7 @@ def summary_of(host: Host, series: str) -> dict[str, Any]:
     """What a search compares a finished job by: `result`, whether it `learned`, and its `curves`."""
     curve, validation = host.curves[series], host.curves.get("validation_loss")
     result = {"loss": _end_of(curve), "validation_loss": validation.last if validation else None}
-    result["score"] = host.place.get("score")
+    result["score"] = host.place.get("scores", {}).get("validation_accuracy")
     curves = {series: curve} | ({"validation_loss": validation} if validation else {})
     summary = {
         "result": {name: float(f"{value:.6g}") for name, value in result.items() if value is not None},

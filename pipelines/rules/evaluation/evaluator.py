@@ -29,15 +29,6 @@ _DEFINITION_NAMES = {
     "loss": ("loss", "train:loss", "train_loss", "training_loss"),
     "validation_loss": ("validation_loss", "validation:loss", "val_loss", "eval_loss"),
 }
-_SCORE_NAMES = (
-    "val_accuracy",
-    "val_acc",
-    "eval_accuracy",
-    "validation_accuracy",
-    "test_accuracy",
-    "test_acc",
-)
-_SCORE_SERIES = frozenset(f"metric:{name}" for name in _SCORE_NAMES)
 
 _Observer = Callable[[str, float, bytes, Memory, Host], Finding | None]
 
@@ -83,7 +74,6 @@ class Evaluator:
                 source.ask(wanted, definitions)
         if any(map(_searches, rules)):
             wanted.clues += setup.OPTIMIZER_CLUES
-            wanted.metrics += [name for name in _SCORE_NAMES if name not in wanted.metrics]
         self._reader = Reader(wanted)
         self.patterns = wanted.patterns
         """The users' expressions that run over each line, by series."""
@@ -102,7 +92,7 @@ class Evaluator:
     @property
     def saw_loss(self) -> bool:
         """False means that the log held nothing to check, not that the job is healthy."""
-        return any(host.values for host in self._hosts.values())
+        return any(host.values or "mean_loss" in host.place for host in self._hosts.values())
 
     @property
     def never_seen(self) -> list[str]:
@@ -113,7 +103,7 @@ class Evaluator:
     def last_loss(self) -> float | None:
         """The latest finite loss of the host that is followed."""
         curves = (host.curves.get(series) for host in self._hosts.values() for series in self._losses)
-        return next((curve.last for curve in curves if curve), None)
+        return next((curve.last for curve in curves if curve), self._mean_loss())
 
     @property
     def share_done(self) -> float | None:
@@ -152,8 +142,8 @@ class Evaluator:
                         setup.note_loss(line, host.place)
             elif series == "text":
                 setup.note_text(line, host.place)
-            elif series in _SCORE_SERIES and math.isfinite(value):
-                host.place["score"] = value
+            elif series == "mean_loss" and math.isfinite(value):
+                host.place.update(mean_loss=value, trainer=True)
             elif series == "new_loss":
                 curves.pop("loss", None)
             for on_value, memory, rule in listeners.get(series, ()):
@@ -183,14 +173,31 @@ class Evaluator:
         return None
 
     def evidence(self) -> dict[str, Any]:
-        """What the curves showed, for comparing a job that no rule objected to with others."""
+        """What the log showed, for comparing a job that no rule objected to with others.
+
+        `result` has its final `loss`, `validation_loss` and `score`, and `scores` the last value of each score.
+        """
+        evidence = self._evidence_of_curves()
+        has_training_curve = any("loss" in host.curves for host in self._hosts.values())
+        if not has_training_curve and (mean := self._mean_loss()) is not None:
+            evidence["result"] = evidence.get("result", {}) | {"loss": float(f"{mean:.6g}")}
+            evidence["trainer"] = True
+        if scores := next(filter(None, (host.place.get("scores") for host in self._hosts.values())), None):
+            evidence["scores"] = {name: value and float(f"{value:.6g}") for name, value in scores.items()}
+        if evidence.get("result") and self.suspicion and not self.suspicion.evidence.get("no_trial"):
+            evidence["suspicion"] = True
+        return evidence
+
+    def _evidence_of_curves(self) -> dict[str, Any]:
         for host in self._hosts.values():
             for series in self._losses:
                 if series in host.curves:
-                    evidence = evidence_of(host, series) | summary_of(host, series) | context_of(host)
-                    wants_trial = self.suspicion and not self.suspicion.evidence.get("no_trial")
-                    return evidence | ({"suspicion": True} if wants_trial else {})
+                    return evidence_of(host, series) | summary_of(host, series) | context_of(host)
         return {}
+
+    def _mean_loss(self) -> float | None:
+        places = (host.place for host in self._hosts.values())
+        return next((place["mean_loss"] for place in places if "mean_loss" in place), None)
 
     def with_context(self, finding: Finding) -> Finding:
         """Adds how far the job had come to a finding about its rate."""
@@ -208,6 +215,8 @@ class Evaluator:
             for series in self._losses:
                 if series in host.curves:
                     return why_unchecked(host, series)
+        if self._mean_loss() is not None:
+            return "the log has only the mean loss of the whole job. Give Trainer a smaller logging_steps"
         return None
 
     def _suspicions(self, rule: Rule) -> Iterator[Finding | None]:

@@ -5,8 +5,7 @@ accurate. So the level that counts as usual may follow the loss upward, but only
 """
 
 import math
-from itertools import pairwise
-from statistics import fmean, median
+from statistics import fmean
 from typing import Any
 
 from pipelines.rules.evaluation.curve import Curve
@@ -23,8 +22,6 @@ _SHORT_LOG = 50
 _HUGE = 1000
 # Guessing among a million words has a cross-entropy of 14.
 _ABOVE_ANY_CHANCE = 20
-# In a short log, the collapse itself counts as noise.
-_MOST_NOISE_IN_FEW = 0.15
 # A wild classifier's loss scatters by more than this, in natural logarithms.
 _NOISE_AT_ONE_LEVEL = 0.7
 
@@ -72,22 +69,6 @@ def has_stayed_high(curve: Curve) -> bool:
     last = curve.levels[-(len(curve.levels) // 4) :]
     is_high = max(min(last), fmean(last) - trend.noise) > max(curve.levels[0], 0) + math.log(10)
     return is_high and last[-1] > last[0] - 0.02 - 4 * trend.noise
-
-
-def has_collapsed(curve: Curve) -> bool:
-    """Whether a finished job's loss fell, and then for good gave back half of a halving, or ended twice as high."""
-    trend, levels = curve.trend(), curve.levels
-    if trend is None or len(levels) < 6 or curve.sign < 0:
-        return False
-    last = levels[-max(len(levels) // 8, 2) :]
-    # Two levels in a row, so that one lucky batch does not count as having learned.
-    lowest = min(max(pair) for pair in pairwise(levels))
-    first, low, end = (curve.value_at(level) for level in (levels[0], lowest, min(last)))
-    noise = min(trend.noise, _MOST_NOISE_IN_FEW) if len(levels) < 12 else trend.noise
-    since = [level for level in levels[levels.index(lowest) :] if level >= min(last)]
-    is_recovering = median(since) - last[-1] > 0.1 + 2 * noise
-    gave_back = (low < first / 2 and end > (first + low) / 2) or (low < 0.9 * first and end > 2 * first)
-    return gave_back and min(last) - lowest > 6 * noise and not is_recovering
 
 
 def began_blown_up(memory: dict[str, Any], *, is_transformer: bool) -> bool:

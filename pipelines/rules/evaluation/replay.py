@@ -25,11 +25,13 @@ class _Recorder(Rule):
         self.metrics: dict[str, list[float]] = {"loss": [], "validation_loss": [], "grad_norm": []}
 
     def subscribe(self, wanted: Wanted) -> list[str]:
-        return [*self.metrics, "peer_loss", "new_loss"]
+        return [*self.metrics, "peer_loss", "mean_loss", "new_loss"]
 
     def on_value(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
         if series == "new_loss":
             self.metrics["loss"].clear()
+        elif series == "mean_loss":
+            self.metrics["loss"] = self.metrics["loss"] or [value]
         else:
             self.metrics[series.removeprefix("peer_")].append(value)
         return None

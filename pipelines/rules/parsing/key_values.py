@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from pipelines.rules.parsing.names import HEADING, PHASE, Meaning, Rank, meaning
+from pipelines.rules.parsing.names import HEADING, PHASE, Meaning, Rank, column_meaning, meaning
 from pipelines.rules.parsing.text import NUMBER, blank
 
 _LONGEST_LEAD, _LONGEST_LABEL = 160, 60
@@ -11,9 +11,17 @@ _SPACES = re.compile(" {3,}")
 _MOST_NUMBERS = 400
 _VALUE = re.compile(rf"(?<![\w.]){NUMBER}")
 _WRAPPER = r"""(?:[\w.]{0,12}(?:tensor|array|float0*)\()?[\["']{0,2}"""
+# Any run of marks sets a name apart from its value. A shape has each byte of an arrow or a dash as a character.
 _SEPARATOR = re.compile(
-    rf"""(?: ?["'])?(?: *([:=]|[-=]>|\|)[ \t]*|[ \t]+(?:- )?|(?<=["']), |[(\[,]){_WRAPPER}$"""
+    rf"""(?:(?<=[\w)\]])|^)(?:(?<=loss)[)\]]|(?![)\]]))((?:[^\w()\[\]{{}}]|[\x80-\xff]|[(\[](?=[^\w(]*$))*?){_WRAPPER}$""",
+    re.ASCII,
 )
+# These set a name apart from its value. Others, such as a space or a bar, also stand between two fields.
+_ASSIGNS = re.compile(r"[:=>]")
+# After a name, these end its field: `computing loss, 0.5 s`, or code: `loss += 1.0`.
+_ENDS_A_FIELD = re.compile(r"(?<![\"'])[,;] |^\. |[-+*/<!=]=(?![=>])|(?<![-=<>~]) > |^ ?[<*+/] ?$|^[-/.]$")
+_LEADER = re.compile(r"([-.=_*~\x80-\xff]|\. )\1{3,}|[\x80-\xff]{9,}")
+_ONLY_A_NAME = re.compile(r"""(.{1,60}?)["']? ?[:=][ \[]*""")
 # A share, a duration, a size, or part of a checkpoint's file name.
 _NOT_A_VALUE = re.compile(r"%|:0| ?(?:m?s|secs?|seconds|min|[kmg]i?b)(?![\w/:=])|\.(?:ckpt|pt|h0|hdf|keras)")
 # The best loss so far starts as infinity, and is printed as the old value when it is beaten.
@@ -75,15 +83,17 @@ def labelled(text: str) -> Iterator[tuple[str, slice]]:
     start = 0
     for _, number in zip(range(_MOST_NUMBERS), _VALUE.finditer(text), strict=False):
         lead = _SPACES.sub("  ", text[max(start, number.start() - _LONGEST_LEAD) : number.start()])
-        lead = lead[-_LONGEST_LABEL:]
+        lead = _LEADER.sub(" .. ", lead)[-_LONGEST_LABEL:]
         start = number.end()
         separator = _SEPARATOR.search(lead) if len(lead) > 1 else None
-        if not separator or _NOT_A_VALUE.match(text, start):
+        if not separator or not separator[0] or _ENDS_A_FIELD.search(separator[1]):
+            continue
+        if _NOT_A_VALUE.match(text, start):
             continue
         if _REPLACED.match(text, start) or ("inf" in number[0] and _BOOKKEEPING.search(text[:start][-200:])):
             continue
         # Without a colon, a whole number is more likely a count: `high loss 3 times`.
-        if separator[1] in (None, "|") and not number[0].strip("0"):
+        if not _ASSIGNS.search(separator[1]) and not number[0].strip("0"):
             continue
         yield " ".join(lead[: separator.start()].split()), slice(*number.span())
 
@@ -119,6 +129,13 @@ def values(text: str) -> list[tuple[Meaning, slice]]:
             )
         ]
     return _first_set_is_training(found) if _TWO_SETS.search(text) else found
+
+
+def announced_loss(text: str) -> Meaning | None:
+    """What a line such as `Validation loss:` says of a number that stands alone on the next."""
+    match = _ONLY_A_NAME.fullmatch(text[-_LONGEST_LABEL:])
+    known = column_meaning(match[1].strip()) if match else None
+    return known if known and known.kind == "loss" and known.rank == Rank.TOTAL else None
 
 
 def _both(match: re.Match[str], loss: Meaning) -> list[tuple[Meaning, slice]]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from pipelines.rules.parsing.names import Meaning, Rank
+from pipelines.rules.parsing.scores import Score
 
 Columns = dict[str, list[str]]
 """A table's column names, by the number of cells in a row: a header can be divided in two ways."""
@@ -23,6 +24,8 @@ class Layout:
     parts: list[slice] = field(default_factory=list)
     values: list[tuple[str, slice]] = field(default_factory=list)
     """Every other value, with its series."""
+    validation_rank: int = 0
+    scores: list[Score] = field(default_factory=list)
     process: slice | None = None
     number: Callable[[bytes], float] = float
     unusual: bool = False
@@ -31,6 +34,10 @@ class Layout:
     invalid_loss: bool = False
     has_clue: bool = False
     announces_validation: bool = False
+    announces_loss: str = ""
+    """The series of a number that stands alone on the next line."""
+    lone_number: slice | None = None
+    mean_loss: slice | None = None
     header: Columns | None = None
     cells: list[slice] | None = None
     named: list[tuple[str, slice, slice]] = field(default_factory=list)
@@ -47,6 +54,8 @@ class Layout:
                 series = "grad_norm" if meaning.kind == "grad_norm" else "validation_loss"
                 if all(series != taken for taken, _ in self.values):
                     self.values.append((series, where))
+                    if series == "validation_loss":
+                        self.validation_rank = int(meaning.rank)
             elif self.loss is None:
                 self.loss, self.rank, self.name = where, int(meaning.rank), meaning.name[:40]
                 self.need_not_fall |= not meaning.falls

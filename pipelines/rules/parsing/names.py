@@ -38,11 +38,13 @@ ANNOUNCEMENT = re.compile(rf"\W*(?:{_HELD_OUT})(?: (?:error|set|results?|metrics
 # Not `mape`, which is infinite for any model if one target is 0.
 _ERRORS = r"rmsle|rmse|mse|mae|mphe|nll|nloglik|xent|xentropy|cross[_ -]?entropy|bce|perplexity|ppl|deviance"
 _ERRORS_OF_A_SPLIT = r"l0|m?error|err|huber|quantile|poisson|tweedie|objective"
+SCORE_WORDS = "accuracy|acc|aucpr|auprc|auroc|auc|f1|r2|precision|recall|map|ndcg|mrr|miou|iou|dice|bleu|rouge|mcc|kappa"
+"""The names of measures for which higher is better."""
 CLUE = re.compile(rf"loss|grad|norm|cost|error|lr|learn|train|val|test|{_ERRORS}")
 """A line without one of these has no value for us."""
 TELLING_WORD = (
     r"loss|grad|norm|cost|learn|epoch|step|iter|round|updates|rew|episode|discriminator|critic|entropy|err"
-    rf"|^m?(?:lr|ep|l|{_ERRORS}|{_ERRORS_OF_A_SPLIT})$"
+    rf"|^m?(?:lr|ep|l|infs?|{SCORE_WORDS}|{_ERRORS}|{_ERRORS_OF_A_SPLIT})$"
 )
 """The same for one run of letters. A colour code leaves an `m` in front of it."""
 
@@ -57,6 +59,8 @@ _GRADIENT = re.compile(
 )
 _RATE = re.compile(r"(?<![a-z])(?:lr|learning[_ -]?rate)$")
 _ERROR = re.compile(rf"(?<![a-z])(?:({_ERRORS}|cost)|{_ERRORS_OF_A_SPLIT})$")
+# The word before a name, if it names a set: `valid_1 binary_logloss`, `valid_1's l2`, `train:loss`.
+_SET_BEFORE = re.compile(rf"(?:'s |:|(?<![a-z])(?:{_TRAINING}|{_HELD_OUT})[_-](?:0+|set|data) +)$")
 _NOT_A_READING = re.compile(
     r"(?<![a-z])(?:best|min|minimum|lowest|max|maximum|target|stop|prev|previous|last|clip|clipping|packet"
     r"|time|lambda|weight|num|use|delta|baseline|estimated|nan|if|whether|when|unless)"
@@ -96,7 +100,7 @@ def meaning(label: str) -> Meaning | None:
     if _RATE.search(stem):
         return Meaning("rate")
     name, before = word[0], stem[: word.start()]
-    neighbour = before[-16:] if before.endswith(("'s ", ":")) else ""
+    neighbour = before[-16:] if _SET_BEFORE.search(before) else ""
     held_out = _held_out(label[word.start() :] if _SPLIT.search(label, word.start()) else neighbour)
     if "loss" in name:
         head, _, tail = name.rpartition("loss")

@@ -11,6 +11,8 @@ from pipelines.rules.parsing.names import TELLING_WORD
 
 _MOST_WORDS = 20_000
 _SHORT_LINE = 40
+# F1 and R2 have no word to go by.
+_SHORT_SCORE = re.compile(rb"[fr]0(?<![a-z0]..)(?![a-z0])")
 _LETTERS_ONLY = bytes(byte if chr(byte) in string.ascii_lowercase else 32 for byte in range(256))
 
 
@@ -24,6 +26,8 @@ class Prefilter:
     def rules_out(self, shape: bytes) -> bool:
         """True only if parsing would find nothing, unless the line is a row of a table."""
         if len(shape) < _SHORT_LINE:
+            return False
+        if (b"f0" in shape or b"r0" in shape) and _SHORT_SCORE.search(shape):
             return False
         words = shape.translate(_LETTERS_ONLY).split()
         if self._dull.issuperset(words):

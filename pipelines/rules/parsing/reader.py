@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pipelines.rules.parsing import tables
+from pipelines.rules.parsing import scores, tables
 from pipelines.rules.parsing.layout import Layout
 from pipelines.rules.parsing.metric import number_in
 from pipelines.rules.parsing.names import Rank
@@ -16,7 +16,7 @@ from pipelines.rules.parsing.values import is_settings, layout_of
 
 Place = dict[str, Any]
 """Where a stream has got to, as finite JSON: `epoch` of `epochs`, `step` of `steps`, the `rate`, the
-table being printed, and which loss of which process is being followed."""
+table being printed, the last `scores`, and which loss of which process is being followed."""
 
 Reading = tuple[str, float, bytes]
 """A series, a value, and the line that it came from. The series are:
@@ -24,8 +24,9 @@ Reading = tuple[str, float, bytes]
 loss, validation_loss, grad_norm
 peer_loss    the loss of another process that writes to the same stream
 other_loss   one of several named losses, in a log that prints no total
+mean_loss    the mean training loss of the whole job, with which Hugging Face's Trainer ends
 new_loss     no value: what was taken for the loss so far has given way to a better candidate
-text         no value: the line holds a phrase that was asked for
+text         no value: the line holds a phrase that was asked for, or the word `inf`
 """
 
 _NOTHING = Layout()
@@ -62,6 +63,8 @@ class Reader:
         for batch in batches(messages):
             for line, shape in batch:
                 layout = known(shape) or self._learn(shape)
+                if "next_line" in place:
+                    layout = _as_named_above(layout, place.pop("next_line"))
                 if layout is _NOTHING:
                     if patterns:
                         yield from _matches(patterns, line, layout)
@@ -90,7 +93,10 @@ class Reader:
                         else:
                             yield from _candidate(layout, layout.loss, line, place, "loss")
                     for series, where in layout.values:
-                        yield series, layout.number(line[where]), line
+                        if series != "validation_loss" or _is_best_validation(layout, place):
+                            yield series, layout.number(line[where]), line
+                    for score in layout.scores:
+                        scores.note(score, line, place.setdefault("scores", {}))
                 if patterns:
                     yield from _matches(patterns, line, layout)
 
@@ -139,12 +145,35 @@ def _is_followed(process: bytes, layout: Layout, place: Place) -> bool:
     return bool(place.setdefault("process", name) == name)
 
 
+def _is_best_validation(layout: Layout, place: Place) -> bool:
+    """A log may give a loss and an error rate on lines of their own, and the two are not one curve."""
+    place["validation_rank"] = best = max(layout.validation_rank, place.get("validation_rank", 0))
+    return bool(layout.validation_rank == best)
+
+
+def _as_named_above(layout: Layout, series: str) -> Layout:
+    if not layout.lone_number:
+        return layout
+    if series == "loss":
+        return replace(layout, loss=layout.lone_number, rank=int(Rank.TOTAL))
+    return replace(layout, values=[(series, layout.lone_number)], validation_rank=int(Rank.TOTAL))
+
+
 def _as_announced(layout: Layout, place: Place) -> Layout:
     """The line after `Test Error:` holds a validation loss, unless it counts steps as training does."""
     del place["announced"]
     if not layout.loss or layout.counters or layout.values:
         return layout
-    return replace(layout, loss=None, values=[("validation_loss", layout.loss)])
+    held_out = [
+        each._replace(name=f"validation_{each.name}") for each in layout.scores if "_" not in each.name
+    ]
+    return replace(
+        layout,
+        loss=None,
+        values=[("validation_loss", layout.loss)],
+        validation_rank=layout.rank,
+        scores=held_out,
+    )
 
 
 def _candidate(layout: Layout, where: slice, line: bytes, place: Place, series: str) -> Iterator[Reading]:
@@ -171,6 +200,10 @@ def _remarks(layout: Layout, line: bytes, place: Place) -> Iterator[Reading]:
         place["need_not_fall"] = True
     if layout.announces_validation:
         place["announced"] = True
+    if layout.announces_loss:
+        place["next_line"] = layout.announces_loss
+    if layout.mean_loss:
+        yield "mean_loss", layout.number(line[layout.mean_loss]), line
     if layout.header:
         place["columns"] = layout.header
     if layout.has_clue:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 NUMBER = (
-    r"[-+]?(?:(?:nan|inf(?:inity)?)(?![a-z_])"
+    r"[-+]?(?:(?:nan|inf(?:inity)?)(?:(?![a-z_])|(?=(?:x+|f0?)(?![a-z_])))"
     r"|(?:0{1,3}(?:,000){1,102}\.0+|0+(?:\.0+)?|\.0+)(?:e[-+]?0+)?)"
 )
-"""A number as it looks in a shape."""
+"""A number as it looks in a shape. Paddle pads `nan` with x, and Julia and C append an f."""
 
 _MOST_EVENTS, _BYTES_AT_ONCE = 500, 100_000
 _LONGEST_LINE = 16_384
@@ -18,6 +18,7 @@ _ESCAPES = [(b"#010", b"\b"), (b"#015", b"\r"), (b"#012", b"\n"), (b"#011", b"\t
 _INFINITY = "\N{INFINITY}".encode()
 # Microsoft's C library prints 1.#INF00 and -1.#IND, which would read as 1.
 _ODD_INFINITY = re.compile(rb"\b1\.#INF0*|(?<=[ :=+-])" + _INFINITY)
+_YAML = re.compile(rb"(?<=: )(-?)\.(?=(?:nan|inf)\b)", re.IGNORECASE)
 _ODD_NAN = re.compile(rb"\b1\.#(?:[QS]NAN|IND)0*")
 _REDRAWS = bytes.maketrans(b"\r\b", b"\n\n")
 _SHAPES = bytes.maketrans(b"123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ", b"000000000abcdefghijklmnopqrstuvwxyz")
@@ -48,6 +49,8 @@ def batches(messages: Iterable[str]) -> Iterator[Iterator[tuple[bytes, bytes]]]:
                 text = text.replace(escape, character)
         if b".#" in text or _INFINITY in text:
             text = _ODD_NAN.sub(b"nan", _ODD_INFINITY.sub(b"inf", text))
+        if b": ." in text or b": -." in text:
+            text = _YAML.sub(rb"\1", text)
         text = text.translate(_REDRAWS)
         lines = list(filter(None, text.split(b"\n")))
         if max(map(len, lines), default=0) > _LONGEST_LINE:
@@ -72,7 +75,7 @@ def legible(shape: bytes) -> str:
     """A shape as text, without colours and with plain table borders. Every byte keeps its place."""
     text = _ANSI.sub(blank, shape.replace(_WIDE_COLON, b":  ").decode("latin-1"))
     # JSON inside JSON has its quotes escaped, and SageMaker's own algorithms print `train loss <loss>=`.
-    return _BORDERS.sub(" | ", text).replace('\\"', ' "').replace("<loss>", "  loss")
+    return _BORDERS.sub(" | ", text).replace('\\"', ' "').replace("<loss>", " loss ")
 
 
 def blank(match: re.Match[str]) -> str:

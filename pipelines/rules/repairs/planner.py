@@ -31,7 +31,8 @@ def plan_repair(
     history = [*history[:-1], replace(present, evidence=finding.evidence or present.evidence)]
     tried = [settings, *(attempt.settings for attempt in history)]
     offers = filter(None, (repair.apply(settings, history) for repair in rule.repairs))
-    change = next((offer for offer in offers if not any(map(offer.settings.same_as, tried))), None)
+    changes = (rule.complete(offer, settings) for offer in offers)
+    change = next((offer for offer in changes if not any(map(offer.settings.same_as, tried))), None)
     if change is None:
         repairs = ", ".join(map(str, rule.repairs))
         return Exhausted(

@@ -10,7 +10,7 @@ from typing import Any
 from pipelines.errors import InvalidTemplate
 from pipelines.rules.repairs.first_guess import FirstGuess, first_guess
 from pipelines.rules.repairs.history import Attempt
-from pipelines.rules.repairs.repair import Change, HyperparameterRepair
+from pipelines.rules.repairs.repair import Change, HyperparameterRepair, with_number
 from pipelines.rules.repairs.results import (
     COMPLETED,
     FELL_BEHIND,
@@ -66,7 +66,7 @@ class SearchRate(HyperparameterRepair):
             rate = guess.rate if is_known else _rounded(min(decade, math.log10(guess.highest), 300))
             rate = min(max(rate, self.minimum), self.maximum)
             if all(abs(math.log10(rate) - other) > _TOO_CLOSE for other in tried):
-                return self._change_number(settings, int(rate) if rate == int(rate) else rate)
+                return with_number(settings, self.name, int(rate) if rate == int(rate) else rate)
         return None
 
     def suspect(self, attempt: Attempt) -> tuple[str, bool] | None:

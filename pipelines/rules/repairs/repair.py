@@ -22,6 +22,16 @@ class Change:
     description: str
 
 
+def with_number(settings: Settings, name: str, number: float) -> Change:
+    was_quoted = settings.hyperparameters[name].startswith('"')
+    return _with_encoded(settings, name, json.dumps(str(number)) if was_quoted else str(number))
+
+
+def _with_encoded(settings: Settings, name: str, encoded: str) -> Change:
+    before = unquote(settings.hyperparameters[name])
+    return Change(settings.with_hyperparameter(name, encoded), f"{name} {before} -> {unquote(encoded)}")
+
+
 class Repair(Serializable):
     """One way to change a job's settings after a rule has fired."""
 
@@ -64,16 +74,6 @@ class HyperparameterRepair(Repair):
         value = settings.hyperparameters[self.name]
         if as_number(value) is None:
             raise InvalidTemplate(f"{self}: its value is {value}, which is not a number. Use Set instead.")
-
-    def _change_number(self, settings: Settings, number: float) -> Change:
-        was_quoted = settings.hyperparameters[self.name].startswith('"')
-        return self._change(settings, json.dumps(str(number)) if was_quoted else str(number))
-
-    def _change(self, settings: Settings, encoded: str) -> Change:
-        before = unquote(settings.hyperparameters[self.name])
-        return Change(
-            settings.with_hyperparameter(self.name, encoded), f"{self.name} {before} -> {unquote(encoded)}"
-        )
 
 
 class Scale(HyperparameterRepair):
@@ -119,7 +119,7 @@ class Scale(HyperparameterRepair):
             scaled = self._like_an_integer(scaled)
         if not (scaled < value if falls else scaled > value):
             return None
-        return self._change_number(settings, scaled)
+        return with_number(settings, self.name, scaled)
 
     def _like_an_integer(self, scaled: float) -> float:
         if is_rate(self.name) or (self.limit is not None and self.limit % 1):
@@ -160,4 +160,4 @@ class Set(HyperparameterRepair):
             and as_number(current) == self.value
         ):
             return None
-        return self._change(settings, wanted)
+        return _with_encoded(settings, self.name, wanted)
