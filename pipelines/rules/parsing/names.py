@@ -38,7 +38,10 @@ ANNOUNCEMENT = re.compile(rf"\W*(?:{_HELD_OUT})(?: (?:error|set|results?|metrics
 # Not `mape`, which is infinite for any model if one target is 0.
 _ERRORS = r"rmsle|rmse|mse|mae|mphe|nll|nloglik|xent|xentropy|cross[_ -]?entropy|bce|perplexity|ppl|deviance"
 _ERRORS_OF_A_SPLIT = r"l0|m?error|err|huber|quantile|poisson|tweedie|objective"
-SCORE_WORDS = "accuracy|acc|aucpr|auprc|auroc|auc|f1|r2|precision|recall|map|ndcg|mrr|miou|iou|dice|bleu|rouge|mcc|kappa"
+SCORE_WORDS = (
+    "accuracy|acc|aucpr|auprc|auroc|auc|f1|r2|precision|recall|map|ndcg|mrr"
+    "|miou|iou|dice|bleu|rouge|mcc|kappa"
+)
 """The names of measures for which higher is better."""
 CLUE = re.compile(rf"loss|grad|norm|cost|error|lr|learn|train|val|test|{_ERRORS}")
 """A line without one of these has no value for us."""

@@ -61,6 +61,7 @@ class Reader:
             self._expect_rows()
         known, patterns = self._layouts.get, self._wanted.patterns
         for batch in batches(messages):
+            last_scores: dict[str, tuple[scores.Score, bytes]] = {}
             for line, shape in batch:
                 layout = known(shape) or self._learn(shape)
                 if "next_line" in place:
@@ -96,9 +97,11 @@ class Reader:
                         if series != "validation_loss" or _is_best_validation(layout, place):
                             yield series, layout.number(line[where]), line
                     for score in layout.scores:
-                        scores.note(score, line, place.setdefault("scores", {}))
+                        last_scores[score.name] = score, line
                 if patterns:
                     yield from _matches(patterns, line, layout)
+            for score, line in last_scores.values():
+                scores.note(score, line, place.setdefault("scores", {}))
 
     def _learn(self, shape: bytes) -> Layout:
         layout = _NOTHING
