@@ -18,11 +18,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from pipelines.specs.jobs.own_scripts import SCRIPTS
 
 sys.path.insert(0, str(SCRIPTS))
 
+from cells import as_text
+from column_values import Values
 from drift_statistics import compare_columns
 
 REFERENCE_ROWS, CONTINUOUS = 2000, 12
@@ -40,9 +43,13 @@ def table(random: Any, rows: int) -> dict[str, Any]:
     return {f"column {n}": values for n, values in enumerate(columns)}
 
 
+def values(column: Any) -> Values:
+    return Values(as_text(pa.array(column)))
+
+
 def ours(reference: dict[str, Any], current: dict[str, Any]) -> set[str]:
     found = compare_columns(
-        {name: (reference[name].tolist(), current[name].tolist()) for name in reference}, 0.1
+        {name: (values(reference[name]), values(current[name])) for name in reference}, 0.1
     )
     return {each["name"] for each in found if each["drifted"]}
 

@@ -1,96 +1,122 @@
-"""How often the gate promotes by luck, how often it finds a real gain, and what its statistics cost.
+"""How often the gate releases by luck, and how often it finds a real gain.
 
-    python -m benchmarks.evaluation [--trials 2000]
+    python -m benchmarks.evaluation [--trials 1000]
 
 docs/evaluation.md and docs/cache.md give the figures.
 """
 
 import argparse
-import json
-import os
-import subprocess
 import sys
-import tempfile
 import tracemalloc
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import pyarrow as pa
+from scipy import special
 
 from pipelines.functions.lib.fingerprints import fingerprint
+from pipelines.functions.lib.slices import missed_slices
 from pipelines.specs.jobs.own_scripts import SCRIPTS
 
 sys.path.insert(0, str(SCRIPTS))
 
-from paired_bootstrap import Bootstrap
-from predictions import Labels, Predictions
+from evaluation_scores import Scores
+from labels import Labels
+from predictions import Predictions
 
-LIVE_AUC = 0.85
+LIVE_AUC, SLICES = 0.85, 20
 
 
-def two_models(random: Any, rows: int, gain: float, groups: Any = None) -> tuple[Any, list[Any]]:
-    """Labels, and the probabilities of a candidate and a live model whose errors have a correlation of 0.8."""
-    truth, shared, models = random.integers(2, size=rows), random.normal(size=rows), []
-    for auc in (LIVE_AUC + gain, LIVE_AUC):
-        gap, own = 2**0.5 * stats.norm.ppf(auc), random.normal(size=rows)
+def two_models(random: Any, truth: Any, gain: float, groups: Any = None) -> dict[str, Predictions]:
+    """A candidate and a live model whose errors have a correlation of 0.8."""
+    labels, shared, models = Labels(pa.array(truth.astype(str))), random.normal(size=len(truth)), {}
+    for whose, auc in (("candidate", LIVE_AUC + gain), ("live", LIVE_AUC)):
+        gap, own = 2**0.5 * special.ndtri(auc), random.normal(size=len(truth))
         if groups is not None:  # A model is good or bad at a whole group.
             own = (own + (2 * truth - 1) * random.normal(size=groups.max() + 1)[groups]) / 2**0.5
-        models.append(1 / (1 + np.exp(-gap * ((truth - 0.5) * gap + 0.8**0.5 * shared + 0.2**0.5 * own))))
-    return truth, models
+        chances = special.expit(gap * ((truth - 0.5) * gap + 0.8**0.5 * shared + 0.2**0.5 * own))
+        models[whose] = Predictions(chances.tolist(), labels)
+    return models
 
 
-def promoted(
-    metric: str, rows: int, gain: float, trials: int, groups: Any = None, by_group: bool = True
+def released(
+    metric: str,
+    trials: int,
+    rows: int = 500,
+    gain: float = 0,
+    *,
+    positives: int | None = None,
+    groups: Any = None,
+    names_groups: bool = False,
 ) -> str:
     random, wins = np.random.default_rng(rows), 0
-    bootstrap = Bootstrap(rows, groups if by_group else None)
     for _ in range(trials):
-        truth, models = two_models(random, rows, gain, groups)
-        labels = Labels(truth.tolist())
-        new, old = (Predictions(each[:, None], labels) for each in models)
-        low, high = bootstrap.interval(metric, new, old, 0.95)
+        truth = (random.permutation(rows) < (positives or rows // 2)).astype(int)
+        scores = Scores(two_models(random, truth, gain, groups), groups if names_groups else None)
+        low, high = scores.overall({"metric": metric, "confidence": 0.95})["difference"] or (0, 0)
         wins += high < 0 if metric == "log_loss" else low > 0
     return f"{wins / trials:.1%}"
 
 
+def with_slices(metric: str, trials: int, gain: float, harmed: bool = False) -> str:
+    """4,000 rows, a tenth of them positive, in slices of 20 to 380. If `harmed`, the candidate guesses in one."""
+    random, refused, wins = np.random.default_rng(0), 0, 0
+    wanted, gate = {"metric": metric, "confidence": 0.95}, {"beat_live": "higher"}
+    sizes = np.arange(1, SLICES + 1)
+    for _ in range(trials):
+        truth, part = (
+            (random.random(4000) < 0.1).astype(int),
+            random.choice(SLICES, 4000, p=sizes / sizes.sum()),
+        )
+        models = two_models(random, truth, gain)
+        if harmed:
+            chances = np.where(
+                part == SLICES - 1, random.permutation(own := models["candidate"].numbers), own
+            )
+            models["candidate"] = Predictions(chances.tolist(), models["live"].labels)
+        scores = Scores(models)
+        is_refused = any(missed_slices(gate, scores.by_slice(wanted, list(map(str, sizes)), part)))
+        refused += is_refused
+        wins += not is_refused and scores.overall(wanted)["difference"][0] > 0
+    return f"released in {wins / trials:.1%}, refused by a slice in {refused / trials:.1%}"
+
+
 def simulate(trials: int) -> None:
-    print(f"Equally good models, {trials:,} trials of 500 rows: share promoted")
-    for metric in ("auc", "accuracy", "f1", "log_loss"):
-        print(f"  {metric}: {promoted(metric, 500, 0, trials)}", flush=True)
-    for by_group in (True, False):
-        share = promoted("auc", 500, 0, trials, np.arange(500) % 20, by_group)
-        print(f"  auc, 20 groups, {'with' if by_group else 'without'} group=: {share}", flush=True)
-    print(f"A real gain over an AUC of {LIVE_AUC}, {trials // 10:,} trials: share promoted")
+    def show(
+        case: str, metrics: tuple[str, ...] = ("auc", "pr_auc", "f1", "log_loss"), **options: Any
+    ) -> None:
+        print(
+            f"  {case}: " + "  ".join(f"{each} {released(each, trials, **options)}" for each in metrics),
+            flush=True,
+        )
+
+    print(f"Equally good models, {trials:,} trials of 500 rows: share released")
+    show("half are positive")
+    for positives in (2, 5, 10, 25):
+        show(f"{positives} positives", positives=positives)
+    in_order, uneven = (
+        np.arange(500) // 25,
+        np.sort(np.random.default_rng(0).choice(20, 500, p=np.arange(1, 21) / 210)),
+    )
+    show("20 groups, with group=", groups=in_order, names_groups=True)
+    show("20 groups in order, without", groups=in_order)
+    show("20 uneven groups in order, without", groups=uneven)
+    show("20 shuffled groups, without", ("auc",), groups=np.arange(500) % 20)
+    print(f"{SLICES} slices, {trials // 4:,} trials")
+    for metric in ("auc", "pr_auc"):
+        for case, gain, harmed in (
+            ("equal", 0, False),
+            ("better", 0.02, False),
+            ("better but in one slice", 0.05, True),
+        ):
+            print(f"  {metric}, {case}: {with_slices(metric, trials // 4, gain, harmed)}", flush=True)
+    print(f"A real gain over an AUC of {LIVE_AUC}, {trials // 5:,} trials: share released")
     for rows in (500, 2000, 10_000):
         shares = (
-            f"+{gain}: {promoted('auc', rows, gain, trials // 10)}" for gain in (0.005, 0.01, 0.02, 0.05)
+            f"+{gain}: {released('auc', trials // 5, rows, gain)}" for gain in (0.005, 0.01, 0.02, 0.05)
         )
         print(f"  {rows:,} rows  {'  '.join(shares)}", flush=True)
-
-
-def cost(rows: int) -> float:
-    """The metrics job's script as a whole process, with four metrics. Gives its processor seconds."""
-    truth, models = two_models(np.random.default_rng(0), rows, 0.01)
-    settings = {"seed": 0, "metrics": [[each, 0.95] for each in ("auc", "accuracy", "f1", "log_loss")]}
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "labels.json").write_text(json.dumps({"label": truth.astype(str).tolist()}))
-        for name, replies in zip(("candidate", "live-1"), models, strict=True):
-            Path(folder, name).mkdir()
-            np.savetxt(Path(folder, name, "rows.csv.out"), replies, "%.8f")
-        places = dict.fromkeys(
-            ["SM_CHANNEL_LABELS", "SM_CHANNEL_PREDICTIONS", "SM_OUTPUT_EVALUATION"], folder
-        )
-        command = [sys.executable, str(SCRIPTS / "evaluation_metrics_script.py"), json.dumps(settings)]
-        process = subprocess.Popen(command, env=os.environ | places, stdout=subprocess.DEVNULL)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        assert "difference" in json.loads(Path(folder, "evaluation.json").read_text())["scores"][0]
-    print(
-        f"  {rows:,} rows: {usage.ru_utime + usage.ru_stime:.1f} s, {usage.ru_maxrss / 1024:.0f} MB",
-        flush=True,
-    )
-    return usage.ru_utime + usage.ru_stime
 
 
 class Listing:
@@ -122,10 +148,7 @@ def fingerprint_memory() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--trials", type=int, default=1000)
     trials = parser.parse_args().trials
-    print("Statistics")
-    small, large = cost(100_000), cost(1_000_000)
-    print(f"  ten times the rows take {large / small:.1f} times as long")
     fingerprint_memory()
     simulate(trials)

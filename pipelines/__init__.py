@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from pipelines.specs.release.gate import Approval as Approval
     from pipelines.specs.release.gate import Gate as Gate
     from pipelines.specs.release.gate import SmokeTest as SmokeTest
+    from pipelines.specs.release.metric import Metric as Metric
     from pipelines.specs.release.serving import Batch as Batch
     from pipelines.specs.release.serving import Serving as Serving
     from pipelines.specs.release.traffic import Autoscaling as Autoscaling
@@ -50,6 +51,7 @@ _EXPORTS = {
     "specs.jobs.file_system": ["FileSystem"],
     "specs.release.evaluation": ["Evaluation"],
     "specs.release.gate": ["Approval", "Gate", "SmokeTest"],
+    "specs.release.metric": ["Metric"],
     "specs.jobs.processing_job": ["ProcessingJob"],
     "specs.jobs.training_job": ["TrainingJob"],
     "specs.jobs.tuning": ["Range", "Tuning"],

@@ -15,6 +15,7 @@ _COPIED = (
     "VpcConfig",
     "EnableNetworkIsolation",
 )
+_HARDWARE = {"InstanceType": "ml.m5.large", "InstanceCount": 1}
 _UNCHECKED = (
     "The columns were sent in the order of the files, unchecked: the model was not evaluated on named ones."
 )
@@ -29,9 +30,11 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
             if "Could not find" not in str(error):
                 raise
             raise NoLiveModel(f"The live model {live.name} has been deleted. Release another.") from None
-        note = None
+        note, hardware = None, _HARDWARE | live.entry.get("hardware", {}) | event["hardware"]
         if event["settings"]:
-            write_json(event["settings_uri"], {**event["settings"], "columns": (columns := live.columns())})
+            columns = live.columns()
+            settings = {**event["settings"], "columns": columns, "instances": hardware["InstanceCount"]}
+            write_json(event["settings_uri"], settings)
             note = None if columns else _UNCHECKED
     for last in model.get("Containers") or [model["PrimaryContainer"]]:
         # AWS may describe an archive in both ways, and a transform job takes no ModelDataSource.
@@ -42,5 +45,5 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
         "artifact": last.get("ModelDataUrl") or last["ModelDataSource"]["S3DataSource"]["S3Uri"],
         "request": {key: model[key] for key in _COPIED if model.get(key)},
         "note": note,
-        "hardware": live.entry.get("hardware", {}),
+        "hardware": hardware,
     }

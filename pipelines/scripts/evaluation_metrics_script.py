@@ -1,60 +1,71 @@
 """Scores the candidate's and the live model's predictions against the labels, and writes `evaluation.json`."""
 
-from __future__ import annotations
-
 import json
-import os
 import sys
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import pyarrow.parquet as pq
+from evaluation_scores import NotScored, Scores
+from labels import Labels, distinct
 from model_replies import read_replies
-from paired_bootstrap import Bootstrap, value
-from predictions import Labels, Predictions
-from table_files import BadData
+from own_job import BadData, channel, output, read_json, run
+from own_metrics import load
+from predictions import Predictions
 
 
-def evaluate(labels_folder: Path, replies: Path, settings: dict[str, Any]) -> dict[str, Any]:
+def evaluate(stored: Path, replies: Path, settings: dict[str, Any]) -> dict[str, Any]:
     """`replies` has the folder `candidate`, and `live-<n>` for each time that a live model was scored.
 
-    `scores` has an entry for each metric and confidence in `settings`. A `problem` says whose it is in `of`.
+    `scores` has an entry for each of the `metrics` in `settings`. A `problem` says whose it is in `of`. If it is the
+    live model's, the candidate is scored alone.
     """
-    stored = json.loads((labels_folder / "labels.json").read_text())
-    labels, wanted = Labels(stored["label"], settings.get("classes")), settings["metrics"]
-    folders = {"candidate": replies / "candidate", "live": max(replies.glob("live-*"), default=None)}
-    scores: list[dict[str, Any]] = [{} for _ in wanted]
-    report, models = {"rows": len(labels.values), "scores": scores}, {}
-    prefer_labels = all(metric in ("accuracy", "f1") for metric, _ in wanted)
-    for whose, folder in folders.items():
+    table, requests = pq.read_table(stored / "labels.parquet"), read_json(stored / "requests.json")
+    columns = {name: table[name].combine_chunks() for name in table.column_names}
+    labels = Labels(columns["label"], settings.get("classes"))
+    groups = distinct(columns["group"])[1] if "group" in columns else None
+    functions = {
+        name: load(settings["code"], *place) for name, place in settings.get("functions", {}).items()
+    }
+    frame = cache(lambda: pq.read_table(stored / "rows.parquet").to_pandas())
+
+    def model(whose: str, folder: Path) -> Predictions:
         try:
-            if folder:
-                read = read_replies(folder, len(labels.values), prefer_labels=prefer_labels)
-                models[whose] = Predictions(read, labels)
-                for n, (metric, _) in enumerate(wanted):
-                    scores[n][whose] = value(metric, models[whose])
+            read = list(chain.from_iterable(read_replies(folder, requests)))
+            return Predictions(read, labels, settings.get("prediction"))
         except BadData as error:
-            return {**report, "problem": str(error), "of": whose}
-    if "live" in models:
+            raise NotScored(whose, error) from None
+
+    def report(folders: dict[str, Path]) -> dict[str, Any]:
+        models = {whose: model(whose, folder) for whose, folder in folders.items()}
+        scores, found = Scores(models, groups, settings["seed"], functions, frame), []
+        for wanted in settings["metrics"]:
+            found.append(scores.overall(wanted))
+            if wanted.get("by") is not None:
+                found[-1]["slices"] = scores.by_slice(wanted, *distinct(columns[f"by {wanted['by']}"]))
+        return {"rows": len(labels), "scores": found}
+
+    candidate, live = {"candidate": replies / "candidate"}, max(replies.glob("live-*"), default=None)
+    try:
         try:
-            bootstrap = Bootstrap(len(labels.values), stored.get("group"), settings["seed"])
-        except BadData as error:
-            return {**report, "problem": str(error), "of": "live"}
-        for n, (metric, confidence) in enumerate(wanted):
-            scores[n]["difference"] = bootstrap.interval(
-                metric, models["candidate"], models["live"], confidence
-            )
-    return report
+            return report(candidate | ({"live": live} if live else {}))
+        except NotScored as error:
+            if error.whose != "live":
+                raise
+            return report(candidate) | {"problem": str(error), "of": "live"}
+    except NotScored as error:
+        return {"rows": len(labels), "scores": [], "problem": str(error), "of": "candidate"}
 
 
 def main() -> None:
-    labels, replies, output = (
-        Path(os.environ[f"SM_{name}"])
-        for name in ("CHANNEL_LABELS", "CHANNEL_PREDICTIONS", "OUTPUT_EVALUATION")
+    report = json.dumps(
+        evaluate(channel("labels"), channel("predictions"), json.loads("".join(sys.argv[1:])))
     )
-    report = json.dumps(evaluate(labels, replies, json.loads("".join(sys.argv[1:]))))
-    (output / "evaluation.json").write_text(report)
+    (output("evaluation") / "evaluation.json").write_text(report)
     print(report)
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

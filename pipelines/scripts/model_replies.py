@@ -1,105 +1,77 @@
-"""Reads what a batch transform wrote: for each row a label, a number, or a number for each class."""
-
-from __future__ import annotations
+"""Cuts a model's reply to one request into a prediction for each row, as the model wrote it."""
 
 import csv
+import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from table_files import BadData, data_files
+from own_job import BadData
 
-# Where JSON replies keep their predictions. Probabilities come first, since every metric can use them.
 _BATCH_KEYS = ("predictions", "outputs")
-_ROW_KEYS = ("probabilities", "scores", "probability", "score", "prediction", "predicted_label", "label")
-_LABEL_KEYS = ("predicted_label", "label", "prediction")
-# A line with more values than this holds a whole request's predictions, and not one row's.
-_MOST_CLASSES = 1000
 _SPACE = re.compile(r"\s*")
 
 
-def read_replies(folder: Path, rows: int | None = None, *, prefer_labels: bool = False) -> Any:
-    """An array of numbers or of text, with one row for each prediction. `rows` is how many there must be."""
+def read_replies(folder: Path, requests: Iterable[Any]) -> Iterator[list[Any]]:
+    """What a transform job wrote for each `request_files.Request`."""
+    for file, rows, sent in requests:
+        if not (path := folder / f"{file}.out").is_file():
+            raise BadData(f"The model gave no reply to {file}.")
+        yield reply_rows(path.read_bytes(), sent)[:rows]
+
+
+def reply_rows(body: bytes, rows: int) -> list[Any]:
+    """Each prediction is a value, a list or a dict. The values of CSV are text."""
     try:
-        text = "\n".join(path.read_text(encoding="utf-8-sig") for path in data_files(folder))
-    except UnicodeDecodeError:
-        raise BadData("The model's replies are not text. It must answer in CSV or JSON.") from None
-    return parse_replies(text, rows, prefer_labels=prefer_labels)
-
-
-def parse_replies(text: str, rows: int | None = None, *, prefer_labels: bool = False) -> Any:
-    lines = reply_rows(text, rows, prefer_labels=prefer_labels)
-    try:
-        return np.array(lines, dtype=float)
-    except (TypeError, ValueError):
-        return np.array([[str(value).strip() for value in line] for line in lines], dtype=object)
-
-
-def reply_rows(text: str, rows: int | None = None, *, prefer_labels: bool = False) -> list[list[Any]]:
-    """Each prediction's values, as the model wrote them."""
-    keys = (*_LABEL_KEYS, *_ROW_KEYS) if prefer_labels else _ROW_KEYS
-    if text.lstrip().startswith(("[", "{")):
-        lines = [line for document in _documents(text) for line in _lines_of(document, keys)]
-    else:
-        lines = [_unbracketed(cells) for cells in csv.reader(text.splitlines()) if cells]
-    widths = set(map(len, lines))
-    # Only the count shows whether a line is one row's probabilities or a whole request's predictions.
-    if len(lines) != rows and widths and (len(lines) == 1 or len(widths) > 1 or max(widths) > _MOST_CLASSES):
-        lines, widths = [[value] for line in lines for value in line], {1}
-    if rows is not None and len(lines) != rows:
+        text = "" if body.startswith(b"\x93NUMPY") else body.decode("utf-8-sig").strip()
+        if body.startswith(b"\x93NUMPY"):
+            found = _batch(np.load(io.BytesIO(body), allow_pickle=False).tolist(), rows)
+        elif text.startswith(("[", "{")):
+            documents = list(_documents(text))
+            share = rows if len(documents) == 1 else 1
+            found = [row for document in documents for row in _batch(document, share)]
+        elif "," in text or '"' in text:
+            found = [_unbracketed(cells) for cells in csv.reader(text.splitlines()) if cells]
+        else:
+            found = list(filter(None, text.splitlines()))
+    except (ValueError, EOFError, csv.Error):
         raise BadData(
-            f"The model gave {len(lines):,} predictions for {rows:,} rows. Its replies start: {text[:100]!r}"
+            f"The model's reply is not CSV, JSON or a NumPy array. It starts: {body[:100]!r}"
+        ) from None
+    if len(found) == 1 < rows and isinstance(found[0], list):  # All predictions are on one line.
+        found = found[0]
+    if len(found) != rows:
+        raise BadData(
+            f"The model gave {len(found):,} predictions for {rows:,} rows. Its reply starts: {text[:100]!r}"
         )
-    if len(widths) != 1:
-        raise BadData(f"The model's predictions differ in length. Its replies start: {text[:100]!r}")
-    return lines
+    if isinstance(found[0], list):
+        return [each[0] if isinstance(each, list) and len(each) == 1 else each for each in found]
+    return found
 
 
 def _documents(text: str) -> Iterator[Any]:
-    """A transform job joins the replies to its requests, so the text may hold many."""
-    decoder, position = json.JSONDecoder(), len(text) - len(text.lstrip())
+    """JSON, or JSON Lines."""
+    decoder, position = json.JSONDecoder(), 0
     while position < len(text):
-        try:
-            document, end = decoder.raw_decode(text, position)
-        except ValueError:
-            raise BadData(f"The model's reply is not JSON at: {text[position : position + 100]!r}") from None
+        document, end = decoder.raw_decode(text, position)
         position = _SPACE.match(text, end).end()  # type: ignore[union-attr]
         yield document
 
 
-def _lines_of(document: Any, keys: tuple[str, ...]) -> list[list[Any]]:
-    """A flat list stays one line: only the count of all lines shows whether it is a row or a batch."""
+def _batch(document: Any, rows: int) -> list[Any]:
+    """`rows` is how many the document stands for."""
     if isinstance(document, dict):
-        batch = next((document[key] for key in _BATCH_KEYS if isinstance(document.get(key), list)), None)
-        if batch is None:
-            return _lines_of(_value_of(document, keys), keys)
-        return [_row_of(each, keys) for each in batch]
-    if isinstance(document, list) and any(isinstance(each, (dict, list)) for each in document[:1]):
-        return [_row_of(each, keys) for each in document]
-    return [_row_of(document, keys)]
-
-
-def _row_of(item: Any, keys: tuple[str, ...]) -> list[Any]:
-    value = _value_of(item, keys) if isinstance(item, dict) else item
-    return value if isinstance(value, list) else [value]
-
-
-def _value_of(record: dict[str, Any], keys: tuple[str, ...]) -> Any:
-    # Hugging Face's score is that of the label beside it, and not of one fixed class.
-    if record.keys() == {"label", "score"}:
-        return record["label"]
-    if len(record) == 1:
-        return next(iter(record.values()))
-    for key in keys:
-        if key in record:
-            return record[key]
-    raise BadData(
-        f"The model's reply has the keys {', '.join(record)[:200]}. Put the prediction under one of: "
-        f"{', '.join(_ROW_KEYS)}."
-    )
+        if key := next((key for key in _BATCH_KEYS if isinstance(document.get(key), list)), None):
+            document = document[key]
+        elif rows > 1 and (
+            columns := {k: v for k, v in document.items() if isinstance(v, list) and len(v) == rows}
+        ):
+            return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    is_one_row = not isinstance(document, list) or (rows == 1 and len(document) != 1)
+    return [document] if is_one_row else document
 
 
 def _unbracketed(cells: list[str]) -> list[str]:

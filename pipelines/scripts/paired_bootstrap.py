@@ -1,140 +1,104 @@
-"""Each metric's value, from scikit-learn, and the interval of the difference between two models' values.
+"""How far luck in the choice of rows could move a metric, or the difference between two models' values."""
 
-Calling scikit-learn for each resample would take hours on a million rows. So each metric is also written in
-terms of sums over rows, and one matrix product gives a sum for all resamples at once.
-"""
-
-from __future__ import annotations
-
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
-from predictions import Predictions
-from scipy import stats
-from sklearn import metrics
-from table_files import BadData
+from metric_formulas import Formula, Sums
+from scipy import special
 
-Total = Callable[[Any], Any]
-"""Gives the sum of a value for each row, in each resample."""
-
-RESAMPLES = 2000
+_RESAMPLES, _MOST_BLOCKS = 1000, 1000
 # With fewer, luck alone too often puts one model ahead in all of them.
-_FEWEST_GROUPS = 6
-_MOST_BLOCKS = 2000
-_LEAST_PROBABILITY = 1e-15
+_FEWEST_GROUPS, _FEWEST_POSITIVES = 6, 5
+_STRETCHES = 12
+# By how much the spread over stretches must exceed that over rows. Chance does that one time in eight.
+_RELATED = 1.18
+
+
+class Resamples(Sums):
+    """Draws blocks of rows with replacement. `block` numbers each row's. Both models get the same draws."""
+
+    is_exact = False
+
+    def __init__(self, block: Any, seed: int) -> None:
+        self._block, self.blocks = block, int(block.max()) + 1
+        self._draws = _draws(self.blocks, seed)
+
+    def __call__(self, values: Any, bins: Any = None, count: int = 1) -> Any:
+        cell = self._block if bins is None else self._block * count + bins
+        return self._draws @ np.bincount(cell, values, self.blocks * count).reshape(self.blocks, count)
+
+    def rows(self, resamples: int) -> Iterator[Any]:
+        """The indexes of the rows in the first resamples."""
+        every = np.arange(len(self._block))
+        return (np.repeat(every, draw.astype(int)[self._block]) for draw in self._draws[:resamples])
 
 
 class Bootstrap:
-    """Draws rows, or whole `groups` of rows, with replacement. Both models get the same draws."""
+    """Resamples rows, or whole `groups` of rows. `classes` has each row's, where the labels are classes."""
 
-    def __init__(self, rows: int, groups: Any = None, seed: int = 0) -> None:
-        group = np.arange(rows) if groups is None else np.unique(groups, return_inverse=True)[1]
-        if (count := int(group.max()) + 1) < _FEWEST_GROUPS:
-            what = "rows" if groups is None else "groups"
-            raise BadData(
-                f"Comparing two models takes at least {_FEWEST_GROUPS} {what}. The data has {count}."
+    def __init__(self, rows: int, groups: Any = None, classes: Any = None, seed: int = 0) -> None:
+        self._group = np.arange(rows) if groups is None else np.unique(groups, return_inverse=True)[1]
+        self._has_groups, self._classes, self._seed = groups is not None, classes, seed
+        self._groups = self.evidence = int(self._group.max()) + 1
+        """How many independent observations there are. A rare class counts, however many other rows there are."""
+        if classes is not None:
+            self.evidence = len(np.unique(self._group[classes != np.bincount(classes).argmax()]))
+
+    @property
+    def too_few(self) -> str | None:
+        """Why there is no interval."""
+        unit = "groups" if self._has_groups else "rows"
+        if self._groups < _FEWEST_GROUPS:
+            return f"too few {unit} to tell luck from a lead: {self._groups}, and that takes {_FEWEST_GROUPS}"
+        if self.evidence < _FEWEST_POSITIVES:
+            return (
+                f"too few positives to tell luck from a lead: {unit} outside the commonest class number "
+                f"{self.evidence}, and that takes {_FEWEST_POSITIVES}"
             )
-        # Random blocks of independent groups are independent too, so drawing blocks gives the same spread.
-        self._blocks = min(count, _MOST_BLOCKS)
-        self._block = (np.random.default_rng(seed).permutation(count) % self._blocks)[group]
-        self._draws = _draws(self._blocks, seed)
+        return None
 
-    def total(self, values: Any) -> Any:
-        return self._draws @ np.bincount(self._block, values, self._blocks)
+    def half_width(self, formula: Formula, confidence: float, least_error: float = 0) -> float:
+        """Of the interval around a value: its standard error, times Student's t."""
+        error, evidence = _standard_error(formula, self._random), self.evidence
+        # Rows that belong together mostly lie together, though nobody has said so.
+        if not self._has_groups and self._groups >= 5 * _STRETCHES:
+            of_stretches = _standard_error(formula, self._stretches)
+            if of_stretches > _RELATED * error:
+                error, evidence = of_stretches, min(evidence, _STRETCHES)
+        return float(max(error, least_error) * special.stdtrit(evidence - 1, (1 + confidence) / 2))
 
-    def interval(
-        self, metric: str, candidate: Predictions, live: Predictions, confidence: float
-    ) -> list[float]:
-        """Of the candidate's value less the live model's."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            differences = from_sums(metric, candidate, self.total) - from_sums(metric, live, self.total)
-        # Plain percentiles are too narrow for few groups. This is Hesterberg's expanded percentile interval.
-        n = self._blocks
-        tail = stats.norm.cdf(np.sqrt(n / (n - 1)) * stats.t.ppf((1 - confidence) / 2, n - 1))
-        return [float(each) for each in np.quantile(differences[np.isfinite(differences)], [tail, 1 - tail])]
+    @cached_property
+    def _random(self) -> Resamples:
+        """Random blocks of independent groups are independent too, so drawing blocks gives the same spread."""
+        block = np.random.default_rng(self._seed).permutation(self._groups) % _MOST_BLOCKS
+        return Resamples(block[self._group], self._seed)
 
-
-def value(metric: str, model: Predictions) -> float:
-    if metric in ("mae", "rmse", "r2"):
-        pair = model.labels.numbers, model.numbers
-        if metric == "r2" and np.ptp(pair[0]) == 0:
-            raise BadData(f"r2 needs labels that differ, and all are {pair[0][0]:g}.")
-        if metric == "rmse":
-            return float(np.sqrt(metrics.mean_squared_error(*pair)))
-        return float((metrics.r2_score if metric == "r2" else metrics.mean_absolute_error)(*pair))
-    if metric == "accuracy":
-        return float(metrics.accuracy_score(model.truth, model.chosen))
-    if metric == "f1":
-        scored = _scored_classes(model)
-        if len(model.classes) == 2:
-            model.labels.check_order_is_known(model.classes)
-        return float(
-            metrics.f1_score(model.truth, model.chosen, labels=scored, average="macro", zero_division=0)
-        )
-    if metric == "log_loss":
-        return float(metrics.log_loss(model.truth, _clipped(model), labels=range(len(model.classes))))
-    if len(np.unique(model.truth)) < 2:
-        only = model.classes[model.truth[0]]
-        raise BadData(f"auc needs rows of two classes, and the labels have only one class: {only}.")
-    areas = [metrics.roc_auc_score(model.truth == n, model.scores[:, n]) for n in _scored_classes(model)]
-    return float(np.mean(areas))
+    @cached_property
+    def _stretches(self) -> Resamples:
+        """Of each class by itself, since a file may be sorted by its label."""
+        classes = np.zeros(self._groups, int) if self._classes is None else self._classes
+        order, sizes = np.argsort(classes, kind="stable"), np.bincount(classes)
+        rank = np.empty(self._groups)
+        rank[order] = np.arange(self._groups) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        stretch = ((rank + 0.5) / sizes[classes] * _STRETCHES).astype(int)
+        return Resamples(np.unique(stretch, return_inverse=True)[1], self._seed)
 
 
-def from_sums(metric: str, model: Predictions, total: Total) -> Any:
-    """With `np.sum` as `total`, this equals `value`."""
-    rows = total(np.ones(len(model.labels.values)))
-    if metric == "accuracy":
-        return total(model.truth == model.chosen) / rows
-    if metric == "log_loss":
-        return total(-np.log(_clipped(model)[np.arange(len(model.truth)), model.truth])) / rows
-    if metric == "f1":
-        return np.mean([_f1(model.truth == n, model.chosen == n, total) for n in _scored_classes(model)], 0)
-    if metric == "auc":
-        return np.mean([_auc(model.truth == n, model.scores[:, n], total) for n in _scored_classes(model)], 0)
-    errors, centered = (
-        model.numbers - model.labels.numbers,
-        model.labels.numbers - model.labels.numbers.mean(),
+def _standard_error(formula: Formula, resamples: Resamples) -> float:
+    values = formula(resamples)
+    values = values[np.isfinite(values)]
+    return (
+        float(np.std(values) * np.sqrt(resamples.blocks / max(resamples.blocks - 1, 1)))
+        if len(values)
+        else 0.0
     )
-    if metric == "mae":
-        return total(np.abs(errors)) / rows
-    if metric == "rmse":
-        return np.sqrt(total(errors**2) / rows)
-    return 1 - total(errors**2) / (total(centered**2) - total(centered) ** 2 / rows)
 
 
-def _scored_classes(model: Predictions) -> list[int]:
-    """The positive one of two. Of more, each that has rows, and the metric is the mean over those."""
-    return [1] if len(model.classes) == 2 else list(np.unique(model.truth))
-
-
-def _clipped(model: Predictions) -> Any:
-    """scikit-learn's versions differ in how they keep a probability of 0 from costing infinity."""
-    return np.clip(model.probabilities, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-
-
-def _f1(is_true: Any, is_chosen: Any, total: Total) -> Any:
-    return 2 * total(is_true & is_chosen) / np.maximum(total(is_true) + total(is_chosen), 1)
-
-
-def _auc(is_positive: Any, scores: Any, total: Total) -> Any:
-    """From DeLong's placements: for each row, the share of the other class that it is ranked rightly against.
-
-    They are taken once, from all rows, so a resample's value is exact to first order.
-    """
-    below = stats.rankdata(scores)
-    for side in (is_positive, ~is_positive):
-        below[side] -= stats.rankdata(scores[side])
-    of_positives = is_positive * below / (~is_positive).sum()
-    of_negatives = ~is_positive * (1 - below / is_positive.sum())
-    whole = of_positives.sum() / is_positive.sum()
-    return total(of_positives) / total(is_positive) + total(of_negatives) / total(~is_positive) - whole
-
-
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=4)
 def _draws(blocks: int, seed: int) -> Any:
     """How often each resample holds each block."""
-    return (
-        np.random.default_rng(seed).multinomial(blocks, np.full(blocks, 1 / blocks), RESAMPLES).astype(float)
-    )
+    drawn = np.random.default_rng(seed).integers(blocks, size=(_RESAMPLES, blocks))
+    cells = (drawn + blocks * np.arange(_RESAMPLES)[:, None]).ravel()
+    return np.bincount(cells, minlength=_RESAMPLES * blocks).reshape(_RESAMPLES, blocks).astype(float)

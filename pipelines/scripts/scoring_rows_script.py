@@ -1,77 +1,65 @@
-"""Cuts the rows to be scored into parts, and writes of each part the features that the model is sent."""
+"""Writes the requests for this instance's share of the files that are to be scored."""
 
-from __future__ import annotations
-
+import hashlib
 import json
-import os
-import sys
-from itertools import groupby, islice
+import shutil
+from collections.abc import Mapping
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from request_rows import write_features
-from table_files import BadData, Table
-
-# One part is held in memory, here and when its predictions are joined to it.
-_CELLS_IN_A_PART = 500_000
+from own_job import BadData, channel, listed, output, read_json, run
+from request_files import Requests
+from table_files import Table
 
 
-def cut_rows(data: Path, features: Path, kept: Path, settings: dict[str, Any]) -> int:
-    """Each part has a file of the same stem in `features` and in `kept`."""
+def cut_rows(data: Path, features: Path, kept: Path, plans: Path, settings: Mapping[str, Any]) -> str | None:
+    """`kept` gets a copy of each file, which may change before its scores are written. Gives a hint for a failure.
+
+    `plans` gets a file that says how they were read, and which requests belong to each.
+    """
     known, exclude = settings["columns"], settings["exclude"]
-    table = Table(
-        data, settings["header"], [*(known or ()), *(each for each in exclude if isinstance(each, str))]
-    )
-    sent, size, count, parts = (
-        _columns_to_send(table, known, exclude),
-        _CELLS_IN_A_PART // table.width + 1,
-        0,
-        0,
-    )
+    table = Table(data, settings, [*(known or ()), *(each for each in exclude if isinstance(each, str))])
+    if table.is_empty and settings["instances"] == 1:
+        raise BadData("The data has no rows.")
+    if not table.width:
+        return None
+    sent = _columns_to_send(table, known, exclude)
     names = table.names and [table.names[n] for n in sent]
-    for file, rows in groupby(table, key=lambda row: row.file):
-        for part in iter(lambda rows=rows: list(islice(rows, size)), []):  # type: ignore[misc]
-            stem = f"part-{parts:06}"
-            write_features(features / stem, part, sent, names, settings["content_type"])
-            record = {
-                "file": file,
-                "is_json": part[0].is_json,
-                "names": table.names,
-                "rows": [row.cells for row in part],
-                "lines": [row.line for row in part],
-            }
-            (kept / f"{stem}.json").write_text(json.dumps(record))
-            count, parts = count + len(part), parts + 1
-    return count
+    requests, files = Requests(features, settings["content_type"], sent, names), {}
+    # No two instances have the same first file.
+    stem = hashlib.sha256(min(table.files).encode()).hexdigest()[:16]
+    for file, chunks in groupby(table, key=lambda chunk: chunk.file):
+        before = len(requests.written)
+        for chunk in filter(len, chunks):
+            requests.write(chunk, stem)
+        files[file] = requests.written[before:]
+        (kept / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(table.files[file], kept / file)
+    options = {"sep": settings.get("sep"), "header": table.header}
+    plan = {"options": options, "sent": names or [str(len(sent))], "files": files}
+    (plans / f"{stem}.json").write_text(json.dumps(plan))
+    print(f"{sum(each.rows for each in requests.written):,} rows")
+    return requests.hint
 
 
 def _columns_to_send(table: Table, known: list[str] | None, exclude: list[str | int]) -> list[int]:
     if known and table.names:
         return table.indexes_of(known, "data")
-    excluded = {table.index_of(column, "excluded") for column in exclude}
-    sent = [n for n in range(table.width) if n not in excluded]
+    sent = table.columns_but(table.index_of(column, "excluded") for column in exclude)
     if not sent or (known and len(sent) != len(known)):
-        needs = f"{len(known)}: {', '.join(known)[:300]}" if known else "at least one"
-        first = next(iter(table))
+        needs = f"{len(known)}: {listed(known)}" if known else "at least one"
         raise BadData(
-            f"The model would be sent {len(sent)} columns, and it takes {needs}. {first.place} is read as the first "
-            f"row: {', '.join(map(str, first.cells))[:200]}. Start each file with a header and nothing above it, or "
-            "correct the ScoringPipeline's exclude."
+            f"The model would be sent {len(sent)} columns, and it takes {needs}. Start each file with a header and "
+            "nothing above it, or correct the ScoringPipeline's exclude."
         )
     return sent
 
 
-def main() -> None:
-    data, given = (
-        Path(os.environ["SM_CHANNEL_DATA"]),
-        Path(os.environ["SM_CHANNEL_SETTINGS"], "settings.json"),
-    )
-    features, kept = Path(os.environ["SM_OUTPUT_FEATURES"]), Path(os.environ["SM_OUTPUT_ROWS"])
-    try:
-        print(f"{cut_rows(data, features, kept, json.loads(given.read_text())):,} rows")
-    except BadData as error:
-        sys.exit(str(error))
+def main() -> str | None:
+    settings = read_json(channel("settings") / "settings.json")
+    return cut_rows(channel("data"), output("features"), output("rows"), output("plans"), settings)
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

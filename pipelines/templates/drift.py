@@ -10,6 +10,7 @@ from pipelines.specs.aws.deployment_defaults import DeploymentDefaults
 from pipelines.specs.aws.resources import Alarm
 from pipelines.specs.aws.uploads import PathLike
 from pipelines.specs.jobs.channels import data_uri
+from pipelines.specs.jobs.table_format import table_format
 from pipelines.specs.values import check_flag, check_whole
 from pipelines.stages.core.stage import Stage
 from pipelines.stages.live.drift import CheckDrift
@@ -25,6 +26,7 @@ class DriftPipeline(FollowingPipeline):
     Args:
         pipeline: A template whose `Serving` has `data_capture`, or the name under which one is deployed.
         reference: Rows as the model is sent them, in S3 or local. By default those that it was evaluated on.
+        sep, decimal, thousands, header: As in pandas, for a reference in CSV that could be read in two ways.
         window: How many seconds of traffic a run looks at.
         min_rows: With fewer rows than this in the window, a run gives no verdict.
         min_distance: The share of a column's rows that must have moved for it to count as drifted.
@@ -42,6 +44,10 @@ class DriftPipeline(FollowingPipeline):
         pipeline: TrainingPipeline | str,
         *,
         reference: PathLike | None = None,
+        sep: str | None = None,
+        decimal: str | None = None,
+        thousands: str | None = None,
+        header: bool | None = None,
         window: int = _DAY,
         min_rows: int = 500,
         min_distance: float = 0.1,
@@ -63,7 +69,11 @@ class DriftPipeline(FollowingPipeline):
                 f"min_distance is {min_distance!r}. Give a share from 0 up to 1, such as 0.1."
             )
         self.reference = None if reference is None else data_uri("reference", reference)
+        reading = table_format(sep, decimal, thousands, header)
+        if reference is None and (given := [key for key, value in reading.items() if value is not None]):
+            raise InvalidTemplate(f"{given[0]} says how to read a reference. Give one, or leave it out.")
         self._settings: dict[str, Any] = {
+            "reading": reading,
             "window": window,
             "min_rows": min_rows,
             "min_distance": min_distance,

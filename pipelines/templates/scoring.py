@@ -7,9 +7,10 @@ from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.placeholders import BUCKET, is_deferred, join
 from pipelines.specs.aws.uploads import PathLike
 from pipelines.specs.jobs.channels import data_uri
+from pipelines.specs.jobs.table_format import excluded_columns, table_format
 from pipelines.specs.jobs.transform import TABLE_TYPES, check_transform
 from pipelines.specs.triggers import NewData
-from pipelines.specs.values import check_flag, check_type, listed
+from pipelines.specs.values import check_flag
 from pipelines.stages.core.stage import Stage
 from pipelines.stages.live.scoring import Score
 from pipelines.templates.following import FollowerOptions, FollowingPipeline
@@ -26,8 +27,9 @@ class ScoringPipeline(FollowingPipeline):
         keep_input: Each row of the output is the input's row and then its prediction.
         exclude: Columns that the model is not sent, by name or index. A model that was evaluated on named
             columns is sent just those anyway.
-        header: Whether CSV files start with one. By default their first rows tell.
-        content_type: In which the model is sent rows. With another than CSV or JSON Lines, it is sent each file.
+        sep, decimal, thousands, header: As in pandas, for CSV that could be read in two ways.
+        content_type: In which the model is sent rows. As for an `Evaluation`, JSON is for text.
+            With `keep_input=False` and another type than CSV or JSON Lines, it is sent each file.
         accept: In which it is asked to reply. By default the rows' type, or JSON for files.
         instance_type: By default that of the other pipeline's `Batch`, or else ml.m5.large.
         instance_count: By default that of its `Batch`, or else 1.
@@ -46,6 +48,9 @@ class ScoringPipeline(FollowingPipeline):
         *,
         keep_input: bool = True,
         exclude: str | int | Sequence[str | int] = (),
+        sep: str | None = None,
+        decimal: str | None = None,
+        thousands: str | None = None,
         header: bool | None = None,
         content_type: str = "text/csv",
         accept: str | None = None,
@@ -57,9 +62,10 @@ class ScoringPipeline(FollowingPipeline):
     ) -> None:
         super().__init__(pipeline, endpoint_name, "scores", **options)
         check_flag("keep_input", keep_input)
-        check_type("header", header, bool, "True, False or None")
-        is_table = content_type in TABLE_TYPES
-        if not is_table and (keep_input or exclude or header is not None):
+        reading = table_format(sep, decimal, thousands, header)
+        has_rows = keep_input or exclude or any(each is not None for each in reading.values())
+        is_table = content_type in TABLE_TYPES or (content_type == "application/json" and has_rows)
+        if has_rows and not is_table:
             raise InvalidTemplate(
                 f"content_type is {content_type!r}, which has no rows to keep or columns to exclude. Give only "
                 f"keep_input=False, or one of {', '.join(TABLE_TYPES)}."
@@ -70,13 +76,11 @@ class ScoringPipeline(FollowingPipeline):
         hardware = {key: value for key, value in hardware.items() if value is not None}
         accept = accept or (content_type if is_table else "application/json")
         check_transform({"InstanceType": "ml.m5.large", "InstanceCount": 1} | hardware, content_type, accept)
-        columns: list[Any] = listed("exclude", exclude, (str, int), "a column's name or index")  # type: ignore[arg-type]
+        reading |= {"exclude": excluded_columns(exclude), "content_type": content_type}
         self._settings: dict[str, Any] = {
             "content_type": content_type,
             "accept": accept,
-            "table": {"header": header, "exclude": columns, "content_type": content_type}
-            if is_table
-            else None,
+            "table": reading if is_table else None,
             "keep_input": keep_input,
             "hardware": hardware,
             "volume_size": volume_size,

@@ -5,13 +5,17 @@ import io
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from captured_requests import Traffic
+from column_values import Values
 from drift_script import check_drift
 from drift_statistics import compare_columns
-from table_files import BadData
+from own_job import BadData
+from request_bodies import text_columns
 
 START = "2026-01-01T10:30:00Z"
+FRAME, ORIENTS = pd.DataFrame({"b": [2, 4], "a": [1, 3]}), ["split", "records", "index", "columns", "table"]
 
 
 def line(body, content_type="text/csv", reply="0.5\n0.7", time=START, encoding="BASE64"):
@@ -29,8 +33,12 @@ def npy(array):
     return file.getvalue()
 
 
+def pair(*columns):
+    return [Values(*text_columns([[cell] for cell in column])) for column in columns]
+
+
 def drifted(reference, current):
-    (found,) = compare_columns({"c": (list(reference), list(current))}, 0.1)
+    (found,) = compare_columns({"c": pair(reference, current)}, 0.1)
     return found["drifted"]
 
 
@@ -43,12 +51,16 @@ def drifted(reference, current):
         line('{"instances": [{"features": [1, 2]}, {"features": [3, 4]}]}', "application/json"),
         line('{"b": 2, "a": 1}\n{"a": 3, "b": 4, "id": 9}', "application/jsonlines"),
         line(npy([[1, 2], [3, 4]]), "application/x-npy"),
+        line("b,a\n2,1\n4,3"),
+        line(json.dumps(FRAME.to_dict("list")), "application/json"),
+        line(json.dumps({"dataframe_split": FRAME.to_dict("split")}), "application/json"),
+        *(line(FRAME.to_json(orient=orient), "application/json") for orient in ORIENTS),
     ],
-    ids=["csv", "header", "json", "instances", "lines", "numpy"],
+    ids=["csv", "header", "json", "instances", "lines", "numpy", "other order", "list", "mlflow", *ORIENTS],
 )
 def test_each_form_of_request_gives_the_same_rows_and_earlier_ones_are_left_out(tmp_path, request_):
     (tmp_path / "a.jsonl").write_text(line("8,9", time="2026-01-01T10:29:59Z") + request_)
-    found = [(list(map(float, row)), float(*reply)) for row, reply in Traffic(tmp_path, START, ["a", "b"], 2)]
+    found = [(list(map(float, row)), float(reply)) for row, reply in Traffic(tmp_path, START, ["a", "b"], 2)]
     assert found == [([1, 2], 0.5), ([3, 4], 0.7)]
 
 
@@ -75,9 +87,9 @@ def check(tmp_path, lines, reference="a,b\n" + "1,2\n" * 30, **settings):
         (line('"a sentence"', "application/json"), {}, "single value"),
         (line("[[[1], [2]]]", "application/json"), {}, "nested"),
         (
-            line('{"a": 1, "c": 2}', "application/json"),
+            line('{"c": 1, "d": 2}', "application/json"),
             {},
-            "has the columns a, c, and the reference has a, b",
+            "has the columns c, d, and the reference has a, b",
         ),
         (line("1,2"), {"columns": ["a", "c"]}, "reference lacks columns that the live model takes: c"),
     ],
@@ -116,6 +128,46 @@ def test_gaps_and_new_categories_are_drifts_and_spellings_and_ids_are_not():
 
 
 def test_more_columns_need_more_evidence():
-    moved, same = (["a"] * 100 + ["b"] * 100, ["a"] * 132 + ["b"] * 68), (["a", "b"] * 100,) * 2
+    moved, same = pair("aaabbccd" * 25, "a" * 120 + "bbccd" * 16), pair("ab" * 100, "ab" * 100)
     assert compare_columns({"moved": moved}, 0.1)[0]["drifted"]
     assert not compare_columns({"moved": moved} | {str(n): same for n in range(19)}, 0.1)[0]["drifted"]
+
+
+def sparse(random, rows, share, usual=0):
+    return [round(random.lognormal(3), 2) if random.random() < share else usual for _ in range(rows)]
+
+
+@pytest.mark.parametrize(
+    ("draw", "change"),
+    [
+        (lambda r, n: [f"s{each}" for each in r.integers(500, size=n)], lambda cell: f"t{cell}"),
+        (lambda r, n: 10_000_000 + r.integers(300, size=n) * 1000, lambda cell: cell + 7),
+        (lambda r, n: 12_345_670 + r.integers(5, size=n), lambda cell: cell + 5),
+        (lambda r, n: sparse(r, n, 0.08), lambda cell: cell * 100),
+        (lambda r, n: sparse(r, n, 0.08, ""), lambda cell: ""),
+        (lambda r, n: r.binomial(1, 0.05, n), lambda cell: 0),
+    ],
+    ids=["stores", "8 digits", "few of 8 digits", "sparse cents", "goes empty", "rare flag"],
+)
+def test_a_change_in_rare_values_or_among_many_codes_is_a_drift(draw, change):
+    random = np.random.default_rng(0)
+    reference, current = draw(random, 2000), draw(random, 500)
+    assert (drifted(reference, current), drifted(reference, map(change, current))) == (False, True)
+
+
+@pytest.mark.parametrize("move", [lambda each: float(np.float32(each)), lambda each: round(each + 0.01, 2)])
+@pytest.mark.parametrize(
+    "prices", [[9.99], [9.99, 19.99, 49.99], [9.99] * 20 + [n + 0.99 for n in range(12)]]
+)
+def test_a_rounding_or_a_tiny_move_of_a_price_is_no_drift(prices, move):
+    assert not drifted(prices * 500, [move(each) for each in prices] * 500)
+    assert drifted(prices * 500, [each * 1.5 for each in prices] * 500)
+
+
+@pytest.mark.parametrize(
+    ("lacking", "column"),
+    [(line('{"a": 1}', "application/json"), "b"), (line("1"), "the request is readable")],
+)
+def test_requests_that_lose_a_value_are_a_drift(tmp_path, lacking, column):
+    found = check(tmp_path, [line("1,2"), lacking] * 30)
+    assert [each["name"] for each in found["columns"] if each["drifted"]] == [column]

@@ -1,4 +1,5 @@
 """Cuts a user's handler, rule or repair out of its file, so that a Lambda function can import it.
+A metric travels to a processing job in the same way.
 
 The file itself cannot be imported there: it builds a template, from a library and from local data that the
 function does not have. Pickling would tie the function to the Python version of whoever deploys it.
@@ -14,7 +15,7 @@ import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipelines.errors import InvalidTemplate
 from pipelines.rules.serialization import Serializable
@@ -25,26 +26,37 @@ UserCode = Mapping[str, str]
 IN_THE_ARCHIVE = ("constants", "errors", "functions", "migrations", "resource_kinds", "rules")
 """The parts of this package that every function has."""
 
-_IN_THE_RUNTIME = {
-    "boto3",
-    "botocore",
-    "dateutil",
-    "jmespath",
-    "s3transfer",
-    "urllib3",
-    *sys.stdlib_module_names,
-}
+
+class Runtime(NamedTuple):
+    name: str
+    modules: set[str]
+    """Beside the standard library."""
+    advice: str
+
+
+IN_A_FUNCTION = Runtime(
+    "a Lambda function",
+    {"boto3", "botocore", "dateutil", "jmespath", "s3transfer", "urllib3"}
+    | {f"pipelines.{part}" for part in IN_THE_ARCHIVE},
+    "A function has only the standard library, boto3 and pipelines.rules. Do such work in a ProcessingJob",
+)
+IN_A_JOB = Runtime(
+    "an evaluation's job",
+    {"numpy", "pandas", "pyarrow", "scipy", "sklearn"},
+    "That has NumPy, pandas, pyarrow, SciPy and scikit-learn. For more, use Evaluation.from_script",
+)
+
 # Annotations are then never evaluated, so what only they name can stay behind.
 _HEADER = "from __future__ import annotations\n"
 
 
-def bundle(module: str, name: str) -> tuple[str, UserCode]:
+def bundle(module: str, name: str, runtime: Runtime = IN_A_FUNCTION) -> tuple[str, UserCode]:
     """The name of a new module that has `name`, and the code of that module and of all that it imports."""
     if not name.isidentifier():
         raise InvalidTemplate(
-            f"{name} cannot travel to a Lambda function. Define it with def or class at the top level of a file."
+            f"{name} cannot travel to {runtime.name}. Define it with def or class at the top level of a file."
         )
-    cutter = _Cutter(name)
+    cutter = _Cutter(name, runtime)
     return cutter.cut(module, {name}, ()), cutter.code
 
 
@@ -67,8 +79,8 @@ def with_user_code(items: Sequence[Serializable]) -> tuple[list[Any], UserCode]:
 
 
 class _Cutter:
-    def __init__(self, wanted: str) -> None:
-        self._wanted = wanted
+    def __init__(self, wanted: str, runtime: Runtime) -> None:
+        self._wanted, self.runtime = wanted, runtime
         self.code: dict[str, str] = {}
 
     def cut(self, module_name: str, names: set[str] | None, importers: tuple[str, ...]) -> str:
@@ -91,7 +103,7 @@ class _Cutter:
     def is_available(self, name: str) -> bool:
         """False for a module of the user's own, which must be cut out too."""
         package, part, *_ = (*name.split("."), "")
-        if package in _IN_THE_RUNTIME or (package == "pipelines" and part in IN_THE_ARCHIVE):
+        if package in sys.stdlib_module_names or {package, f"{package}.{part}"} & self.runtime.modules:
             return True
         spec = None if package == "pipelines" else importlib.util.find_spec(package)
         places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
@@ -102,10 +114,7 @@ class _Cutter:
             for path in paths
             for folder in installed
         ):
-            raise self._refusal(
-                f"it needs the module {name}. A function has only the standard library, boto3 and pipelines.rules. "
-                "Do such work in a ProcessingJob"
-            )
+            raise self._refusal(f"it needs the module {name}. {self.runtime.advice}")
         return False
 
     def _source_of(self, name: str) -> tuple[ModuleType, str]:
@@ -119,7 +128,7 @@ class _Cutter:
             ) from None
 
     def _refusal(self, reason: str) -> InvalidTemplate:
-        return InvalidTemplate(f"{self._wanted} cannot run in a Lambda function: {reason}.")
+        return InvalidTemplate(f"{self._wanted} cannot run in {self.runtime.name}: {reason}.")
 
 
 class _Imports(ast.NodeTransformer):
@@ -132,7 +141,9 @@ class _Imports(ast.NodeTransformer):
         for alias in node.names:
             if not self._cutter.is_available(alias.name):
                 if "." in alias.name and not alias.asname:
-                    raise InvalidTemplate(f"For a Lambda function, write `from {alias.name} import ...`.")
+                    raise InvalidTemplate(
+                        f"For {self._cutter.runtime.name}, write `from {alias.name} import ...`."
+                    )
                 alias.name, alias.asname = (
                     self._cutter.cut(alias.name, None, self._importers),
                     alias.asname or alias.name,

@@ -18,3 +18,9 @@ def own_job(kind: type[ProcessingJob], script: str, name: str, **arguments: Any)
         image=HelperImage(),
         **arguments,
     )
+
+
+def read_as(job: ProcessingJob, name: str, **fields: str) -> None:
+    """Sets fields of the `S3Input` of one of the job's inputs."""
+    (found,) = (each for each in job.request["ProcessingInputs"] if each["InputName"] == name)
+    found["S3Input"].update(fields)

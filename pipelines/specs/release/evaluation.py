@@ -3,22 +3,19 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 from pipelines.errors import InvalidTemplate, did_you_mean
 from pipelines.specs.aws.uploads import PathLike
 from pipelines.specs.jobs.own_scripts import own_job
 from pipelines.specs.jobs.processing_job import ProcessingJob
+from pipelines.specs.jobs.table_format import Column, checked_column, excluded_columns, table_format
 from pipelines.specs.jobs.transform import TABLE_TYPES, check_transform, transform_request
+from pipelines.specs.release.metric import BETTER, EvaluationMetric, Metric, checked_options
 from pipelines.specs.values import check_type, check_whole
 
-BETTER = {
-    **dict.fromkeys(["accuracy", "f1", "auc", "r2"], "higher"),
-    **dict.fromkeys(["log_loss", "mae", "rmse"], "lower"),
-}
-"""The built-in metrics, and the side on which each is better."""
-
-_LONGEST_ARGUMENT = 256
+_CSV, _JSON = "text/csv", "application/json"
+_LONGEST_ARGUMENT, _MOST_ARGUMENTS = 256, 100
 _UNPACK_MODEL = (
     'cd "$SM_CHANNEL_MODEL" && { [ ! -f model.tar.gz ] || tar -xzf model.tar.gz; } && exec "$0" "$@"'
 )
@@ -28,72 +25,78 @@ class EvaluationJob(ProcessingJob):
     error = "EvaluationFailed"
 
 
-class EvaluationMetric(str):
-    """One metric of an evaluation, for a `Gate`. It reads as the metric's name."""
-
-    evaluation: "Evaluation"
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
-
-
 class Evaluation:
-    """Labelled rows, as CSV or JSON Lines. Each model predicts them as it is served, by batch transform.
+    """Labelled rows, as CSV, JSON Lines or Parquet. Each model predicts them as it is served, by batch transform.
 
     Args:
         data: An S3 prefix, a local path, or a processing job's output.
-        label: The name of its column, if the files have a header, or else its index.
+        label: The name of its column, if the files have a header, or else its index. With a `content_type`,
+            "folder" makes each file a request, whose label is the name of its subfolder.
         name: Under which a run's `inputs` may replace the data.
+        exclude: Columns that models are not sent, such as an id.
         group: A column, such as a customer's id, whose rows are resampled together. Models are not sent it.
         classes: The labels in the order of the model's probabilities, with the positive class last.
-        content_type: In which models are sent the features: "text/csv" or "application/jsonlines".
-        accept: In which they are asked to reply. By default `content_type`.
-        instance_type: On which they predict.
+        metrics: Your own, each a `Metric` under its name.
+        prediction: The key or the index of the value to read, where a reply has several for a row.
+        content_type: In which models are sent the features: "text/csv", "application/jsonlines", or
+            "application/json" for text as Hugging Face takes it. By default CSV, or JSON for a Hugging Face job.
+        accept: In which they are asked to reply. By default `content_type`, or JSON for files.
+        sep, decimal, thousands, header: As in pandas, for CSV that could be read in two ways.
+        instance_type: On which models predict.
         seed: Of the bootstrap.
     """
 
     script: ProcessingJob | None = None
-    metrics: Sequence[str] = tuple(BETTER)
 
     def __init__(
         self,
         data: PathLike,
-        label: str | int,
+        label: Column,
         *,
         name: str = "test",
-        group: str | int | None = None,
+        exclude: Column | Sequence[Column] = (),
+        group: Column | None = None,
         classes: Sequence[str | int] | None = None,
-        content_type: str = "text/csv",
+        metrics: Mapping[str, Metric] | None = None,
+        prediction: str | int | None = None,
+        content_type: str | None = None,
         accept: str | None = None,
+        sep: str | None = None,
+        decimal: str | None = None,
+        thousands: str | None = None,
+        header: bool | None = None,
         instance_type: str = "ml.m5.large",
         seed: int = 0,
     ) -> None:
-        self.name = _checked_name(name)
-        for argument, column in (("label", label), ("group", 0 if group is None else group)):
-            if isinstance(column, bool) or not isinstance(column, str | int) or column == "":
-                raise InvalidTemplate(f"Evaluation: {argument} is {column!r}. Give a column's name or index.")
-        if group == label:
-            raise InvalidTemplate(f"Evaluation: label and group are both {label!r}. Give two columns.")
+        self.name, self._own = _checked_name(name), _checked_metrics(metrics)
+        self.better: Mapping[str, str | None] = BETTER | {key: each.better for key, each in self._own.items()}
+        """Its metrics, and the side on which each is better if that is known."""
         check_type("Evaluation: classes", classes, (list, tuple), 'a list, such as ["stayed", "left"]')
         if classes is not None and not 2 <= len(set(map(str, classes))) == len(classes):
             raise InvalidTemplate(f"Evaluation: classes is {classes!r}. Give two or more, each once.")
-        if content_type not in TABLE_TYPES:
-            raise InvalidTemplate(
-                f"Evaluation: content_type is {content_type!r}. Give one of {', '.join(TABLE_TYPES)}, "
-                "or use Evaluation.from_script."
-            )
+        check_type("Evaluation: prediction", prediction, (str, int), 'a key, such as "score", or an index')
         check_whole("Evaluation: seed", seed, 0, 2**32)
-        self.content_type, self.accept = content_type, accept or content_type
+        self._reading: dict[str, Any] = {
+            "label": checked_column("Evaluation: label", label),
+            "group": None if group is None else checked_column("Evaluation: group", group),
+            "exclude": excluded_columns(exclude),
+            "is_folder": label == "folder" and content_type is not None,
+            "keeps_rows": bool(self._own),
+            **table_format(sep, decimal, thousands, header),
+        }
+        self._check_reading(content_type)
+        self.content_type = content_type or _CSV
+        self.accept = accept or (_JSON if self._reading["is_folder"] else self.content_type)
         self._hardware = {"InstanceType": instance_type, "InstanceCount": 1}
-        check_transform(self._hardware, content_type, self.accept)
-        self._statistics = {"classes": classes and list(map(str, classes)), "seed": seed}
-        settings = {"label": label, "group": group, "content_type": content_type}
+        check_transform(self._hardware, self.content_type, self.accept)
+        self._statistics = {
+            "classes": classes and list(map(str, classes)),
+            "prediction": prediction,
+            "seed": seed,
+        }
+        settings = self._reading | {"name": name, "content_type": self.content_type}
         self.rows = _own_job(
-            "rows",
-            name,
-            inputs={name: data},
-            outputs=["features", "labels"],
-            arguments=[f"SM_CHANNEL_{name.upper().replace('-', '_')}", *_in_pieces(settings)],
+            "rows", name, inputs={name: data}, outputs=["features", "labels"], arguments=_in_pieces(settings)
         )
         """The job that parts the features from the labels."""
 
@@ -120,7 +123,7 @@ class Evaluation:
                 f'Evaluation: metrics is {metrics!r}. Give a list of names, such as ["mse"].'
             )
         self = cls.__new__(cls)
-        self.name, self.metrics = _checked_name(name), metrics
+        self.name, self.better = _checked_name(name), dict.fromkeys(metrics)
         job = ProcessingJob.from_script(script, name=name, inputs=inputs, outputs=["evaluation"], **options)
         if "model" in (inputs or ()):
             raise InvalidTemplate("Evaluation: the input 'model' is the model to be scored. Rename yours.")
@@ -128,27 +131,60 @@ class Evaluation:
         self.script = EvaluationJob(job.request, name=name)
         return self
 
-    def metric(self, name: str) -> EvaluationMetric:
-        """A reference for a `Gate`. A template that is given that gate runs this evaluation."""
-        if name not in self.metrics:
+    def metric(self, name: str, **options: float) -> EvaluationMetric:
+        """A reference for a `Gate`. A template that is given that gate runs this evaluation.
+
+        `recall` takes `at_precision`, and `precision` takes `at_recall`. Both, `f1` and `accuracy` take a `threshold`.
+        """
+        if name not in self.better:
             raise InvalidTemplate(
-                f"The evaluation {self.name} has no metric {name!r}. It has: {', '.join(self.metrics)}."
-                + did_you_mean(str(name), self.metrics)
+                f"The evaluation {self.name} has no metric {name!r}. It has: {', '.join(self.better)}."
+                + did_you_mean(str(name), self.better)
             )
         metric = EvaluationMetric(name)
-        metric.evaluation = self
+        metric.evaluation, metric.options = self, checked_options(name, options, is_built_in=not self.script)
         return metric
 
-    def statistics(self, metrics: Sequence[tuple[str, float]]) -> ProcessingJob:
+    def statistics(self, metrics: Sequence[tuple[Any, float]]) -> ProcessingJob:
         """The job that works out each metric, and its interval at the confidence beside it."""
-        arguments = _in_pieces(self._statistics | {"metrics": metrics})
-        return _own_job("metrics", self.name, outputs=["evaluation"], arguments=arguments)
+        wanted = [{"metric": each, "options": each.options, "confidence": level} for each, level in metrics]
+        own = {key: each for key, each in self._own.items() if any(one["metric"] == key for one in wanted)}
+        settings = self._statistics | {
+            "metrics": wanted,
+            "functions": {key: [each.module, each.name] for key, each in own.items()},
+            "code": {module: source for each in own.values() for module, source in each.code.items()},
+        }
+        return _own_job("metrics", self.name, outputs=["evaluation"], arguments=_in_pieces(settings))
 
     def transform_request(self, model: str, features: str, output: str) -> dict[str, Any]:
         return transform_request(model, features, output, self._hardware, self.content_type, self.accept)
 
     def __repr__(self) -> str:
         return f"Evaluation({self.name!r})"
+
+    def _check_reading(self, content_type: str | None) -> None:
+        label, group, exclude = (self._reading[key] for key in ("label", "group", "exclude"))
+        if group == label:
+            raise InvalidTemplate(f"Evaluation: label and group are both {label!r}. Give two columns.")
+        if self._reading["is_folder"]:
+            given = [
+                key
+                for key in ("group", "sep", "decimal", "thousands", "header")
+                if self._reading[key] is not None
+            ]
+            if given := given + ["exclude"] * bool(exclude):
+                raise InvalidTemplate(
+                    f"Evaluation: a folder of files has no columns, so leave out {given[0]}."
+                )
+        elif content_type not in (None, _JSON, *TABLE_TYPES):
+            raise InvalidTemplate(
+                f"Evaluation: content_type is {content_type!r}. Rows are sent as {', '.join(TABLE_TYPES)} or {_JSON}, "
+                'however they are stored. For files, with a subfolder for each class, give label="folder".'
+            )
+        elif self._reading["header"] is False and any(
+            isinstance(each, str) for each in (label, group, *exclude)
+        ):
+            raise InvalidTemplate("Evaluation: with header=False, columns have no names. Give their indexes.")
 
 
 def _own_job(what: str, name: str, **arguments: Any) -> ProcessingJob:
@@ -158,7 +194,25 @@ def _own_job(what: str, name: str, **arguments: Any) -> ProcessingJob:
 def _in_pieces(settings: Mapping[str, Any]) -> list[str]:
     """SageMaker limits the length of each argument."""
     text = json.dumps(settings)
+    if len(text) > (most := _LONGEST_ARGUMENT * _MOST_ARGUMENTS):
+        raise InvalidTemplate(
+            f"Evaluation: its classes and the code of its metrics take {len(text):,} characters, and a job's "
+            f"arguments hold {most:,}. Shorten them, or use Evaluation.from_script."
+        )
     return [text[n : n + _LONGEST_ARGUMENT] for n in range(0, len(text), _LONGEST_ARGUMENT)]
+
+
+def _checked_metrics(metrics: Mapping[str, Metric] | None) -> Mapping[str, Metric]:
+    example = '{"cost": Metric(cost, better="lower")}'
+    check_type("Evaluation: metrics", metrics, Mapping, f"a dict, such as {example}")
+    for name, metric in (metrics or {}).items():
+        if not (isinstance(name, str) and 0 < len(name) <= 60 and isinstance(metric, Metric)):
+            raise InvalidTemplate(
+                f"Evaluation: metrics has {name!r}: {metric!r}. Give a dict such as {example}."
+            )
+        if name in BETTER:
+            raise InvalidTemplate(f"Evaluation: {name} is a built-in metric. Give yours another name.")
+    return metrics or {}
 
 
 def _checked_name(name: str) -> str:

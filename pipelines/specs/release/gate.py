@@ -10,7 +10,8 @@ from typing import Any, Literal
 
 from pipelines.errors import InvalidTemplate, did_you_mean
 from pipelines.specs.jobs.training_job import TrainingJob
-from pipelines.specs.release.evaluation import BETTER, Evaluation, EvaluationMetric
+from pipelines.specs.release.evaluation import Evaluation
+from pipelines.specs.release.metric import EvaluationMetric
 from pipelines.specs.values import check_type, check_whole
 
 APPROVAL_STATE = "Wait for Approval"
@@ -60,8 +61,8 @@ class Gate:
             raise InvalidTemplate(f"{gate}: confidence is {self.confidence:g}. Give 0.5 to 0.999.")
         if self.margin and not self.beat_live:
             raise InvalidTemplate(f"{gate}: a margin applies to the live model's value. Give beat_live too.")
-        is_built_in = self.evaluation and not self.evaluation.script
-        if is_built_in and self.beat_live not in (None, better := BETTER[self.metric]):
+        better = self.evaluation and self.evaluation.better[self.metric]
+        if better and self.beat_live not in (None, better):
             raise InvalidTemplate(
                 f'{gate}: a better model has a {better} {self.metric}. Give beat_live="{better}".'
             )

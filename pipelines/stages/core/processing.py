@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from pipelines.asl.expressions import Expr, concat
+from pipelines.asl.expressions import Expr, Variable, concat
 from pipelines.asl.states import Assign
 from pipelines.resource_kinds import PROCESSING_JOB
 from pipelines.specs.aws.permissions import pass_role, s3_access
@@ -50,6 +50,8 @@ _EMPTY_INPUTS = """$contains(<<reason>>, "No S3 objects found")
           ? ' The input "' & $name & '" is empty.' : "" })])
     : "" """
 
+_EXIT_MESSAGE = Expr('$exists($states.result.ExitMessage) ? " " & $states.result.ExitMessage : ""')
+
 
 @dataclass(frozen=True)
 class FinishedJob:
@@ -89,11 +91,14 @@ def run_processing_job(
     preface: Sequence[str] = (),
     may_cache: bool = False,
     output_at: Expr | None = None,
+    instances: Expr | None = None,
+    message: Variable | None = None,
 ) -> FinishedJob:
     """The run fails if one of the outputs in `not_empty` holds no data.
 
     `repeat` numbers the jobs of a state that a run may come back to. `preface` opens the cause of a failure.
-    `output_at` is where the job's only output goes.
+    `output_at` is where the job's only output goes. `instances` replaces the job's own count. `message` is assigned
+    a space and the job's ExitMessage, or no text.
     """
     if not isinstance(given, ProcessingJob):
         raise StageError(f"it runs {given!r}. Give a ProcessingJob. To train, add a Training stage.")
@@ -112,6 +117,9 @@ def run_processing_job(
     reads = [uri for uri in (*job.code, *job.inputs.values()) if not isinstance(uri, Reference)]
     reads += [flow.defaults.output_path]
     located_request = Expr(_REQUEST, job=own, inputs=inputs, outputs=outputs, tags=tags(own.get("Tags")))
+    if instances:
+        cluster = own.get("ProcessingResources").get("ClusterConfig").updated(InstanceCount=instances)
+        located_request = located_request.updated(ProcessingResources={"ClusterConfig": cluster})
     running = Job(
         flow,
         JobCall(
@@ -140,7 +148,8 @@ def run_processing_job(
         cache.look_up(skip.assigning(_with_step(cache.entry.updated(name=step, cached=True))))
     running.start(_with_step(record))
     running.create(state, if_refused=_last_step_is("NotStarted"))
-    ended = running.describe(_last_step_is(REPLY.get("ProcessingJobStatus")))
+    said = {message: _EXIT_MESSAGE} if message else {}
+    ended = running.describe({**_last_step_is(REPLY.get("ProcessingJobStatus")), **said})
     advice = Expr(_EMPTY_INPUTS, reason=running.summary.reason, inputs=inputs)
     running.expect_success(ended, untrack(name), advice=advice)
     done = FinishedJob(step, job)

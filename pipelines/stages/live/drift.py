@@ -4,7 +4,9 @@ Find Traffic → Process drift → Judge Drift → Start Retraining → Record C
       └─ nothing to check ──────────────────────────────────────↗
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from pipelines.asl.expressions import Expr, Variable, concat
 from pipelines.constants import DRIFT_METRIC, METRIC_NAMESPACE
@@ -12,7 +14,7 @@ from pipelines.functions.judge_drift import LEAST_REFERENCE_ROWS, MOST_COLUMNS
 from pipelines.functions.lib.lineage import DRIFT, FORMAT_VERSION
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement, arn, s3_access
-from pipelines.specs.jobs.own_scripts import own_job
+from pipelines.specs.jobs.own_scripts import own_job, read_as
 from pipelines.specs.jobs.processing_job import ProcessingJob
 from pipelines.specs.jobs.references import Located, Reference
 from pipelines.specs.release.followed import Followed
@@ -54,6 +56,8 @@ class _Traffic(Variable):
 class CheckDrift(Stage):
     followed: Followed
     reference: str | None
+    reading: Mapping[str, Any]
+    """How the reference is read."""
     window: int
     min_rows: int
     min_distance: float
@@ -101,6 +105,7 @@ class CheckDrift(Stage):
             "has_reference": self.reference is not None,
             "folder": below(flow.variable("work", flow.defaults.output_path), RUN.stem),
             "settings": {
+                **self.reading,
                 "min_rows": self.min_rows,
                 "min_reference_rows": min(self.min_rows, LEAST_REFERENCE_ROWS),
                 "min_distance": self.min_distance,
@@ -128,8 +133,7 @@ class CheckDrift(Stage):
         job = own_job(
             _DriftJob, "drift", "drift", inputs=manifest, outputs=["drift"], volume_size=self.volume_size
         )
-        captured = next(each for each in job.request["ProcessingInputs"] if each["InputName"] == "captured")
-        captured["S3Input"]["S3DataType"] = "ManifestFile"
+        read_as(job, "captured", S3DataType="ManifestFile")
         done = run_processing_job(flow, "Process drift", job, inputs, step="drift")
         judge = flow.invoke(
             "Judge Drift",

@@ -12,9 +12,9 @@ from typing import Any
 from pipelines.asl.expressions import Expr, Variable, concat
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import pass_role, s3_access
-from pipelines.specs.jobs.own_scripts import own_job
+from pipelines.specs.jobs.own_scripts import own_job, read_as
 from pipelines.specs.jobs.processing_job import ProcessingJob
-from pipelines.specs.jobs.references import Reference
+from pipelines.specs.jobs.references import Located, Reference
 from pipelines.specs.jobs.transform import transform_request
 from pipelines.specs.release.followed import Followed
 from pipelines.stages.core.access import to_read, to_write
@@ -81,6 +81,7 @@ class Score(Stage):
         payload = {
             "followed": followed.to_dict(),
             "settings": self.table,
+            "hardware": dict(self.hardware),
             "settings_uri": concat(self._work, "settings.json"),
         }
         used = RELEASE.updated(
@@ -93,29 +94,37 @@ class Score(Stage):
 
     def _score_rows(self, flow: Builder, live: _LiveModel, data: Expr, output: Expr) -> None:
         """A transform job can skip no header and hold back no column, so a job before it and one after it do."""
-        cut = own_job(
-            _ScoringJob, "scoring_rows", "rows", outputs=["features", "rows"], volume_size=self.volume_size
+        hint, predictions = flow.variable("hint", ""), concat(self._work, "predictions/")
+        cut = self._sharing_job("scoring_rows", "rows", {"data": data}, outputs=["features", "rows", "plans"])
+        inputs = {"settings": concat(self._work, "settings.json")}
+        count = live.hardware.get("InstanceCount")
+        rows = run_processing_job(
+            flow, "Process rows", cut, inputs, step="rows", instances=count, message=hint
         )
-        inputs = {"data": data, "settings": concat(self._work, "settings.json")}
-        rows = run_processing_job(flow, "Process rows", cut, inputs, step="rows")
-        predictions = concat(self._work, "predictions/")
-        self._predict(flow, live, rows.output("features"), predictions)
+        self._predict(flow, live, rows.output("features"), predictions, hint)
         arguments = ["--keep-input"] * self.keep_input
-        join = own_job(
-            _ScoringJob,
-            "scoring_join",
-            "scores",
-            outputs=["scores"],
-            arguments=arguments,
-            volume_size=self.volume_size,
+        join = self._sharing_job(
+            "scoring_join", "scores", {"rows": rows.output("rows")}, outputs=["scores"], arguments=arguments
         )
-        inputs = {"rows": rows.output("rows"), "predictions": predictions}
-        run_processing_job(flow, "Process scores", join, inputs, step="scores", output_at=output)
+        inputs = {"plans": rows.output("plans"), "predictions": predictions}
+        run_processing_job(
+            flow, "Process scores", join, inputs, step="scores", output_at=output, instances=count
+        )
 
-    def _predict(self, flow: Builder, live: _LiveModel, data: Expr, output: Expr) -> None:
+    def _sharing_job(
+        self, script: str, name: str, shared: Mapping[str, Expr], **arguments: Any
+    ) -> ProcessingJob:
+        """Each of its instances gets some of the files in `shared`, and all of the other inputs."""
+        inputs = {key: Located(uri) for key, uri in shared.items()}
+        job = own_job(_ScoringJob, script, name, inputs=inputs, volume_size=self.volume_size, **arguments)
+        for key in shared:
+            read_as(job, key, S3DataDistributionType="ShardedByS3Key")
+        return job
+
+    def _predict(
+        self, flow: Builder, live: _LiveModel, data: Expr, output: Expr, hint: Expr | None = None
+    ) -> None:
         name, role = concat(RUN.stem, "-model"), flow.variable("role", flow.defaults.role)
-        default = {"InstanceType": "ml.m5.large", "InstanceCount": 1}
-        hardware = Expr("$merge(<<all>>)", all=[default, live.hardware, dict(self.hardware)])
         reads = [self.followed.output_path, *([] if isinstance(self.data, Reference) else [self.data])]
         with temporary_model(
             flow,
@@ -126,12 +135,12 @@ class Score(Stage):
             also=[pass_role(flow.defaults.role)],
             sagemaker_statements=container_statements(reads, [flow.defaults.output_path, self.output]),
         ):
-            request = transform_request(name, data, output, hardware, self.content_type, self.accept)
+            request = transform_request(name, data, output, live.hardware, self.content_type, self.accept)
             run_transform(flow, "Score", "Transform Job", concat(RUN.stem, "-score"), request, error=ERROR)
 
     def _mark_done(self, flow: Builder, output: Expr) -> None:
         bucket, folder = bucket_and_key(output)
-        arguments = {"Bucket": bucket, "Key": concat(folder, MARKER)}
+        arguments = {"Bucket": bucket, "Key": concat(folder, MARKER), "Body": ""}
         on, done = s3_access([], [self.output])[0].resources, {RELEASE: RELEASE.updated(output=output)}
         mark = flow.call("Mark Done", "s3:putObject", arguments, on=on, assign=done)
         mark.on_any_error(flow.fail(ERROR, "The scores in ", output, " could not be marked done: ", CAUSE))

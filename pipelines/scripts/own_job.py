@@ -1,0 +1,41 @@
+"""What the library's own processing jobs share. Their code runs in the scikit-learn image, and on a user's Python."""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+
+class BadData(Exception):
+    """The files cannot be used. The message tells their owner why."""
+
+
+def channel(name: str) -> Path:
+    return Path(os.environ[f"SM_CHANNEL_{name.upper().replace('-', '_')}"])
+
+
+def output(name: str) -> Path:
+    return Path(os.environ[f"SM_OUTPUT_{name.upper()}"])
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def run(main: Callable[[], str | None]) -> None:
+    """What `main` returns becomes the job's ExitMessage."""
+    try:
+        message = main()
+    except BadData as error:
+        sys.exit(str(error))
+    if message:
+        folder = Path(os.environ.get("SAGEMAKER_BASE_DIR", "/opt/ml"), "output")
+        folder.mkdir(exist_ok=True)
+        (folder / "message").write_text(message, encoding="utf-8")
+
+
+def listed(values: Any, most: int = 300) -> str:
+    """For a message."""
+    return ", ".join(map(str, values))[:most]
