@@ -19,6 +19,11 @@ _DATA_WITH_NO_LISTING = {"DatasetDefinition", "FileSystemDataSource"}
 # The keys below these fields are the user's own, and may read like any of SageMaker's.
 _USERS_KEYS = ("environment", "hyperparameters")
 _TAGGED_IMAGE = re.compile(r"(?P<account>\d{12})\.dkr\.ecr[.-][^/]+/(?P<repository>[^:@]+)(:(?P<tag>[^@]+))?")
+_BUCKET = re.compile(r"s3://[\w.-]+(/|$)", re.ASCII)
+# In a flag, a list, a pattern or a URL with a query. What is cut short is a prefix, and so covers more.
+_ADDRESS = re.compile(r"""s3[an]?://([a-z0-9][a-z0-9.-]+(?:/[^\s"'\\,;:|&?*#$%()\[\]{}<>]*)?)""")
+_FIXED_OUTPUT = "to s3://"
+"""How a stage names an output whose address belongs in the key, and whose contents do not."""
 
 
 class _UnknownContents(Exception):
@@ -87,12 +92,14 @@ def _by_contents(tree: Any, account: str, field: str = "") -> Any:
     if (image := _TAGGED_IMAGE.fullmatch(tree)) and image["account"] == account:
         return _image_digest(image["repository"], image["tag"] or "latest") or tree
     # Script mode quotes its hyperparameters, and one of them is the address of the code.
-    if not (uri := tree.strip('"')).startswith("s3://"):
-        return tree
-    contents = fingerprint(client("s3"), uri)
-    if contents is None and field in ("S3Uri", "sagemaker_submit_directory"):
+    text, s3 = tree.strip('"'), client("s3")
+    if text.startswith("s3://") and (contents := fingerprint(s3, text) if _BUCKET.match(text) else None):
+        return contents
+    if field in ("S3Uri", "sagemaker_submit_directory") and text.startswith("s3://"):
         raise _UnknownContents
-    return contents or tree
+    addresses = [] if text.startswith(_FIXED_OUTPUT) else dict.fromkeys(_ADDRESS.findall(text))
+    named = [fingerprint(s3, f"s3://{each}") for each in addresses]
+    return [tree, named] if any(named) else tree
 
 
 def _image_digest(repository: str, tag: str) -> str | None:

@@ -1,10 +1,11 @@
 """Checks of single arguments, with errors that name the value and what is allowed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.placeholders import is_deferred
+from pipelines.specs.jobs.references import holds_reference
 
 T = TypeVar("T")
 
@@ -23,6 +24,23 @@ def check_type(argument: str, value: object, kinds: type | tuple[type, ...], wan
     """None passes: it is every option's default."""
     if value is not None and not isinstance(value, kinds):
         raise InvalidTemplate(f"{argument} is {value!r}. Give {wanted}.")
+
+
+def check_is_known(argument: str, value: object) -> None:
+    """Refuse a value that only a run could supply, which would reach the job as meaningless text."""
+    if isinstance(value, Mapping | list | tuple):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            check_is_known(argument, each)
+    elif isinstance(value, str) and holds_reference(value):
+        raise InvalidTemplate(
+            f"{argument} has a job's output, whose address is only known during a run. Give it in `inputs`, and "
+            "read its folder from SM_CHANNEL_<NAME>."
+        )
+    elif isinstance(value, str) and type(value) is not str and value.startswith("{%"):
+        raise InvalidTemplate(
+            f"{argument} has the expression {value}, which nothing would evaluate. Give a fixed value. Data "
+            "that a run finds goes in the `inputs` of flow.run_job or of a Training stage."
+        )
 
 
 def listed(argument: str, value: T | Sequence[T] | None, kind: type[T], wanted: str) -> list[T]:

@@ -34,6 +34,7 @@ from pipelines.stages.training.cached import Cached
 from pipelines.stages.training.repair import Limits
 from pipelines.templates.deployed import Deployable
 from pipelines.templates.options import checked_rules
+from pipelines.templates.unused_options import check_options_are_used
 
 if TYPE_CHECKING:
     from pipelines.pictures import Picture
@@ -50,8 +51,8 @@ class WorkflowTemplate(Deployable):
     to the estimator deploys the change.
 
     Args:
-        role: The state machine's role. `LocalCloud` and the CDK construct supply one.
-        s3_bucket: Where code, local data and models go. `LocalCloud` and the CDK construct supply one.
+        role: The state machine's role. By default the target supplies one.
+        s3_bucket: Where code, local data and models go. By default the target supplies one.
         client: A boto3 Step Functions client, whose region and credentials are then used throughout.
         pipeline_name: By default `training-pipeline-<timestamp>`.
         serving: One lasting endpoint.
@@ -81,6 +82,7 @@ class WorkflowTemplate(Deployable):
 
     required_keys: Sequence[str] = ()
     """What a run's input must have."""
+    _default_attempts = 5
 
     def __init__(
         self,
@@ -93,7 +95,7 @@ class WorkflowTemplate(Deployable):
         deploy: bool = True,
         gate: Gate | Sequence[Gate] | None = None,
         rules: Sequence[Rule] | None = None,
-        max_attempts: int = 5,
+        max_attempts: int | None = None,
         max_billable_seconds: int | None = None,
         fallback_instance_types: Sequence[str] = (),
         register: bool | str = False,
@@ -123,7 +125,8 @@ class WorkflowTemplate(Deployable):
             raise InvalidTemplate(
                 "share_with shares the versions in the Model Registry. Give register=True too."
             )
-        check_whole("max_attempts", max_attempts, 1, _MOST_ATTEMPTS)
+        if max_attempts is not None:
+            check_whole("max_attempts", max_attempts, 1, _MOST_ATTEMPTS)
         if max_billable_seconds is not None:
             check_whole("max_billable_seconds", max_billable_seconds, 1, 10**9)
 
@@ -142,7 +145,8 @@ class WorkflowTemplate(Deployable):
         self.gates = [each for each in gates if not each.evaluation]
         self.evaluation_gates = [each for each in gates if each.evaluation]
         self.rules = checked_rules(rules)
-        self.max_attempts, self.max_billable_seconds = max_attempts, max_billable_seconds
+        self.max_attempts, self.has_max_attempts = max_attempts or self._default_attempts, bool(max_attempts)
+        self.max_billable_seconds = max_billable_seconds
         self.fallback_instance_types = listed(
             "fallback_instance_types", fallback_instance_types, str, "an instance type"
         )
@@ -192,7 +196,7 @@ class WorkflowTemplate(Deployable):
             )
         chain, flow = self._build(surroundings)
         keys, least = flow.inputs.keys, ", ".join(f'"{key}": ...' for key in self.required_keys)
-        return Plan.of(
+        plan = Plan.of(
             chain,
             comment=f"Pipeline {self.name}. Start it with {{{least}}}. The input's keys are: {', '.join(keys)}.",
             check=lambda definition: check_machine(flow, definition),
@@ -208,6 +212,8 @@ class WorkflowTemplate(Deployable):
             triggers=self.triggers,
             shared_with=self.share_with,
         )
+        check_options_are_used(self, plan)
+        return plan
 
     def to_asl(self) -> dict[str, Any]:
         """The definition, with `${Name}` for what the target supplies."""

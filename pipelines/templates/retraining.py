@@ -37,8 +37,10 @@ class RetrainingPipeline(TrainingPipeline):
             raise InvalidTemplate(f'search_on is {search_on!r}. It must be "fault" or "doubt".')
         self.search_on = search_on
         if options.get("rules") is None:
-            options.setdefault("max_attempts", _ATTEMPTS_OF_A_SEARCH)
+            self._default_attempts = _ATTEMPTS_OF_A_SEARCH
         super().__init__(estimator, role, inputs, s3_bucket, client, **options)
+        if search_on == "doubt" and self.job().traits.search:
+            raise InvalidTemplate("search_on applies to repairs, and a tuning job makes none. Leave it out.")
         searches = (isinstance(each, SearchRate) for rule in self.rules for each in rule.repairs)
         if search_on == "doubt" and not any(searches):
             raise InvalidTemplate(

@@ -3,11 +3,16 @@ import json
 import pytest
 from botocore.exceptions import ClientError
 
+from pipelines.specs.aws.uploads import LocalData
 from tests.containers.sagemaker_calls import channel
 
 COPY = """
     import os, shutil
     shutil.copytree(os.environ["SM_CHANNEL_TRAIN"], f"{os.environ['SM_MODEL_DIR']}/{os.environ['SM_CURRENT_HOST']}")
+"""
+REWRITE = """
+    import os
+    open(f"{os.environ['SM_CHANNEL_TRAIN']}/a", "r+").write("2")
 """
 VPC = {"Subnets": ["subnet-1"], "SecurityGroupIds": ["sg-1"]}
 
@@ -20,6 +25,14 @@ def seen(aws, data, **arguments):
 def test_a_prefix_becomes_a_folder(aws, mode):
     data = channel("train", aws.put({"a": "1", "deep/b": "2", "marker/": ""}).rstrip("/"), InputMode=mode)
     assert seen(aws, data) == {"algo-1/a": b"1", "algo-1/deep/b": b"2"}
+
+
+def test_a_script_that_rewrites_its_input_changes_only_a_copy(aws, tmp_path):
+    (own := tmp_path / "a").write_text("1")
+    target, data = aws.cloud.target("mine", None, None), LocalData("train", own)
+    target.upload(data)
+    job = aws.train(REWRITE, InputDataConfig=[channel("train", target.address(data))])
+    assert (job["TrainingJobStatus"], own.read_text()) == ("Completed", "1")
 
 
 def test_a_manifest_picks_objects(aws):
@@ -58,7 +71,8 @@ def test_a_file_system_is_mounted_only_in_a_vpc(aws, tmp_path):
     data = {"ChannelName": "train", "DataSource": {"FileSystemDataSource": source}}
 
     assert seen(aws, data, VpcConfig=VPC) == {"algo-1/a": b"1"}
-    assert (tmp_path / "set" / "a").exists()
+    aws.train(REWRITE, InputDataConfig=[data], VpcConfig=VPC)
+    assert (tmp_path / "set" / "a").read_text() == "1"
     with pytest.raises(ClientError, match="VpcConfig is required"):
         seen(aws, data)
     source["DirectoryPath"] = "/gone"

@@ -104,3 +104,25 @@ def test_an_image_that_is_pushed_again_under_its_tag_changes_the_key():
         ecr.put_image(repositoryName="mine", imageTag="1", imageManifest=json.dumps(manifest))
         keys.append(key_of({"TrainingImage": f"{uri}:1"}, uri[:12]))
     assert len(set(keys) - {None}) == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "--lookup=s3://lake/side/codes.csv",
+        '["s3://lake/in/", "s3://lake/side/codes.csv"]',
+        json.dumps(json.dumps({"lookup": "s3://lake/side/codes.csv"})),
+        "s3://lake/in/a,s3://lake/side/codes.csv",
+        "python run.py --lookup s3://lake/side/ --fast",
+        "s3://lake/side/*.csv",
+        "s3a://lake/side/codes.csv",
+    ],
+)
+def test_an_address_inside_a_longer_text_counts_by_its_contents(text):
+    job = JOB | {"ContainerArguments": [text]}
+    put("s3://lake/side/codes.csv", "1")
+    key = key_of(job)
+    put("s3://lake/other/codes.csv", "1")
+    assert key_of(job) == key is not None
+    put("s3://lake/side/codes.csv", "2")
+    assert key_of(job) not in (key, None)

@@ -8,7 +8,18 @@ from pipelines.asl.sdk import states
 from pipelines.runs.report import report_html
 from pipelines.stages import Process, Stage, Training
 from tests.support.fault_injector import FaultInjector
-from tests.support.runs import describe_job, eventually, job_of, names_of, put, read, run, split_job, toy_job
+from tests.support.runs import (
+    SKLEARN,
+    describe_job,
+    eventually,
+    job_of,
+    names_of,
+    put,
+    read,
+    run,
+    split_job,
+    toy_job,
+)
 
 RAW = {"raw": "s3://lake/raw/"}
 
@@ -167,3 +178,20 @@ def test_a_users_own_sync_step_runs_and_pip_changes_nothing():
     )
     assert run(trains_on("s3://lake/raw/", before_training=step)).status == "SUCCEEDED"
     assert read("s3://lake/out/x") == "hello\n"
+
+
+def test_a_changed_helper_module_is_not_run_from_old_bytecode(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path / "bytecode"))
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    (code := tmp_path / "code").mkdir()
+    (code / "main.py").write_text("import helper; print('limit', helper.LIMIT)")
+
+    class Once(WorkflowTemplate):
+        def stages(self, _):
+            return [Process(ProcessingJob.from_script("main.py", source_dir=code, **SKLEARN))]
+
+    for limit in (10, 20):
+        (code / "helper.py").write_text(f"LIMIT = {limit}")
+        (pipeline := Once(pipeline_name="once")).create()
+        (execution := pipeline.execute()).wait()
+        assert f"limit {limit}" in execution.logs()

@@ -13,18 +13,28 @@ from pipelines import (
     InferencePipeline,
     InvalidTemplate,
     Linear,
+    ProcessingJob,
+    Range,
     RecipePipeline,
     RetrainingPipeline,
+    ScoringPipeline,
     Serverless,
     Serving,
     SmokeTest,
     TrainingJob,
     TrainingPipeline,
+    Tuning,
 )
-from pipelines.rules import Debugger, ExplodingLoss, LargerInstance, OutOfMemory, Scale, Set
+from pipelines.rules import Debugger, ExplodingLoss, GateMissed, LargerInstance, OutOfMemory, Scale, Set
+from pipelines.stages import RUN
 from tests.support.runs import SKLEARN, TOY, toy_job
 
 M5 = "ml.m5.large"
+TUNING = Tuning({"learning_rate": Range(0.01, 1.0)}, maximize="accuracy", trials=3)
+
+
+def processing(**options):
+    return ProcessingJob.from_script(TOY, **SKLEARN, **options)
 
 
 def template(job=None, **options):
@@ -92,6 +102,22 @@ REFUSED = {
     "either id": lambda: FileSystem(),
     "takes no Debugger": lambda: RecipePipeline(rules=[Debugger("DeadRelu")]),
     "states or a Chain": lambda: template(before_training=[print]),
+    "cache skips": lambda: ScoringPipeline(template(pipeline_name="p"), "s3://lake/new/", cache=True),
+    "max_attempts limits repairs": lambda: template(tuning=TUNING, max_attempts=20),
+    "search_on applies to repairs": lambda: template(tuning=TUNING, search_on="doubt"),
+    "Give the job a max_run": lambda: TrainingPipeline(toy_job(), max_billable_seconds=60),
+    "Leave out stop=False": lambda: template(rules=[ExplodingLoss(stop=False)]),
+    "there is no such gate": lambda: template(rules=[GateMissed(Scale("learning_rate", 0.1))]),
+    "serving has no effect": lambda: template(serving=Serving(M5), deploy=False),
+    "smoke_test has no effect": lambda: template(
+        serving=Serving(M5, smoke_test=SmokeTest("1", "text/csv")), deploy=False, register=True
+    ),
+    "deploy=False leaves none": lambda: RecipePipeline(approval=True, deploy=False),
+    "arguments has the expression": lambda: processing(arguments=["--run", RUN.name]),
+    "has a job's output": lambda: processing(arguments=[f"--rows={processing(outputs=['a']).output('a')}"]),
+    "environment of toy has the expression": lambda: processing(environment={"RUN": RUN.name}),
+    "'names' has the expression": lambda: toy_job(names=[RUN.name]),
+    "'rows' has a job's output": lambda: toy_job(rows=processing(outputs=["a"]).output("a")),
     "train.py": lambda: TrainingPipeline("train.py"),
 }
 

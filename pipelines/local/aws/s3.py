@@ -143,20 +143,14 @@ class Objects:
             raise StorageError(f"{uri} is not a tar.gz archive: {error}") from None
 
 
-def lay_out(objects: Iterable[Stored], destination: Path, *, link: bool = True) -> None:
-    """Make objects the files of a folder.
-
-    Local data is linked file by file, so a script that adds, renames or deletes files in its channel does
-    not touch the user's own.
-    """
+def lay_out(objects: Iterable[Stored], destination: Path) -> None:
+    """Make objects the files of a folder. They are copies, as on AWS, so a script cannot change the user's own."""
     destination.mkdir(parents=True, exist_ok=True)
     for each in objects:
         path = _new_file(destination, each.name)
-        path.unlink(missing_ok=True)  # A manifest may list an object twice.
-        if each.local_path and link:
-            path.symlink_to(each.local_path)
-        elif each.local_path:
-            shutil.copy(each.local_path, path)
+        if each.local_path:
+            shutil.copyfile(each.local_path, path)
+            path.chmod(each.local_path.stat().st_mode & 0o755 | 0o600)
         else:
             with each.open() as source, path.open("wb") as file:
                 shutil.copyfileobj(source, file)

@@ -42,6 +42,8 @@ class ContainerProcess:
     ) -> None:
         # The user's environment stands in for the image, less any SM_* variables of an outer job.
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("SM_")}
+        # Every job's code has the same path and time, so a shared cache would give it an earlier job's bytecode.
+        inherited.pop("PYTHONPYCACHEPREFIX", None)
         self._process = subprocess.Popen(
             [*SUPERVISOR, str(opt_ml or ""), *command],
             cwd=cwd,

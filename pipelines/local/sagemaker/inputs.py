@@ -3,11 +3,12 @@
 import io
 import json
 import random
+import shutil
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from pipelines.local.aws.s3 import Objects, StorageError, Stored, lay_out
-from pipelines.local.sagemaker.drivers import CODE, uses_drivers
 from pipelines.local.sagemaker.pipes import PipeFeeder
 from pipelines.local.sagemaker.records import Backends
 from pipelines.local.sagemaker.training_host import TrainingHost, host_names
@@ -18,12 +19,13 @@ Example = list[Stored]
 
 
 def provide(host: TrainingHost, backends: Backends) -> list[PipeFeeder]:
-    """Download or link the host's channels. Returns the feeders of Pipe channels, not yet started."""
+    """Download or mount the host's channels. Returns the feeders of Pipe channels, not yet started."""
     pipes, modes = [], host.input_data_config()
     for name, channel in host.channels().items():
         folder = host.channel_dir(name)
         if not (source := s3_source(channel)):
-            folder.symlink_to(backends.file_systems.folder_of(channel["DataSource"]["FileSystemDataSource"]))
+            mounted = channel["DataSource"]["FileSystemDataSource"]
+            _mount(backends.file_systems.folder_of(mounted), folder, mounted["FileSystemAccessMode"])
         elif modes[name]["TrainingInputMode"] == "Pipe":
             share = partial(_share, host, channel, _examples(backends.objects, source))
             wrap = channel.get("RecordWrapperType") == "RecordIO"
@@ -31,13 +33,19 @@ def provide(host: TrainingHost, backends: Backends) -> list[PipeFeeder]:
         elif source["S3DataType"] == "AugmentedManifestFile":
             raise StorageError(f"Channel {name} is an AugmentedManifestFile, which needs Pipe mode.")
         else:
-            # Python follows a link to a script, and would then import from the user's own folder.
-            is_code = name == CODE and uses_drivers(host.job)
-            lay_out(_share(host, channel, _examples(backends.objects, source), 0), folder, link=not is_code)
+            lay_out(_share(host, channel, _examples(backends.objects, source), 0), folder)
     if "CheckpointConfig" in host.job and host.checkpoint_dir:
         # A plain key prefix: without a final "/", `attempt-1` also matches `attempt-10`.
         backends.objects.fetch_prefix(host.job["CheckpointConfig"]["S3Uri"], host.checkpoint_dir)
     return pipes
+
+
+def _mount(own: Path, folder: Path, access: str) -> None:
+    """A folder cannot be made read-only for one process, so a job that may not write gets a copy."""
+    if access == "rw":
+        folder.symlink_to(own)
+    else:
+        shutil.copytree(own, folder, ignore_dangling_symlinks=True, copy_function=shutil.copyfile)
 
 
 def _share(host: TrainingHost, channel: dict[str, Any], examples: list[Example], epoch: int) -> list[Stored]:

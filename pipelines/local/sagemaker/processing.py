@@ -145,8 +145,7 @@ class _ProcessingRun(threading.Thread):
                 )
             if place.get("S3DataDistributionType") == "ShardedByS3Key":
                 objects = objects[hosts.index(host) :: len(hosts)]
-            # Copies, because such a script often moves or rewrites its input files.
-            lay_out(objects, _local(host, place), link=False)
+            lay_out(objects, _local(host, place))
 
     def _start(self, host: Path) -> ContainerProcess:
         app, clock = self._job["AppSpecification"], self._backends.clock

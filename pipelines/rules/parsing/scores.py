@@ -11,6 +11,8 @@ _MOST_KEPT, _MOST_IN_A_LINE = 12, 40
 _WORD = re.compile(rf"(?<![a-z])(?:{shape_of(SCORE_WORDS)})(?![a-z])")
 _NAMES = {"acc": "accuracy", "auroc": "auc", "auprc": "aucpr", "f0": "f1", "r0": "r2"}
 _SPLITS = {True: "validation_", None: "", False: "training_"}
+# `precision: 16` is a setting.
+_COUNT = re.compile("00+")
 _BEFORE = re.compile(r"(?:[a-z][a-z0_/.:'-]* ?){1,2}$")
 _AFTER = re.compile(
     r"(?:[_ -](?:score|macro|micro|weighted|mean|avg|coef\w*|epoch)|[_@]?00?(?![0.%/]))*"
@@ -33,12 +35,7 @@ def scores_in(text: str) -> list[Score]:
     found = []
     for _, word in zip(range(_MOST_IN_A_LINE), _WORD.finditer(text), strict=False):
         after = _AFTER.match(text, word.end())
-        # `precision: 16` is a setting.
-        if (
-            not after
-            or "," in after["number"]
-            or re.fullmatch("00+", after[0][after.start("number") - after.start() :])
-        ):
+        if not after or "," in after["number"] or _COUNT.fullmatch(text, after.start("number"), after.end()):
             continue
         before = text[max(word.start() - 200, 0) : word.start()]
         label = match[0] if (match := _BEFORE.search(before[-40:])) else ""

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pipelines.errors import InvalidTemplate
 from pipelines.rules.settings import encode
 from pipelines.specs.aws.placeholders import Placeholder, derive
+from pipelines.specs.values import check_is_known
 
 PROGRAM = "sagemaker_program"
 SUBMIT_DIRECTORY = "sagemaker_submit_directory"
@@ -41,6 +42,7 @@ def for_distribution(distribution: object, framework: str | None, instance_type:
 
 
 def _encode(name: str, value: object, script_mode: bool) -> str:
+    check_is_known(f"The hyperparameter {name!r}", value)
     if isinstance(value, Placeholder):
         return derive(lambda known: encode(known, script_mode), value)
     if hasattr(value, "tolist"):  # NumPy's scalars and arrays

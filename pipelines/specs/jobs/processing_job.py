@@ -14,7 +14,7 @@ from pipelines.specs.jobs.channels import data_uri
 from pipelines.specs.jobs.processor import request_of, run_arguments
 from pipelines.specs.jobs.references import Reference, check_is_intact
 from pipelines.specs.jobs.training_job import ONE_DAY, image_and_traits, vpc_config
-from pipelines.specs.values import check_type
+from pipelines.specs.values import check_is_known, check_type
 
 INPUT_FOLDER, OUTPUT_FOLDER = "/opt/ml/processing/input", "/opt/ml/processing/output"
 
@@ -64,6 +64,8 @@ class ProcessingJob:
         self.request["RoleArn"] = role_arn(self.request.get("RoleArn"))
         self.request.setdefault("StoppingCondition", {"MaxRuntimeInSeconds": ONE_DAY})
         self._check()
+        check_is_known(f"The command of {name}", self.request["AppSpecification"])
+        check_is_known(f"The environment of {name}", self.request.get("Environment"))
         self.inputs: dict[str, str] = {}
         """Its data, by name. A run's `inputs` may replace what is not another job's output."""
         self.code: list[str] = []
@@ -113,6 +115,7 @@ class ProcessingJob:
         check_type("environment", environment, Mapping, "a dict of strings")
         for argument, given in (("outputs", outputs), ("arguments", arguments)):
             check_type(argument, given, (list, tuple), "a list")
+        check_is_known("arguments", arguments)
         name = _named_after(code.program) if name is None else name
         for each in outputs:
             _checked_name(f"An output of {name}", each)

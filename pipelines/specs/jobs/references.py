@@ -39,6 +39,10 @@ def restored(uri: str) -> str:
     return uri if isinstance(uri, Reference) else _LATEST.get(uri, uri)
 
 
+def holds_reference(text: str) -> bool:
+    return _PREFIX in text
+
+
 def check_is_intact(channel: str, uri: str) -> str:
     if uri.startswith(_PREFIX) and not isinstance(uri, Reference):
         raise InvalidTemplate(
