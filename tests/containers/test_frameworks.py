@@ -6,7 +6,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from pipelines import TrainingJob, TrainingPipeline
-from tests.containers.sagemaker_calls import channel
+from tests.containers.sagemaker_calls import BUCKET, MACHINE, ROLE, channel, unique
 from tests.support.runs import SKLEARN, TOY, ask, job_of, run
 
 XGBOOST = {"TrainingImage": "local/xgboost-training:1.7-1-cpu"}
@@ -138,3 +138,24 @@ def test_a_checkpoint_uri_is_a_plain_key_prefix(aws, end, found):
     script = "import os; print(*sorted(os.listdir(os.environ['SAGEMAKER_BASE_DIR'] + '/checkpoints')))"
     job = aws.train(script, CheckpointConfig={"S3Uri": uri})
     assert aws.log(job["TrainingJobName"])[-1].split() == found
+
+
+@pytest.mark.parametrize("through_the_library", [False, True])
+def test_an_isolated_xgboost_script_trains_only_if_pip_needs_no_index(aws, through_the_library):
+    name, code = unique(), aws.pack({"train.py": ""})
+    request = {
+        "AlgorithmSpecification": XGBOOST | {"TrainingInputMode": "File"},
+        "HyperParameters": {
+            "sagemaker_program": "train.py",
+            "sagemaker_submit_directory": "/opt/ml/input/data/code/files.tar.gz",
+        },
+        "InputDataConfig": [channel("code", code)],
+        "EnableNetworkIsolation": True,
+        "OutputDataConfig": {"S3OutputPath": f"s3://{BUCKET}/models"},
+        "ResourceConfig": MACHINE | {"VolumeSizeInGB": 1},
+        "RoleArn": ROLE,
+    }
+    request = TrainingJob(request).request if through_the_library else request
+    aws.sagemaker.create_training_job(TrainingJobName=name, **request)
+    reason = aws.ended(name).get("FailureReason")
+    assert reason is None if through_the_library else "Set PIP_NO_BUILD_ISOLATION=0" in reason

@@ -5,6 +5,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from pipelines import recordio
+from pipelines.specs.jobs.transform import transform_request
 from tests.containers.sagemaker_calls import BUCKET, MACHINE, unique
 from tests.support.runs import eventually
 
@@ -111,3 +112,33 @@ def test_a_job_stops_in_the_middle_of_a_request(aws):
     assert (job["TransformJobStatus"], output) == ("Stopped", {})
     with pytest.raises(ClientError, match="in status Stopped"):
         aws.sagemaker.stop_transform_job(TransformJobName=name)
+
+
+DEMANDING = """
+    import time
+    def model_fn(folder):
+        return None
+    def transform_fn(model, body, content_type, accept):
+        time.sleep(1.3 * (body == "slow"))
+        return "x" * 7_000_000 if body == "large" else repr(body)
+"""
+
+
+@pytest.mark.parametrize(
+    ("framework", "row", "limit"),
+    [("xgboost", "slow", "SAGEMAKER_MODEL_SERVER_TIMEOUT"), ("pytorch", "large", "TS_MAX_RESPONSE_SIZE")],
+)
+def test_the_librarys_transforms_send_whole_files_and_raise_the_servers_limits(aws, framework, row, limit):
+    model = aws.model(aws.container(DEMANDING, framework=framework, SAGEMAKER_MODEL_SERVER_TIMEOUT="1"))
+
+    def transformed(rows, without=None):
+        output = f"s3://{BUCKET}/{(name := unique())}"
+        request = transform_request(model, aws.put(rows), output, MACHINE, "text/csv", "text/csv")
+        assert request["TransformInput"]["SplitType"] == "None"
+        request.pop(without, None)
+        aws.sagemaker.create_transform_job(TransformJobName=name, **request)
+        return ended(aws, name)
+
+    assert limit in transformed({"a": row}, without="Environment")[0]["FailureReason"]
+    job, outputs = transformed({"a": row, "b": "1\n2"})
+    assert (job["TransformJobStatus"], outputs["b.out"]) == ("Completed", rb"'1\n2'")

@@ -58,7 +58,13 @@ def searched(given):
 
 @pytest.mark.parametrize("strategy", ["Bayesian", "Random", "Hyperband"])
 def test_trials_run_side_by_side_within_their_range(aws, strategy):
-    job, trials = searched(request(aws, config={"Strategy": strategy}))
+    limits = {"StrategyConfig": {"HyperbandStrategyConfig": {"MaxResource": 9}}}
+    if strategy == "Hyperband":
+        with pytest.raises(ClientError, match="Hyperband needs a MaxResource"):
+            searched(request(aws, config={"Strategy": strategy}))
+    job, trials = searched(
+        request(aws, config={"Strategy": strategy} | (limits if strategy == "Hyperband" else {}))
+    )
     rates = [float(each["TunedHyperParameters"]["rate"]) for each in trials]
     assert (job["HyperParameterTuningJobStatus"], len(set(rates))) == ("Completed", 4)
     assert 0.1 <= rates[0] <= rates[-1] <= 0.6

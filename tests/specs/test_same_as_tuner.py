@@ -128,7 +128,9 @@ TUNERS = {
     "spot": lambda: tuner(job(spot=True)),
     "private": lambda: tuner(job(private=True), tags=[{"Key": "search", "Value": "wide"}]),
     "own image": lambda: tuner(job("123456789012.dkr.ecr.us-east-1.amazonaws.com/own:1")),
-    "built in": lambda: tuner(job(XGBOOST), "validation:auc", metric_definitions=None),
+    "built in": lambda: tuner(
+        job(XGBOOST), "validation:auc", {"eta": SPACE["learning_rate"]}, metric_definitions=None
+    ),
 }
 
 

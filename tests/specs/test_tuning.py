@@ -75,6 +75,46 @@ def test_the_xgboost_image_takes_only_its_own_objectives(goal, message):
         )
 
 
+@pytest.mark.parametrize(("name", "own"), [("learning_rate", "eta"), ("n_estimators", "num_round")])
+def test_the_xgboost_image_searches_only_its_own_hyperparameters(name, own):
+    def tuned(name):
+        tuning = Tuning({name: Range(1, 5)}, maximize="validation:auc", trials=2)
+        return TrainingPipeline(toy_job(job={"framework": "xgboost", "version": "3.2-0"}), tuning=tuning)
+
+    with pytest.raises(InvalidTemplate, match=f"cannot search '{name}'.* take it as --{own}"):
+        tuned(name)
+    assert tuned(own).job().traits.search
+
+
+@pytest.mark.parametrize(
+    ("static", "space", "options", "sent"),
+    [
+        ({"num_round": 50}, RATE, {}, 50),
+        ({"num_train_epochs": 2.5}, RATE, {}, 3),
+        ({"epochs": 3}, {"epochs": Range(2, 12)}, {}, 12),
+        ({"num_round": 50}, RATE, {"max_resource": 7}, 7),
+        ({"epochs": 3}, RATE, {}, None),  # SageMaker reads this one, and so follows a run's own value.
+    ],
+)
+def test_hyperband_is_told_how_long_a_trial_is(static, space, options, sent):
+    tuning = Tuning(space, strategy="Hyperband", **USUAL, **options)
+    config = TrainingPipeline(toy_job(**static), tuning=tuning).job().traits.search.config
+    assert config.get("StrategyConfig") == (sent and {"HyperbandStrategyConfig": {"MaxResource": sent}})
+
+
+@pytest.mark.parametrize(
+    ("static", "options", "message"),
+    [
+        ({}, {"strategy": "Hyperband"}, "Give Tuning a max_resource"),
+        ({"num_round": 30_000}, {"strategy": "Hyperband"}, "from its MinResource to 20,000"),
+        ({}, {"max_resource": 5}, "Only Hyperband takes a MaxResource"),
+    ],
+)
+def test_hyperband_without_a_valid_length_is_refused(static, options, message):
+    with pytest.raises(InvalidTemplate, match=message):
+        TrainingPipeline(toy_job(**static), tuning=Tuning(RATE, **USUAL, **options))
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -20,6 +20,7 @@ from pipelines.local.api import (
 )
 from pipelines.local.sagemaker import autoscaling
 from pipelines.local.sagemaker.endpoints import Endpoints
+from pipelines.local.sagemaker.fields import refuse_unsupported
 from pipelines.local.sagemaker.jobs import Jobs
 from pipelines.local.sagemaker.models import Models
 from pipelines.local.sagemaker.processing import ProcessingJobs
@@ -27,10 +28,16 @@ from pipelines.local.sagemaker.records import Backends, Records
 from pipelines.local.sagemaker.registry import Registry
 from pipelines.local.sagemaker.transforms import Transforms
 from pipelines.local.sagemaker.tuning import TuningJobs
+from pipelines.specs.aws.shapes import service_model
 
 __all__ = ["Backends", "SageMaker"]
 
-_INVOKE = re.compile(r"/endpoints/([^/]+)/invocations")
+_INVOKE = re.compile(r"/endpoints/([^/]+)/([\w-]+)")
+_INVOCATIONS = {
+    "invocations": "InvokeEndpoint",
+    "async-invocations": "InvokeEndpointAsync",
+    "invocations-response-stream": "InvokeEndpointWithResponseStream",
+}
 
 
 class SageMaker:
@@ -92,13 +99,15 @@ class SageMaker:
         if service == autoscaling.SERVICE:
             return operation, lambda: json_reply(self._autoscaling.call(operation, body_of(request)))
         if signed_for(request, "sagemaker") and (endpoint := _INVOKE.fullmatch(request.path)):
-            return "InvokeEndpoint", lambda: self.endpoints.invoke(endpoint[1], request)
+            operation = _INVOCATIONS.get(endpoint[2], endpoint[2])
+            return operation, lambda: self._invoke(operation, endpoint[1], request)
         return None
 
     def call(self, operation: str, request: Request) -> dict[str, Any]:
         if operation not in self._operations:
             raise unsupported(f"SageMaker's {operation}")
         validate("sagemaker", operation, request)
+        refuse_unsupported("sagemaker", operation, request)
         self.endpoints.finish_deletions()
         return self._operations[operation](request)
 
@@ -108,6 +117,16 @@ class SageMaker:
         self.processing.close()
         self.transforms.close()
         self.endpoints.close()
+
+    def _invoke(self, operation: str, endpoint: str, request: wrappers.Request) -> wrappers.Response:
+        if operation != "InvokeEndpoint":
+            raise unsupported(f"SageMaker's {operation}")
+        members = service_model("sagemaker-runtime").operation_model(operation).input_shape.members
+        fields = {
+            name: request.headers.get(each.serialization.get("name", "")) for name, each in members.items()
+        }
+        refuse_unsupported("sagemaker-runtime", operation, fields)
+        return self.endpoints.invoke(endpoint, request)
 
     def _list_tags(self, request: Request) -> dict[str, Any]:
         records, name = self._owner_of(request["ResourceArn"])

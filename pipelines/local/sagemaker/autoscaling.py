@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from pipelines.local.api import ACCOUNT, ApiError, Request, invalid, unsupported, validate
+from pipelines.local.api import ACCOUNT, ApiError, Request, invalid, page, unsupported, validate
 from pipelines.local.sagemaker.endpoints import Endpoints
+from pipelines.local.sagemaker.fields import refuse_unsupported
 
 SERVICE = "AnyScaleFrontendService"
 _IDS = ("ServiceNamespace", "ResourceId", "ScalableDimension")
@@ -20,9 +21,9 @@ class AutoScaling:
             "RegisterScalableTarget": self._register,
             "DeregisterScalableTarget": self._deregister,
             "PutScalingPolicy": self._put_policy,
-            "DescribeScalableTargets": lambda sent: {
-                "ScalableTargets": self._targets(sent.get("ResourceIds"))
-            },
+            "DescribeScalableTargets": lambda sent: _page(
+                self._targets(sent.get("ResourceIds")), "ScalableTargets", sent
+            ),
             "DescribeScalingPolicies": self._policies,
         }
 
@@ -30,6 +31,7 @@ class AutoScaling:
         if operation not in self._operations or request.get("ServiceNamespace") != "sagemaker":
             raise unsupported(f"Auto Scaling's {operation} for {request.get('ServiceNamespace')}")
         validate("application-autoscaling", operation, request)
+        refuse_unsupported("application-autoscaling", operation, request)
         with self._records.lock:
             return self._operations[operation](request)
 
@@ -46,7 +48,11 @@ class AutoScaling:
             raise invalid(
                 "You cannot register a variant with a burstable instance type, or a serverless one."
             )
-        given = {key: request[key] for key in (*_IDS, "MinCapacity", "MaxCapacity") if key in request}
+        given = {
+            key: request[key]
+            for key in (*_IDS, "MinCapacity", "MaxCapacity", "SuspendedState")
+            if key in request
+        }
         role = f"arn:aws:iam::{ACCOUNT}:role/AWSServiceRoleForApplicationAutoScaling_SageMakerEndpoint"
         new = {"RoleARN": role, "CreationTime": endpoint["LastModifiedTime"], "Policies": {}}
         target = new | endpoint.get("ScalableTarget", {}) | given
@@ -73,7 +79,14 @@ class AutoScaling:
 
     def _policies(self, request: Request) -> dict[str, Any]:
         targets = self._targets([request["ResourceId"]] if "ResourceId" in request else None)
-        return {"ScalingPolicies": [policy for target in targets for policy in target["Policies"].values()]}
+        names = request.get("PolicyNames")
+        found = [
+            each
+            for target in targets
+            for name, each in target["Policies"].items()
+            if not names or name in names
+        ]
+        return _page(found, "ScalingPolicies", request)
 
     def _targets(self, ids: list[str] | None) -> list[dict[str, Any]]:
         targets = filter(None, (each.get("ScalableTarget") for each in self._records.all()))
@@ -90,3 +103,8 @@ class AutoScaling:
                 "ObjectNotFoundException", f"No scalable target registered for {request['ResourceId']}"
             )
         return self._endpoint(request)
+
+
+def _page(found: list[dict[str, Any]], key: str, request: Request) -> dict[str, Any]:
+    kept = [each for each in found if request.get("ScalableDimension") in (None, each["ScalableDimension"])]
+    return page(kept, key, "NextToken", request, request.get("MaxResults", 50))

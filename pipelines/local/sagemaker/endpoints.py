@@ -11,6 +11,7 @@ from werkzeug.wrappers import Response
 
 from pipelines.local.api import ACCOUNT, ApiError, Request, invalid, unsupported
 from pipelines.local.clock import Work
+from pipelines.local.container.model_server import PASSED_ON
 from pipelines.local.faults.endpoints import AlarmFires, EndpointFails, EndpointQuota
 from pipelines.local.sagemaker.capture import capture
 from pipelines.local.sagemaker.instance import EndpointInstance, StartupFailed
@@ -26,6 +27,7 @@ _ENDPOINT = RecordType(
 )
 _BUSY = ("Creating", "Updating", "Deleting")
 _MAX_BODY = 6_291_456
+_TARGET_VARIANT = "X-Amzn-SageMaker-Target-Variant"
 
 
 class Endpoints:
@@ -76,7 +78,7 @@ class Endpoints:
                 )
             self._models.configs.get(endpoint["EndpointConfigName"])  # AWS needs the old config too.
             instance = self._instance(name, config)
-            self._check_update(endpoint, request, instance.variant)
+            self._check_update(endpoint, request, instance)
             self._check_quota(instance.variant)
             self.records.update(
                 name, EndpointStatus="Updating", PendingDeploymentSummary={"EndpointConfigName": config}
@@ -127,9 +129,11 @@ class Endpoints:
         body = request.get_data()
         if len(body) > _MAX_BODY:
             raise ApiError("ValidationError", f"The body must have length less than or equal to {_MAX_BODY}.")
-        headers = {key: request.headers[key] for key in ("Content-Type", "Accept") if key in request.headers}
+        headers = {key: request.headers[key] for key in PASSED_ON if key in request.headers}
         with ExitStack() as stack:
             instance = self._running_instance(name, stack)
+            if (wanted := request.headers.get(_TARGET_VARIANT)) not in (None, instance.variant_name):
+                raise ApiError("ValidationError", f"Variant {wanted} not found for Request.")
             try:
                 status, content_type, reply = instance.request("POST", "/invocations", body, headers)
             except (OSError, HTTPException) as error:
@@ -218,9 +222,9 @@ class Endpoints:
                     self._pending[name].get("InitialInstanceCount", 0),
                 )
 
-    def _check_update(self, endpoint: dict[str, Any], request: Request, variant: dict[str, Any]) -> None:
+    def _check_update(self, endpoint: dict[str, Any], request: Request, new: EndpointInstance) -> None:
         """Refuse an update that AWS would refuse, and apply `RetainAllVariantProperties` to the new variant."""
-        (old,) = endpoint["ProductionVariants"]
+        (old,), variant = endpoint["ProductionVariants"], new.variant
         if "ServerlessConfig" in variant and "CurrentServerlessConfig" not in old:
             raise invalid("Cannot update an instance-based endpoint to a serverless one.")
         if "ScalableTarget" in endpoint and variant.get("InstanceType") != self.instance_type(
@@ -237,6 +241,9 @@ class Endpoints:
         excluded = [
             each["VariantPropertyType"] for each in request.get("ExcludeRetainedVariantProperties", ())
         ]
+        capture = self._models.configs.get(endpoint["EndpointConfigName"]).get("DataCaptureConfig", {})
+        if "DataCaptureConfig" not in excluded and capture != new.capture:
+            raise unsupported("retaining a DataCaptureConfig. Name it in ExcludeRetainedVariantProperties")
         if "DesiredInstanceCount" in old and "DesiredInstanceCount" not in excluded:
             variant["InitialInstanceCount"] = old["DesiredInstanceCount"]
 

@@ -21,7 +21,6 @@ _JOB = RecordType(
     "this name already exists ({arn})",
     exists_code="ResourceInUse",
 )
-_LONGEST_RUN = 28 * 86_400
 
 
 class Jobs:
@@ -78,7 +77,7 @@ class Jobs:
             run.join()
 
     def check(self, request: Request) -> None:
-        """Refuse what CreateTrainingJob refuses beyond botocore's validation."""
+        """Refuse what CreateTrainingJob refuses beyond what botocore states."""
         if missing := [key for key in ("AlgorithmSpecification", "ResourceConfig") if key not in request]:
             raise invalid(f"{missing[0]} must be given.")
         algorithm = request["AlgorithmSpecification"]
@@ -87,18 +86,13 @@ class Jobs:
                 "You can't override the metric definitions for Amazon SageMaker algorithms. "
                 "Please retry the request without specifying metric definitions."
             )
-        limits = request.get("StoppingCondition", {})
-        longest, max_wait = limits.get("MaxRuntimeInSeconds", 0), limits.get("MaxWaitTimeInSeconds")
-        if longest > _LONGEST_RUN:
-            raise invalid(f"MaxRuntimeInSeconds must be at most {_LONGEST_RUN}.")
+        max_wait = request.get("StoppingCondition", {}).get("MaxWaitTimeInSeconds")
         if request.get("EnableManagedSpotTraining"):
-            if max_wait is None or max_wait < longest:
+            if max_wait is None:
                 raise invalid(
                     "Invalid MaxWaitTimeInSeconds. It must be present and be greater than or equal to "
                     "MaxRuntimeInSeconds"
                 )
-            if request["ResourceConfig"].get("KeepAlivePeriodInSeconds"):
-                raise invalid("Spot training job can't retain cluster.")
         elif max_wait is not None:
             raise invalid(
                 "Invalid MaxWaitTimeInSeconds. It is only supported when EnableManagedSpotTraining "

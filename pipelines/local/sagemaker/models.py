@@ -47,5 +47,7 @@ class Models:
 
     def create_config(self, request: Request) -> dict[str, Any]:
         for variant in request["ProductionVariants"]:
-            self.models.get(variant.get("ModelName", ""))
+            containers = containers_of(self.models.get(variant.get("ModelName", "")))
+            if "ServerlessConfig" in variant and any("ModelDataSource" in each for each in containers):
+                raise invalid("A serverless endpoint cannot use a model that has a ModelDataSource.")
         return self.configs.create(request)

@@ -7,7 +7,7 @@ from typing import Any
 
 import optuna
 
-from pipelines.specs.jobs.search import ranges_of
+from pipelines.specs.jobs.search import hyperband_limits, ranges_of
 
 # Optuna's default of ten random trials would be half of a usual search.
 _RANDOM_AT_FIRST = 5
@@ -27,7 +27,7 @@ class Optimizer:
             if strategy == "Bayesian"
             else optuna.samplers.RandomSampler(seed)
         )
-        pruner = _pruner(config)
+        pruner, self._most_steps = _pruner(config), hyperband_limits(config).get("MaxResource", math.inf)
         self.stops_early = pruner is not None
         # Hyperband's brackets follow from the study's name.
         self._study = optuna.create_study(sampler=sampler, pruner=pruner, study_name="tuning")
@@ -47,7 +47,7 @@ class Optimizer:
         """Takes the next value of the objective that a running trial has printed."""
         self._steps[number] += 1
         self._trials[number].report(self._sign * value, self._steps[number])
-        return self._trials[number].should_prune()
+        return self._steps[number] > self._most_steps or self._trials[number].should_prune()
 
     def finish(self, number: int, score: float | None) -> None:
         """A trial with no score counts as the worst. Optuna would otherwise keep trying where trials fail."""
@@ -56,7 +56,7 @@ class Optimizer:
 
 def _pruner(config: Mapping[str, Any]) -> optuna.pruners.BasePruner | None:
     if config["Strategy"] == "Hyperband":
-        limits = config.get("StrategyConfig", {}).get("HyperbandStrategyConfig", {})
+        limits = hyperband_limits(config)
         return optuna.pruners.HyperbandPruner(limits.get("MinResource", 1), limits.get("MaxResource", "auto"))
     is_on = config.get("TrainingJobEarlyStoppingType") == "Auto"
     return optuna.pruners.MedianPruner(n_startup_trials=2) if is_on else None

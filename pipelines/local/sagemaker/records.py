@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pipelines.local.api import ACCOUNT, ApiError, Request, invalid, page, unsupported
+from pipelines.local.api import ACCOUNT, ApiError, Request, invalid, page
 from pipelines.local.aws.file_systems import FileSystems
 from pipelines.local.aws.logs import Logs
 from pipelines.local.aws.s3 import Objects
@@ -18,7 +18,6 @@ from pipelines.local.sagemaker.images import Images
 from pipelines.resource_kinds import ResourceKind
 
 _MAX_TAGS = 50
-_LIST_OPTIONS = {"MaxResults", "NameContains", "NextToken", "SortBy", "SortOrder", "StatusEquals"}
 
 
 @dataclass(frozen=True)
@@ -126,8 +125,6 @@ class Records:
         return {}
 
     def listing(self, request: Request) -> dict[str, Any]:
-        if unknown := request.keys() - _LIST_OPTIONS:
-            raise unsupported(f"{min(unknown)} in a listing")
         name, status = f"{self.kind.name}Name", f"{self.kind.name}Status"
         keys = (name, f"{self.kind.name}Arn", status, "CreationTime", "LastModifiedTime", "TrainingEndTime")
         found = [

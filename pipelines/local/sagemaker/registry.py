@@ -19,6 +19,7 @@ _PACKAGE = RecordType(
     missing="ModelPackage {arn} does not exist.",
     exists="Model Package already exists: {arn}",
 )
+_METADATA = "CustomerMetadataProperties"
 _SUMMARY = (
     *("ModelPackageGroupName", "ModelPackageVersion", "ModelPackageArn", "CreationTime"),
     *("ModelPackageStatus", "ModelApprovalStatus"),
@@ -43,7 +44,7 @@ class Registry:
         }
 
     def _create(self, request: Request) -> dict[str, Any]:
-        if "ModelPackageGroupName" not in request or "ModelPackageName" in request:
+        if "ModelPackageGroupName" not in request:
             raise unsupported("a model package outside a group")
         if "Tags" in request:
             raise invalid("Tags are not supported in Model Package versions. Please add them to the group.")
@@ -82,9 +83,13 @@ class Registry:
 
     def _update(self, request: Request) -> dict[str, Any]:
         changes = {
-            key: request[key] for key in ("ModelApprovalStatus", "ApprovalDescription") if key in request
+            key: value for key, value in request.items() if key not in ("ModelPackageArn", "ClientToken")
         }
-        self._packages.update(_stored_name(request["ModelPackageArn"]), **changes)
+        removed, name = changes.pop(f"{_METADATA}ToRemove", ()), _stored_name(request["ModelPackageArn"])
+        with self._packages.lock:
+            metadata = self._packages.get(name).get(_METADATA, {}) | changes.get(_METADATA, {})
+            changes[_METADATA] = {key: value for key, value in metadata.items() if key not in removed} or None
+            self._packages.update(name, **changes)
         return {"ModelPackageArn": request["ModelPackageArn"]}
 
     def _listing(self, request: Request) -> dict[str, Any]:
@@ -92,6 +97,7 @@ class Registry:
             {key: each[key] for key in _SUMMARY if key in each}
             for each in self._versions(request.get("ModelPackageGroupName", ""))
             if request.get("ModelApprovalStatus") in (None, each.get("ModelApprovalStatus"))
+            and request.get("NameContains", "") in each["ModelPackageGroupName"]
         ]
         found.sort(
             key=lambda each: each["ModelPackageVersion"], reverse=request.get("SortOrder") != "Ascending"

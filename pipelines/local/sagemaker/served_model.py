@@ -17,6 +17,7 @@ from pipelines.local.sagemaker.images import ImagePrograms
 from pipelines.local.sagemaker.models import containers_of, data_source_of
 from pipelines.local.sagemaker.records import Backends
 from pipelines.specs.jobs.images import SERVED_BY_FLASK, framework_of
+from pipelines.specs.jobs.server_limits import TIMEOUT_VARIABLE, default_limits
 
 Reply = tuple[int, str, bytes]
 """The status, the content type and the body."""
@@ -52,8 +53,6 @@ class ServedModel:
     ) -> None:
         """Return once every container answers pings."""
         try:
-            if self._model.get("InferenceExecutionConfig", {}).get("Mode") == "Direct":
-                raise StartupFailed("The local cloud runs several containers in Serial mode only.")
             for server in self._servers:
                 server.launch(environment or {}, isolated=bool(self._model.get("EnableNetworkIsolation")))
             clock = self._backends.clock
@@ -110,6 +109,8 @@ class _ModelContainer:
         self._key = secrets.token_hex(16)
         self._port = 0
         self._missing: str | None = None
+        self._limits: dict[str, int] = {}
+        """Those of the image's own server, by the variable that sets each."""
         self.container: ContainerProcess | None = None
 
     def launch(self, overrides: Mapping[str, str], *, isolated: bool) -> None:
@@ -152,6 +153,7 @@ class _ModelContainer:
                 f"The {framework} image runs `pip install .` on the script, which downloads setuptools, and the "
                 "model has network isolation. Set PIP_NO_BUILD_ISOLATION=0 in the container's Environment."
             )
+        self._limits = _server_limits(framework, environment)
         code_dir.mkdir(parents=True, exist_ok=True)
         self._missing = runtime.missing_requirements(code_dir / "requirements.txt")
         command = [sys.executable, "-m", runtime.MODEL_SERVER, framework or "", str(self._folder / "port")]
@@ -181,6 +183,30 @@ class _ModelContainer:
         self.container = ContainerProcess(command, cwd, variables, self._log, opt_ml=mounted)
 
     def request(self, method: str, path: str, body: bytes, headers: dict[str, str], seconds: float) -> Reply:
+        if refusal := self._too_large("request", body):
+            return 413, "text/plain", refusal
+        patience = self._limits.get(TIMEOUT_VARIABLE, seconds)
+        try:
+            reply = self._send(method, path, body, headers, min(patience, seconds))
+        except TimeoutError:
+            if patience >= seconds:
+                raise
+            return (
+                502,
+                "text/plain",
+                f"The image's server gave up after {patience} s: {TIMEOUT_VARIABLE}.".encode(),
+            )
+        return (500, "text/plain", refusal) if (refusal := self._too_large("response", reply[2])) else reply
+
+    def _too_large(self, side: str, body: bytes) -> bytes | None:
+        for variable, most in self._limits.items():
+            if variable.endswith(f"_MAX_{side.upper()}_SIZE") and len(body) > most:
+                return (
+                    f"The {side} has {len(body):,} bytes, and the server takes {most:,}: {variable}.".encode()
+                )
+        return None
+
+    def _send(self, method: str, path: str, body: bytes, headers: dict[str, str], seconds: float) -> Reply:
         with closing(http.client.HTTPConnection(LOOPBACK, self._port, timeout=seconds)) as connection:
             connection.request(method, path, body, headers | {KEY_HEADER: self._key})
             reply = connection.getresponse()
@@ -207,3 +233,10 @@ class _ModelContainer:
             )
         self._backends.objects.unpack(location, code_dir := self._folder / "code")
         return code_dir
+
+
+def _server_limits(framework: str | None, environment: Mapping[str, str]) -> dict[str, int]:
+    try:
+        return {name: int(environment.get(name, usual)) for name, usual in default_limits(framework).items()}
+    except ValueError as error:
+        raise StartupFailed(f"A limit of the image's server must be a whole number: {error}") from None

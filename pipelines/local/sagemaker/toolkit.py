@@ -34,12 +34,22 @@ _NOT_VARIABLES = (
 
 
 def launch(host: TrainingHost, objects: Objects) -> LaunchSpec:
+    if fields := host.job["AlgorithmSpecification"].keys() & {"ContainerArguments", "ContainerEntrypoint"}:
+        raise CannotRunLocally(
+            f"On AWS its {max(fields)} would run, and not the toolkit that starts its script."
+        )
     code = host.base / "code"
     objects.unpack(_code_uri(host), code)
     facts = _training_env(host)
     name, arguments = str(facts["user_entry_point"]), _arguments(facts["hyperparameters"])
     program = code / name
     if framework_of(host.job["AlgorithmSpecification"].get("TrainingImage")) == "xgboost":
+        variables = host.job.get("Environment", {})
+        if host.job.get("EnableNetworkIsolation") and variables.get("PIP_NO_BUILD_ISOLATION") != "0":
+            raise ValueError(
+                "The xgboost image runs `pip install .` on the script, which downloads setuptools, and the job has "
+                "network isolation. Set PIP_NO_BUILD_ISOLATION=0 in its Environment."
+            )
         command = [sys.executable, "-m", name.removesuffix(".py")]  # This image runs only modules.
     elif not program.resolve().is_relative_to(code.resolve()) or not program.is_file():
         raise ValueError(f"The job's code has no {name}.")

@@ -6,10 +6,10 @@ import zlib
 from http.client import HTTPException
 from typing import IO, Any
 
-from pipelines.local.api import Request, invalid, unsupported
+from pipelines.local.api import Request, invalid
 from pipelines.local.aws.s3 import StorageError, Stored
 from pipelines.local.sagemaker.batches import batches
-from pipelines.local.sagemaker.models import Models
+from pipelines.local.sagemaker.models import Models, containers_of
 from pipelines.local.sagemaker.records import Backends, Records, RecordType
 from pipelines.local.sagemaker.served_model import ServedModel, StartupFailed, Unhealthy
 from pipelines.local.sagemaker.threaded_jobs import ThreadedJobs
@@ -23,9 +23,7 @@ _TRANSFORM = RecordType(
     "exists ({arn})",
     exists_code="ResourceInUse",
 )
-_NO_PROCESSING = {"InputFilter": "$", "OutputFilter": "$", "JoinSource": "None"}
 _STARTUP_SECONDS = 1200
-_MOST_MEGABYTES = 100
 
 
 class Transforms(ThreadedJobs):
@@ -38,10 +36,8 @@ class Transforms(ThreadedJobs):
         with self.records.lock:
             self.records.check_free(name)
             model = self._models.models.get(request["ModelName"])
-            if request.get("MaxPayloadInMB", 6) * request.get("MaxConcurrentTransforms", 1) > _MOST_MEGABYTES:
-                raise invalid(f"MaxPayloadInMB * MaxConcurrentTransforms must not exceed {_MOST_MEGABYTES}.")
-            if _NO_PROCESSING | request.get("DataProcessing", {}) != _NO_PROCESSING:
-                raise unsupported("DataProcessing in a transform job")
+            if any("ModelDataSource" in each for each in containers_of(model)):
+                raise invalid("A transform job cannot use a model that has a ModelDataSource.")
             reply = self.records.create(request, TransformJobStatus="InProgress")
             self._add(name, _TransformRun(self._backends, self.records, name, model))
         return reply
@@ -127,17 +123,23 @@ class _TransformRun(threading.Thread):
         job, given, wanted = self._job, self._job["TransformInput"], self._job["TransformOutput"]
         asked = {"Content-Type": given.get("ContentType"), "Accept": wanted.get("Accept")}
         headers = {name: value for name, value in asked.items() if value}
-        seconds = job.get("ModelClientConfig", {}).get("InvocationsTimeoutInSeconds", 600)
         limit = (job.get("MaxPayloadInMB", 6) or 1024) << 20  # 0 means any size.
         with file.open(given.get("CompressionType")) as data:
             for body in batches(data, given.get("SplitType", "None"), job.get("BatchStrategy", ""), limit):
-                status, _, reply = self._served.request("POST", "/invocations", body, headers, seconds)
-                if status != 200:
-                    text = reply[:2048].decode(errors="replace")
-                    raise _BadStatus(f"Bad HTTP status received from algorithm: {status}. {text}")
-                output.write(reply)
+                output.write(reply := self._invoke(body, headers))
                 if wanted.get("AssembleWith") == "Line" and not reply.endswith(b"\n"):
                     output.write(b"\n")
+
+    def _invoke(self, body: bytes, headers: dict[str, str]) -> bytes:
+        """AWS tries four times unasked. Here that would only repeat a script's traceback."""
+        config = self._job.get("ModelClientConfig", {})
+        seconds = config.get("InvocationsTimeoutInSeconds", 600)
+        for _ in range(1 + config.get("InvocationsMaxRetries", 0)):
+            status, _type, reply = self._served.request("POST", "/invocations", body, headers, seconds)
+            if status == 200:
+                return reply
+        text = reply[:2048].decode(errors="replace")
+        raise _BadStatus(f"Bad HTTP status received from algorithm: {status}. {text}")
 
 
 def _is_empty(file: Stored) -> bool:

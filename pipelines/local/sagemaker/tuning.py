@@ -9,6 +9,7 @@ from pipelines.local.sagemaker.jobs import Jobs
 from pipelines.local.sagemaker.records import Backends, Records, RecordType
 from pipelines.local.sagemaker.tuning_run import SCORE, TuningRun, trial_request
 from pipelines.resource_kinds import TUNING_JOB
+from pipelines.specs.aws.documented_rules import RULES
 from pipelines.specs.jobs.search import config_problems, definition_problems, ranges_of
 
 _TUNING = RecordType(
@@ -91,8 +92,6 @@ class TuningJobs:
             run.join()
 
     def _check(self, request: Request) -> None:
-        if fields := request.keys() & {"Autotune", "TrainingJobDefinitions", "WarmStartConfig"}:
-            raise unsupported(f"{min(fields)} in a tuning job")
         if find_spec("optuna") is None:
             raise unsupported("tuning without Optuna. Install the `local` extra again")
         config, definition = request["HyperParameterTuningJobConfig"], request.get("TrainingJobDefinition")
@@ -100,6 +99,13 @@ class TuningJobs:
             raise invalid("TrainingJobDefinition must be given.")
         if ("ResourceConfig" in definition) == ("HyperParameterTuningResourceConfig" in definition):
             raise invalid("Give exactly one of ResourceConfig and HyperParameterTuningResourceConfig.")
+        hardware = definition.get("HyperParameterTuningResourceConfig", {})
+        if "InstanceConfigs" in hardware and hardware.keys() & {
+            "InstanceCount",
+            "InstanceType",
+            "VolumeSizeInGB",
+        }:
+            raise invalid("With InstanceConfigs, give no InstanceType, InstanceCount or VolumeSizeInGB.")
         if problem := next(config_problems(config), None) or next(
             definition_problems(config, definition), None
         ):
@@ -107,7 +113,10 @@ class TuningJobs:
         for name in (each["Name"] for _, each in ranges_of(config)):
             if name in definition.get("StaticHyperParameters", ()):
                 raise invalid(f"The hyperparameter {name} cannot be both static and tuned.")
-        self._jobs.check(trial_request(request, "trial", {}))
+        trial = trial_request(request, "trial", {})
+        if problem := next(RULES["CreateTrainingJob"](trial), None):
+            raise invalid(problem)
+        self._jobs.check(trial)
 
     def _trials(self, job: Request) -> list[dict[str, Any]]:
         name, arn = job[TUNING_JOB.name_field], job["HyperParameterTuningJobArn"]

@@ -1,4 +1,4 @@
-"""Checks a request against botocore's model of the API.
+"""Checks a request against botocore's model of the API, and then against the rules that its documentation states.
 
 botocore's own validator skips patterns, enums and maximum lengths, all of which the service enforces.
 """
@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from pipelines.errors import did_you_mean
+from pipelines.specs.aws.documented_rules import RULES
 from pipelines.specs.aws.placeholders import is_deferred
 
 # The models' patterns are Java's. These are the classes in them that Python spells differently.
@@ -34,9 +35,11 @@ def service_model(service: str) -> Any:
     return ServiceModel(create_loader().load_service_model(service, "service-2"), service)
 
 
-def request_problems(service: str, operation: str, request: object) -> list[str]:
+def request_problems(service: str, operation: str, request: Any) -> list[str]:
     """All that the service would refuse in a request. Placeholders count as valid strings."""
-    return list(_problems(service_model(service).operation_model(operation).input_shape, request, ""))
+    problems = list(_problems(service_model(service).operation_model(operation).input_shape, request, ""))
+    rules = RULES.get(operation) if service == "sagemaker" else None
+    return list(rules(request)) if rules and not problems else problems
 
 
 def _problems(shape: Any, value: Any, path: str) -> Iterator[str]:

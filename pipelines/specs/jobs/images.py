@@ -19,6 +19,8 @@ TRAINS_ON_GPU = ("huggingface",)
 """AWS has no training image of these for CPU instances."""
 SERVED_BY_FLASK = ("sklearn", "xgboost")
 """These serve through the `sagemaker-containers` package, which runs `pip install .` on the script's folder."""
+OFFLINE_PIP = {"PIP_NO_BUILD_ISOLATION": "0", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+"""Lets that work with no package index. pip reads "0" as "do not isolate": an isolated build downloads setuptools."""
 
 KIND_PATTERNS = {"gpu": r"^ml\.[pg][0-9]", "neuron": r"^ml\.(trn|inf)"}
 EXAMPLE_INSTANCES = {"cpu": "ml.m5.large", "gpu": "ml.g5.xlarge"}

@@ -5,11 +5,11 @@ Templates and the local cloud share these checks.
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pipelines.errors import InvalidTemplate, did_you_mean
-from pipelines.rules.settings import as_number
+from pipelines.rules.settings import as_number, unquote
 from pipelines.specs.aws.shapes import request_problems
 from pipelines.specs.jobs.images import framework_of, is_amazon_algorithm
 
@@ -21,6 +21,29 @@ _XGBOOST_OBJECTIVES = {
     **{f"validation:{name}": "Minimize" for name in ("error", "logloss", "mae", "merror", "mlogloss")},
     **{f"validation:{name}": "Minimize" for name in ("mse", "rmse")},
 }
+_XGBOOST_TUNABLE = (
+    *("alpha", "colsample_bylevel", "colsample_bynode", "colsample_bytree", "eta", "gamma", "lambda"),
+    *("max_delta_step", "max_depth", "min_child_weight", "num_round", "subsample"),
+)
+_IN_XGBOOSTS_WORDS = {
+    "learning_rate": "eta",
+    "n_estimators": "num_round",
+    "reg_alpha": "alpha",
+    "reg_lambda": "lambda",
+}
+
+_MOST_RESOURCES = 20_000
+_EPOCHS_FOR_AWS = ("epochs", "numepochs", "n-epochs", "n_epochs", "num_epochs")
+"""The static hyperparameters from which SageMaker infers Hyperband's `MaxResource`."""
+_EPOCHS = (
+    *_EPOCHS_FOR_AWS,
+    "num-epochs",
+    "num_train_epochs",
+    "max_epochs",
+    "max-epochs",
+    "num_round",
+    "num-round",
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +64,20 @@ class Search:
     def objective(self) -> str:
         return str(self.config["HyperParameterTuningJobObjective"]["MetricName"])
 
+    def with_max_resource(self, hyperparameters: Mapping[str, str]) -> "Search":
+        """Gives Hyperband the job's number of epochs or rounds, where SageMaker would not find it."""
+        if not _lacks_max_resource(self.config, hyperparameters):
+            return self
+        values = {name: [value] for name, value in hyperparameters.items()}
+        values |= {
+            each["Name"]: each.get("Values") or [each["MaxValue"]] for _, each in ranges_of(self.config)
+        }
+        counts = [as_number(unquote(value)) or 0 for name in _EPOCHS for value in values.get(name, ())]
+        if (most := math.ceil(max(counts, default=0))) < 1:
+            return self
+        limits = {"HyperbandStrategyConfig": hyperband_limits(self.config) | {"MaxResource": most}}
+        return replace(self, config={**self.config, "StrategyConfig": limits})
+
 
 def refuse(problems: list[str]) -> None:
     if problems:
@@ -52,6 +89,16 @@ def ranges_of(config: Mapping[str, Any]) -> list[tuple[str, dict[str, Any]]]:
     ranges = config.get("ParameterRanges", {})
     kinds = ("Integer", "Continuous", "Categorical")
     return [(kind, each) for kind in kinds for each in ranges.get(f"{kind}ParameterRanges", ())]
+
+
+def hyperband_limits(config: Mapping[str, Any]) -> dict[str, int]:
+    return dict(config.get("StrategyConfig", {}).get("HyperbandStrategyConfig", {}))
+
+
+def _lacks_max_resource(config: Mapping[str, Any], hyperparameters: Mapping[str, str]) -> bool:
+    static = hyperparameters.keys() - {each["Name"] for _, each in ranges_of(config)}
+    is_known = "MaxResource" in hyperband_limits(config) or static & set(_EPOCHS_FOR_AWS)
+    return config["Strategy"] == "Hyperband" and not is_known
 
 
 def trial_count(config: Mapping[str, Any]) -> int:
@@ -80,6 +127,14 @@ def config_problems(config: Mapping[str, Any]) -> Iterator[str]:
         yield from _range_problems(kind, each, strategy)
     if strategy == "Hyperband" and config.get("TrainingJobEarlyStoppingType") == "Auto":
         yield "Hyperband stops trials by itself, so early stopping must be off."
+    if (hyperband := hyperband_limits(config)) and strategy != "Hyperband":
+        yield f"Only Hyperband takes a {min(hyperband)}, and the strategy is {strategy}."
+    if (
+        not hyperband.get("MinResource", 1)
+        <= (most := hyperband.get("MaxResource", _MOST_RESOURCES))
+        <= _MOST_RESOURCES
+    ):
+        yield f"Hyperband's MaxResource is {most:,}. It must be from its MinResource to {_MOST_RESOURCES:,}."
     if (parallel := limits["MaxParallelTrainingJobs"]) > MOST_AT_ONCE:
         yield f"It runs {parallel} trials in parallel, and AWS allows {MOST_AT_ONCE}."
 
@@ -120,7 +175,22 @@ def definition_problems(config: Mapping[str, Any], definition: Mapping[str, Any]
     algorithm, goal = definition["AlgorithmSpecification"], config["HyperParameterTuningJobObjective"]
     image, name = algorithm.get("TrainingImage"), goal["MetricName"]
     defined = [each["Name"] for each in algorithm.get("MetricDefinitions", ())]
+    if _lacks_max_resource(
+        config, definition.get("StaticHyperParameters", definition.get("HyperParameters", {}))
+    ):
+        yield (
+            "Hyperband needs a MaxResource: how often a whole trial prints the objective. Give Tuning a "
+            "max_resource, or the job a hyperparameter such as epochs."
+        )
     if framework_of(image) == "xgboost":
+        for searched in (
+            each["Name"] for _, each in ranges_of(config) if each["Name"] not in _XGBOOST_TUNABLE
+        ):
+            own = _IN_XGBOOSTS_WORDS.get(searched)
+            yield (
+                f"The XGBoost image cannot search {searched!r}, even for a script. It takes only: "
+                f"{', '.join(_XGBOOST_TUNABLE)}." + (f" Have the script take it as --{own}." if own else "")
+            )
         if name not in _XGBOOST_OBJECTIVES:
             yield (
                 f"The objective is {name!r}, but the XGBoost image can only be tuned on its own metrics: "

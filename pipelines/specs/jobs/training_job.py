@@ -17,6 +17,7 @@ from pipelines.specs.jobs import hyperparameters as hp
 from pipelines.specs.jobs.channels import s3_source
 from pipelines.specs.jobs.images import (
     EXAMPLE_INSTANCES,
+    OFFLINE_PIP,
     TRAINS_ON_GPU,
     FrameworkImage,
     framework_of,
@@ -88,7 +89,16 @@ class TrainingJob:
             self.request["RoleArn"] = role_arn(role)
         self.request.setdefault("StoppingCondition", {"MaxRuntimeInSeconds": ONE_DAY})
         check_request(self.request)
+        if self._installs_script_offline():
+            self.request["Environment"] = OFFLINE_PIP | self.request.get("Environment", {})
         self.traits = traits or _traits_of(self.request)
+
+    def _installs_script_offline(self) -> bool:
+        """The XGBoost image runs `pip install .` on a script before it trains, too."""
+        is_offline = self.request.get("VpcConfig") or self.request.get("EnableNetworkIsolation")
+        return (
+            bool(is_offline) and hp.PROGRAM in self.hyperparameters and framework_of(self.image) == "xgboost"
+        )
 
     @classmethod
     def from_script(

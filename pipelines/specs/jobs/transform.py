@@ -5,6 +5,7 @@ from typing import Any
 
 from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.shapes import request_problems
+from pipelines.specs.jobs.server_limits import raised_limits
 
 TABLE_TYPES = ("text/csv", "application/jsonlines", "application/x-jsonlines")
 """The content types in which a model can be sent a table's rows, one to a line."""
@@ -13,18 +14,17 @@ TABLE_TYPES = ("text/csv", "application/jsonlines", "application/x-jsonlines")
 def transform_request(
     model: str, data: str, output: str, resources: Any, content_type: str, accept: str
 ) -> dict[str, Any]:
-    """Rows are sent many at a time. A file of any other type is one request."""
-    split = "Line" if content_type in TABLE_TYPES else "None"
+    """Each file is one request, byte for byte: SageMaker may end a split one with a newline, which XGBoost refuses."""
     return {
         "ModelName": model,
         "TransformInput": {
             "DataSource": {"S3DataSource": {"S3DataType": "S3Prefix", "S3Uri": data}},
             "ContentType": content_type,
-            "SplitType": split,
+            "SplitType": "None",
         },
-        "TransformOutput": {"S3OutputPath": output, "Accept": accept, "AssembleWith": split},
+        "TransformOutput": {"S3OutputPath": output, "Accept": accept},
         "TransformResources": resources,
-        "BatchStrategy": "MultiRecord" if split == "Line" else "SingleRecord",
+        **raised_limits(),
     }
 
 

@@ -31,6 +31,7 @@ def with_search(job: TrainingJob, search: Search) -> TrainingJob:
         raise InvalidTemplate(f"The job has {min(lacking)}, which a tuning job's trials cannot have.")
     if (own := built_in_expression(job.image, search.objective)) and search.objective not in job.metrics:
         algorithm.setdefault("MetricDefinitions", []).append({"Name": search.objective, "Regex": own})
+    search = search.with_max_resource(job.hyperparameters)
     refuse(list(definition_problems(search.config, request)))
     # A tuning job reuses its trials' instances by itself.
     request["ResourceConfig"].pop("KeepAlivePeriodInSeconds", None)

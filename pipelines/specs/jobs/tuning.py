@@ -60,6 +60,7 @@ class Tuning:
         strategy: "Bayesian", "Random", "Hyperband" or "Grid".
         seed: Makes a search repeat its proposals, as far as its strategy allows.
         early_stopping: SageMaker stops a trial whose objective trails that of earlier ones.
+        max_resource: For Hyperband: how often a whole trial prints the objective. By default the job's epochs.
     """
 
     space: Mapping[str, Range | Sequence[Any]]
@@ -71,6 +72,7 @@ class Tuning:
     strategy: str = "Bayesian"
     seed: int | None = None
     early_stopping: bool = False
+    max_resource: int | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.space, Mapping) or not self.space:
@@ -98,7 +100,11 @@ class Tuning:
                 f"Tuning: the objective is {objective!r}. Give the name of one of the job's metrics. "
                 "An Evaluation scores only the winner, so that its rows stay unseen."
             )
-        for argument, value, lowest in (("trials", self.trials, 1), ("seed", self.seed, 0)):
+        for argument, value, lowest in (
+            ("trials", self.trials, 1),
+            ("seed", self.seed, 0),
+            ("max_resource", self.max_resource, 1),
+        ):
             if value is not None:
                 check_whole(f"Tuning: {argument}", value, lowest, 2**31 - 1)
         check_whole("Tuning: parallel", self.parallel, 1, 2**31 - 1)
@@ -119,7 +125,7 @@ class Tuning:
                 kind, entry = "Categorical", {"Name": name, "Values": encoded}
             ranges.setdefault(f"{kind}ParameterRanges", []).append(entry)
         limits = {"MaxParallelTrainingJobs": min(self.parallel, self.trials or self.parallel)}
-        config = {
+        config: dict[str, Any] = {
             "Strategy": self.strategy,
             "HyperParameterTuningJobObjective": {
                 "Type": "Minimize" if self.maximize is None else "Maximize",
@@ -129,4 +135,6 @@ class Tuning:
             "ParameterRanges": ranges,
             "TrainingJobEarlyStoppingType": "Auto" if self.early_stopping else "Off",
         }
+        if self.max_resource:
+            config["StrategyConfig"] = {"HyperbandStrategyConfig": {"MaxResource": self.max_resource}}
         return Search(config if self.seed is None else config | {"RandomSeed": self.seed})

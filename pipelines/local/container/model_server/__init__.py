@@ -2,3 +2,5 @@
 
 KEY_VARIABLE, KEY_HEADER = "PIPELINES_SERVER_KEY", "X-Server-Key"
 """The server answers only requests whose header has the key that it was started with."""
+PASSED_ON = ("Content-Type", "Accept", "X-Amzn-SageMaker-Custom-Attributes")
+"""The headers of an invocation that reach a model."""

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from socketserver import ThreadingTCPServer
 
-from . import KEY_HEADER, KEY_VARIABLE
+from . import KEY_HEADER, KEY_VARIABLE, PASSED_ON
 from .frameworks import TOOLKITS, OtherImage
 from .toolkit import Toolkit
 
@@ -30,7 +30,7 @@ def serve(toolkit: Toolkit, key: str, port_file: Path) -> None:
                 self._send(404, "text/plain", b"")
                 return
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            headers = {name: self.headers[name] for name in ("Content-Type", "Accept") if self.headers[name]}
+            headers = {name: self.headers[name] for name in PASSED_ON if self.headers[name]}
             with one_at_a_time:
                 reply = toolkit.invoke(body, headers)
             self._send(*reply)
