@@ -10,6 +10,9 @@ RECIPE_TAG = "pipelines:recipe"
 PREPROCESSOR_TAG = "pipelines:preprocessor"
 """On a job that trained on transformed data: the job whose artifact transformed it."""
 
+RESTORE_SUFFIX = "-restore"
+"""Ends the name of a run that the clean-up starts, to take an unverified model off the endpoint."""
+
 TRAINING_LOGS = "/aws/sagemaker/TrainingJobs"
 """Also the CloudWatch namespace of a job's metrics."""
 ENDPOINT_LOGS = "/aws/sagemaker/Endpoints/"

@@ -4,7 +4,7 @@ Each reader of stored data calls its function here first, and knows only today's
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 
@@ -43,3 +43,27 @@ def recipe_variables(stored: Mapping[str, Any]) -> dict[str, Any]:
         algorithm.pop("MetricDefinitions", None)
     request = defaults["request"] | {"AlgorithmSpecification": algorithm}
     return {**stored, "defaults": {"metrics": metrics, **defaults, "request": request}}
+
+
+def release_record(
+    name: str,
+    stored: Mapping[str, Any],
+    job_of: Callable[[str], str | None],
+    values_of: Callable[[str], Mapping[str, Any]],
+) -> dict[str, Any]:
+    """The record in a release's `lineage` item. A release of an endpoint item of format 1 has none.
+
+    A record with no `answers` lacks what its job's log showed too. `job_of` finds a release's job, and `values_of`
+    reads that job's metrics and log again.
+    """
+    if "answers" in stored:
+        return dict(stored)
+    job = stored.get("job") or job_of(name)
+    logged = values_of(job) if job and not job.startswith("arn:") else {}
+    return {
+        "run": name,
+        **stored,
+        "job": job,
+        "metrics": {**logged, **stored.get("metrics", {})},
+        "answers": {},
+    }

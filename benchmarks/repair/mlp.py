@@ -31,12 +31,13 @@ BATCH_SIZE = 32
 
 @dataclass(frozen=True)
 class Task:
-    """The seed picks the split, the initial weights and the order of the batches."""
+    """The seed picks the split, the initial weights and the order of the batches. `retry` picks the last two anew."""
 
     data: str
     model: str
     optimizer: str
     seed: int
+    retry: int = 0
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,7 @@ def train(
 ) -> Iterator[Epoch]:
     """Train one network for each rate, on the same batches."""
     (x, y), validation, test = splits(task.data, task.seed)
-    random = np.random.default_rng([task.seed, 1])
+    random = np.random.default_rng([task.seed, 1 + task.retry])
     networks = _Networks(task, len(rates), random)
     rate = np.array(rates, np.float32)[:, None]
     mean, square = np.zeros_like(networks.parameters), np.zeros_like(networks.parameters)

@@ -9,6 +9,7 @@ import jsii
 from constructs import IConstruct, IValidation
 
 _UNSCOPED = {
+    "application-autoscaling:Describe": "Auto Scaling's Describe actions take no resource.",
     **dict.fromkeys(
         ["cloudwatch:DeleteAlarms", "cloudwatch:DescribeAlarms", "cloudwatch:PutMetricAlarm"],
         "RegisterScalableTarget tries the caller's rights on alarms, and names none.",
@@ -27,7 +28,7 @@ _UNSCOPED = {
 }
 _PATTERNS = {
     "application-autoscaling": "AWS chooses the ARN of a scalable target.",
-    "cloudwatch": "The rollback alarms are the user's, and are only read.",
+    "cloudwatch": "A run names its own alarm. The rollback alarms are the user's, and are only read.",
     "dynamodb": "The indexes of this pipeline's own table.",
     "ecr": "Read only. AWS's images are in other accounts, which differ by region.",
     "iam": "Auto Scaling's own service-linked role, which its first use creates.",

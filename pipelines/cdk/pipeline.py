@@ -147,6 +147,8 @@ class Pipeline(Construct):
         self.tables = {table.role: new_table(self, table, retention) for table in plan.tables}
         self._alerts = Alerts(self, self.topic)
         handlers = self._new_handlers(is_nested=nests_functions(plan, earlier_in_stack))
+        # It makes a model's first requests of its training rows.
+        self._row_reader = handlers["FindRequests"].role if "FindRequests" in handlers else None
         self.functions = {key: handler.function for key, handler in handlers.items()}
 
         parts = Parts(self.bucket, self._training_role, self.topic, self.functions)
@@ -192,7 +194,8 @@ class Pipeline(Construct):
         """Let a run name any data under `prefix` in its `inputs`."""
         validation.check_constructs(bucket=bucket)
         self._allow_reading([f"s3://{bucket.bucket_name}/{validation.checked_folder(prefix)}"])
-        grant(self.training_role, key_use(bucket.encryption_key, writes=False))
+        for role in filter(None, (self.training_role, self._row_reader)):
+            grant(role, key_use(bucket.encryption_key, writes=False))
 
     def run_on_schedule(
         self, id: str, schedule: events.Schedule, *, input: Mapping[str, Any] | None = None
@@ -300,8 +303,8 @@ class Pipeline(Construct):
         grant(self._training_role, self._resolver.statements(statements))
 
     def _allow_reading(self, uris: Sequence[str]) -> None:
-        if self._training_role:
-            grant(self._training_role, self._resolver.statements(s3_access(["s3:GetObject"], uris)))
+        for role in filter(None, (self._training_role, self._row_reader)):
+            grant(role, self._resolver.statements(s3_access(["s3:GetObject"], uris)))
         for name in self.functions.keys() & _TAKE_FINGERPRINTS:
             grant(self.functions[name].role, self._resolver.statements(s3_access([], uris)[1:]))  # type: ignore[arg-type]
 

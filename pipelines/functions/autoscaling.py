@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from botocore.exceptions import ClientError
-
 from pipelines.functions.lib.clients import ServiceBusy, client, retried_by_the_machine
+from pipelines.functions.lib.live_model import describe_endpoint
 
 _POLICY = "pipelines-invocations"
 
@@ -21,7 +20,7 @@ def handler(event: dict[str, Any], context: object) -> None:
 
 def pause(scaling: Mapping[str, Any], config: str) -> None:
     """AWS refuses to move a variant to another instance type while it is registered."""
-    if endpoint := _endpoint(scaling["endpoint"]):
+    if endpoint := describe_endpoint(scaling["endpoint"]):
         types = {_instance_type(each) for each in (endpoint["EndpointConfigName"], config)}
         scaler = client("application-autoscaling")
         with suppress(scaler.exceptions.ObjectNotFoundException):
@@ -31,7 +30,7 @@ def pause(scaling: Mapping[str, Any], config: str) -> None:
 
 def apply(scaling: Mapping[str, Any]) -> None:
     """Both calls update what is there, so this is safe to repeat. Raises `ServiceBusy` until it can be done."""
-    endpoint, scaler = _endpoint(scaling["endpoint"]), client("application-autoscaling")
+    endpoint, scaler = describe_endpoint(scaling["endpoint"]), client("application-autoscaling")
     if not endpoint or endpoint["EndpointStatus"] in ("Deleting", "Failed"):
         return
     if endpoint["EndpointStatus"] != "InService":
@@ -57,22 +56,22 @@ def apply(scaling: Mapping[str, Any]) -> None:
         raise ServiceBusy(str(error)) from error
 
 
+def remove(scaling: Mapping[str, Any]) -> bool:
+    """Only what `apply` set up, which its policy's name tells. Gives whether there was any."""
+    scaler = client("application-autoscaling")
+    policies = scaler.describe_scaling_policies(**_target(scaling), PolicyNames=[_POLICY])["ScalingPolicies"]
+    if is_ours := any(each["PolicyName"] == _POLICY for each in policies):
+        with suppress(scaler.exceptions.ObjectNotFoundException):
+            scaler.deregister_scalable_target(**_target(scaling))
+    return is_ours
+
+
 def _target(scaling: Mapping[str, Any]) -> dict[str, str]:
     return {
         "ServiceNamespace": "sagemaker",
         "ResourceId": f"endpoint/{scaling['endpoint']}/variant/{scaling['variant']}",
         "ScalableDimension": "sagemaker:variant:DesiredInstanceCount",
     }
-
-
-def _endpoint(name: str) -> dict[str, Any] | None:
-    try:
-        endpoint: dict[str, Any] = client("sagemaker").describe_endpoint(EndpointName=name)
-    except ClientError as error:
-        if "Could not find endpoint" not in str(error):
-            raise
-        return None
-    return endpoint
 
 
 def _instance_type(config: str) -> str | None:

@@ -6,4 +6,4 @@ from pipelines.functions.lib import gate
 
 
 def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
-    return gate.judge(event["gates"], event.get("metrics") or {}, event.get("unreadable") or {})
+    return gate.check_floors(event["gates"], event.get("metrics") or {}, event.get("unreadable") or {})

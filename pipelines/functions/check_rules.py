@@ -9,11 +9,13 @@ from typing import Any, NoReturn
 
 from pipelines.functions.lib import gate
 from pipelines.functions.lib.clients import client, retried_by_the_machine
+from pipelines.functions.lib.final_values import final_values
 from pipelines.functions.lib.gpu_metrics import gpu_utilization
 from pipelines.functions.lib.job_log import JobLog
 from pipelines.functions.lib.last_values import LastValues
 from pipelines.functions.lib.log_pass import LogPass, read_new_events
 from pipelines.rules import Debugger, Finding, Rule
+from pipelines.rules.builtin import non_finite_loss  # noqa: F401  (`Rule.from_dict` finds a rule by its class.)
 from pipelines.rules.builtin.platform import PLATFORM_RULES
 from pipelines.rules.evaluation import pacing
 from pipelines.rules.evaluation.evaluator import Evaluator
@@ -165,10 +167,12 @@ class _Check:
         minimums = dict(
             sorted((each["metric"], each.get("minimum") or 0) for each in self._event.get("floors", ()))
         )
+        evidence = self._evaluator.evidence()
         reply = {
             "metrics": self._last_values.values,
+            "logged": final_values(evidence) | dict.fromkeys(self._last_values.unreadable),
             "unreadable": self._last_values.unreadable | self._last_values.too_low_as_fractions(minimums),
-            "evidence": self._evaluator.evidence(),
+            "evidence": evidence,
         }
         if "gates" in self._event:
             reply["gate"] = self._pass_gates()
@@ -179,7 +183,9 @@ class _Check:
 
     def _pass_gates(self) -> Any:
         """For a stored machine that has no state Check Gate, and expects its verdicts from here."""
-        result = gate.judge(self._event["gates"], self._last_values.values, self._last_values.unreadable)
+        result = gate.check_floors(
+            self._event["gates"], self._last_values.values, self._last_values.unreadable
+        )
         if result["missed"]:
             self._raise(
                 Finding("GateMissed", result["missed"], self._evaluator.evidence()), gate=result["gate"]

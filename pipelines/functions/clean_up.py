@@ -1,20 +1,25 @@
 """Runs on the event of a run's end, because an abort or a time-out runs no more states."""
 
 import json
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from pipelines.functions import autoscaling
+from pipelines.constants import RESTORE_SUFFIX
+from pipelines.functions import autoscaling, update_registry
 from pipelines.functions.lib import run_history, run_records
 from pipelines.functions.lib.clients import ServiceBusy, client, is_transient, retried_by_the_machine
 from pipelines.functions.lib.clock import sleep
+from pipelines.functions.lib.live_model import NoLiveModel, describe_endpoint, live_release
 from pipelines.functions.lib.temporary_resources import Outcome, leftovers_of, remove
 
 _WAIT = 10
 _IN_FLIGHT_LOOKS = 6
 _MOST_LOOKS = 80
 _TIME_TO_SPARE_MS = 60_000
+_NOTHING_TO_START = ("ExecutionAlreadyExists", "StateMachineDeleting", "StateMachineDoesNotExist")
 
 
 class Unfinished(Exception):
@@ -26,33 +31,77 @@ def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
     values = run_history.last_values(
         run_history.newest_first(client("stepfunctions"), ending["executionArn"], 1000)
     )
-    problems = _remove_all(values, context) if "run" in values else {}
-    if values["autoscaling_due"]:
-        problems |= _restore_autoscaling(values["autoscaling_due"], not values["result"], context)
+    result, due = run_history.result_of(ending, values), values["autoscaling_due"]
+    if not values["result"] and (due or values["switch"] or values["registry_due"]):
+        sleep(_WAIT * _IN_FLIGHT_LOOKS)  # Its last call may still be on its way.
+    problems: dict[str, str] = {}
+    if values["switch"]:
+        problems |= _done("endpoint", lambda: _end_switch(ending, values), context)
+    if values["registry_due"]:
+        problems |= _done("registry", lambda: _settle_version(values["registry_due"], result), context)
+    problems |= _remove_all(values, context) if "run" in values else {}
+    if due:
+        problems |= _done("autoscaling", lambda: autoscaling.apply(due), context)
     if values["record"]:
-        run_records.finish(client("dynamodb"), values["record"], run_history.result_of(ending, values))
+        run_records.finish(client("dynamodb"), values["record"], result)
     if problems:
         raise Unfinished(f"{ending['name']} has left: {json.dumps(problems)}")
     return {"looked_at": [name for _, name in leftovers_of(values)]}
 
 
-def _restore_autoscaling(scaling: dict[str, Any], was_cut_short: bool, context: Any) -> dict[str, str]:
-    """Gives the problem, if there is one."""
-    if was_cut_short:  # Its last call may still be on its way.
-        sleep(_WAIT * _IN_FLIGHT_LOOKS)
+def _end_switch(ending: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+    """An update cannot be cancelled and may outlast a function, so a run of the machine takes the endpoint back."""
+    switch, run = values["switch"], values["run"]
+    if not values["release"]["deployed"] and _may_serve(switch["endpoint"], run["name"]):
+        given, states = json.loads(ending["input"]), client("stepfunctions")
+        run_input = {"restore": True} | ({"recipe": given["recipe"]} if "recipe" in given else {})
+        try:
+            states.start_execution(
+                stateMachineArn=ending["stateMachineArn"],
+                name=run["stem"] + RESTORE_SUFFIX,
+                input=json.dumps(run_input),
+            )
+        except ClientError as error:
+            if error.response["Error"]["Code"] not in _NOTHING_TO_START:
+                raise
+    if switch["alarm"]:
+        with suppress(client("cloudwatch").exceptions.ResourceNotFound):
+            client("cloudwatch").delete_alarms(AlarmNames=[switch["alarm"]])
+
+
+def _may_serve(endpoint: str, config: str) -> bool:
+    found = describe_endpoint(endpoint)
+    if not found or found["EndpointStatus"] in ("Failed", "Deleting"):
+        return False
+    return bool(found["EndpointStatus"] != "InService" or found["EndpointConfigName"] == config)
+
+
+def _settle_version(due: Mapping[str, Any], result: Mapping[str, Any]) -> None:
+    """An abort may have overtaken the write that made the model live, so the release history decides."""
+    is_live = result["deployed"]
+    if due["followed"] and not is_live:
+        with suppress(NoLiveModel):
+            is_live = live_release(due["followed"]).name == due["release"]
+    update_registry.settle(due, is_released=is_live, why_not=result["cause"] or result["note"])
+
+
+def _done(what: str, step: Callable[[], object], context: Any) -> dict[str, str]:
+    """Tries for as long as AWS is busy. Gives the problem, if there is one."""
     problem = ""
     for _ in range(_MOST_LOOKS):
         try:
             with retried_by_the_machine():
-                autoscaling.apply(scaling)
+                step()
         except ServiceBusy as error:
             problem = str(error)
+        except ClientError as error:
+            return {what: str(error)}
         else:
             return {}
         if context.get_remaining_time_in_millis() < _TIME_TO_SPARE_MS:
             break
         sleep(_WAIT)
-    return {"autoscaling": problem}
+    return {what: problem}
 
 
 def _remove_all(values: dict[str, Any], context: Any) -> dict[str, str]:

@@ -47,16 +47,12 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
 
 
 def _capture_folder(live: LiveRelease) -> str:
-    config = (
-        client("sagemaker").describe_endpoint_config(EndpointConfigName=live.name) if live.endpoint else {}
-    )
-    if not (capture := config.get("DataCaptureConfig", {})).get("EnableCapture"):
+    if not (folder := live.capture_folder()):
         raise CannotCheck(
             f"{live.name} was released with no data capture. Give its pipeline's Serving "
             "data_capture=DataCapture(), and release a model."
         )
-    variant = config["ProductionVariants"][0]["VariantName"]
-    return f"{capture['DestinationS3Uri'].rstrip('/')}/{live.endpoint}/{variant}/"
+    return folder
 
 
 def _keys_since(folder: str, start: datetime) -> list[str]:

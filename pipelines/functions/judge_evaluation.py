@@ -1,4 +1,4 @@
-"""`Judge Evaluation`: reads what the evaluations' jobs wrote, and holds it against their gates."""
+"""`Judge Evaluation`: reads what the evaluations' jobs wrote, and holds it against their floors and ceilings."""
 
 import json
 import math
@@ -24,10 +24,9 @@ class LiveNotScored(Exception):
 
 
 def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
-    """`live` is the name of the model that was scored beside the candidate. Without one, `why_not` says why."""
-    results, verdicts, missed = [], [], []
+    """`live` names the model that was scored beside the candidate. `gated` is for `Judge`, which compares the two."""
+    results, gated, live = [], [], event["live"]
     for each in event["evaluations"]:
-        live = event["live"] if any(one["beat_live"] for one in each["gates"]) else None
         with retried_by_the_machine():
             if live and each.get("columns"):
                 _check_columns(each, live, event["table"])
@@ -35,39 +34,14 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
         metrics: dict[str, Any] = {}
         for one, score in zip(each["gates"], scores, strict=True):
             metrics.setdefault(one["metric"], score)
-            verdict = gate.judge([one], {one["metric"]: score["candidate"]}, {})["gate"][0]
+            verdict = gate.check_floors([one], {one["metric"]: score["candidate"]}, {})["gate"][0]
             verdict |= {"evaluation": each["name"], "detail": f"On {each['name']}, {verdict['detail']}"}
-            missed += [] if verdict["passed"] else [verdict]
-            if one["beat_live"]:
-                verdict |= _compared(one, score, verdict, event["why_not"])
-            verdicts.append(verdict)
+            gated.append(
+                {"gate": one, "verdict": verdict, "live": score["live"], "difference": score["difference"]}
+            )
         results.append({"name": each["name"], "rows": rows, "live_model": live, "metrics": metrics})
-    return {
-        "evaluations": results,
-        "gate": verdicts,
-        "missed": "; ".join(v["detail"] for v in missed) or None,
-    }
-
-
-def _compared(
-    one: Mapping[str, Any], score: Mapping[str, Any], verdict: Mapping[str, Any], why_not: str
-) -> dict[str, Any]:
-    if score["live"] is None:
-        return {"live": None, "detail": f"{verdict['detail']}; {why_not}, so only the floor applies"}
-    low, high = score["difference"] or [score["candidate"] - score["live"]] * 2
-    least_gain, margin = round(low if one["beat_live"] == "higher" else -high, 12), one.get("margin", 0)
-    is_better = least_gain >= margin if margin < 0 else least_gain > margin
-    surely, by = "surely " * bool(score["difference"]), f" by over {abs(margin):g}" * bool(margin)
-    if margin < 0:
-        claim = "not worse" if is_better else "perhaps worse" if surely else "worse"
-    else:
-        claim = one["beat_live"] if is_better else f"not {surely}{one['beat_live']}"
-    detail = f"{verdict['detail']}; {claim}{by} than the live model's {score['live']:.7g}"
-    if score["difference"]:
-        confidence = 100 * one.get("confidence", 0.95)
-        detail += f" (the difference is {low:+.4g} to {high:+.4g}, at {confidence:g}% confidence)"
-    passed = verdict["passed"] and is_better
-    return {"live": score["live"], "difference": score["difference"], "passed": passed, "detail": detail}
+    missed = "; ".join(each["verdict"]["detail"] for each in gated if not each["verdict"]["passed"])
+    return {"evaluations": results, "live": live, "gated": gated, "missed": missed or None}
 
 
 def _check_columns(evaluation: Mapping[str, Any], live: str, table: str) -> None:

@@ -1,43 +1,142 @@
-"""`Smoke Test`: sends an endpoint the requests that its model must answer."""
+"""`Smoke Test`: a model must answer the requests that are required of it. It is also tried with its training rows."""
 
 import base64
 import re
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import groupby
+from typing import Any, NamedTuple
 
 from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import client, retried_by_the_machine
+from pipelines.functions.lib.replies import has_non_finite, quality
+from pipelines.functions.lib.s3 import read, read_json, write_json
+from pipelines.functions.lib.training_rows import Request
+
+_TIME_TO_SPARE_MS = 180_000
+_INHERITED = {
+    "captured": "a captured request, which the live model answered",
+    "live_release": "the request that the live model answered",
+}
 
 
 class SmokeTestFailed(Exception):
-    """The model gave an error, or not the reply that was expected."""
+    """The model gave an error, a number that is not finite, or not the reply that was expected."""
 
 
-def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
-    tests = event["tests"]
-    for number, test in enumerate(tests, start=1):
-        with retried_by_the_machine():
-            problem = _problem(event["endpoint"], test)
+class _Answer(NamedTuple):
+    request: Request
+    reply: bytes | None
+    problem: str | None
+
+
+_Ask = Callable[[int, Request], _Answer]
+"""Takes a request with its number in `requests.json`."""
+
+
+def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
+    """With only `tests`, those go to the `endpoint`. With a `folder`, so does what `Find Requests` left there.
+
+    With no `endpoint`, a transform job has sent the requests, and `failure` is its reason if it failed.
+    Gives the release's `answers`.
+    """
+    with retried_by_the_machine():
+        if "folder" not in event:
+            if problem := _first_problem(partial(_invoke, event["endpoint"]), event["tests"]):
+                raise SmokeTestFailed(problem)
+            return {"called": True}
+        return _test(event, read_json(f"{event['folder']}requests.json"), context)
+
+
+def _test(event: Mapping[str, Any], found: Mapping[str, Any], context: Any) -> dict[str, Any]:
+    source, required = found["source"], found["required"]
+    ask = partial(_invoke, event["endpoint"]) if event["endpoint"] else partial(_transformed, event)
+    problem = _first_problem(ask, required, inherited=source in _INHERITED)
+    if problem and source in _INHERITED:
+        problem = f"It was sent {_INHERITED[source]}: {problem.rstrip('.')}. {event['if_meant']}"
+    # A person who skips the comparison may mean the model to take other requests. It must still answer some.
+    if problem and (event["compare"] or source not in _INHERITED):
+        raise SmokeTestFailed(problem)
+
+    tried = _try_samples(ask, found["samples"], len(required), context)
+    sound = [(each.request, _quality(each)) for each in tried if not each.problem]
+    best, answers = max(sound, key=lambda each: each[1].get("fit", 0), default=(None, {}))
+    if not best and (problem := problem or _nan_from_numbers(tried)):
+        raise SmokeTestFailed(problem)
+    answers = {"called": bool(best or required), "source": source or (best and "training_rows"), **answers}
+    if not answers["called"]:
+        return answers | {"problem": next((each.problem[:300] for each in tried if each.problem), None)}
+    # Captured requests are the callers' data, and are not kept beyond their own folder.
+    if kept := [best] if best else [each | {"expect": None} for each in required if source != "captured"]:
+        write_json(uri := f"{event['folder']}answered.json", kept, event["key"])
+        answers["request"] = uri
+    return answers
+
+
+def _first_problem(ask: _Ask, requests: Sequence[Request], *, inherited: bool = False) -> str | None:
+    for number, request in enumerate(requests):
+        problem = ask(number, request).problem
+        if problem and inherited and request["accept"]:  # A capture does not say what its caller accepted.
+            problem = problem if ask(number, request | {"accept": None}).problem else None
         if problem:
-            raise SmokeTestFailed(
-                f"request {number} of {len(tests)}: {problem}" if len(tests) > 1 else problem
-            )
-    return {"passed": len(tests)}
+            is_counted = len(requests) > 1 and not inherited
+            return f"request {number + 1} of {len(requests)}: {problem}" if is_counted else problem
+    return None
 
 
-def _problem(endpoint: str, test: dict[str, Any]) -> str | None:
+def _try_samples(ask: _Ask, samples: Sequence[Request], first_number: int, context: Any) -> list[_Answer]:
+    """Up to the first form that the model answers."""
+    tried: list[_Answer] = []
+    for _, of_a_form in groupby(enumerate(samples, first_number), key=lambda each: each[1].get("form")):
+        for number, request in of_a_form:
+            if context.get_remaining_time_in_millis() < _TIME_TO_SPARE_MS:
+                return tried
+            answer = ask(number, request)
+            is_refused = answer.reply is None and "rows" in request
+            tried.append(ask(number, request | {"accept": request["content_type"]}) if is_refused else answer)
+        if any(not each.problem for each in tried):
+            break
+    return tried
+
+
+def _nan_from_numbers(tried: Sequence[_Answer]) -> str | None:
+    """An error may only mean that the model takes other requests. NaN for a row of numbers cannot."""
+    answer = next((each for each in tried if each.reply is not None and each.request.get("is_numeric")), None)
+    return answer and f"It was sent rows of its training data: {answer.problem}"
+
+
+def _quality(answer: _Answer) -> dict[str, Any]:
+    return quality(answer.reply or b"", answer.request.get("rows", 0), answer.request.get("labels"))
+
+
+def _invoke(endpoint: str, number: int, request: Request) -> _Answer:
     try:
         reply = client("sagemaker-runtime").invoke_endpoint(
             EndpointName=endpoint,
-            ContentType=test["content_type"],
-            Body=base64.b64decode(test["body"]),
-            **({"Accept": test["accept"]} if test["accept"] else {}),
+            ContentType=request["content_type"],
+            Body=base64.b64decode(request["body"]),
+            **({"Accept": request["accept"]} if request["accept"] else {}),
         )
     except ClientError as error:
         if error.response["Error"]["Code"] != "ModelError":
             raise
-        return str(error.response["Error"]["Message"])[:2000]
-    text = reply["Body"].read().decode(errors="replace")
-    if test["expect"] is not None and not re.search(test["expect"], text):
-        return f"the reply {text[:500]!r} does not match {test['expect']!r}"
-    return None
+        return _Answer(request, None, str(error.response["Error"]["Message"])[:2000])
+    return _checked(request, reply["Body"].read())
+
+
+def _transformed(event: Mapping[str, Any], number: int, request: Request) -> _Answer:
+    """A transform job writes nothing for a file that the model refuses, and goes on with the others."""
+    try:
+        return _checked(request, read(f"{event['folder']}replies/{number}.out"))
+    except client("s3").exceptions.NoSuchKey:
+        return _Answer(request, None, event["failure"])
+
+
+def _checked(request: Request, reply: bytes) -> _Answer:
+    text, problem = reply.decode(errors="replace"), None
+    if has_non_finite(reply):
+        problem = f"the reply {text[:500]!r} has a number that is not finite"
+    elif request["expect"] is not None and not re.search(request["expect"], text):
+        problem = f"the reply {text[:500]!r} does not match {request['expect']!r}"
+    return _Answer(request, reply, problem)

@@ -1,20 +1,22 @@
 """`Start Retraining`: starts the followed pipeline after a drift, if that can help."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
-from pipelines.functions.lib.fingerprints import fingerprint
+from pipelines.functions.lib.fingerprints import digest, fingerprint
 from pipelines.functions.lib.lineage import DRIFT, FORMAT_VERSION
-from pipelines.functions.lib.live_model import LiveRelease, live_release
+from pipelines.functions.lib.live_model import LiveRelease, live_release, rolled_back
 from pipelines.functions.lib.s3 import split_uri
 
 # A pipeline's name has no brackets, so no check's record has this key.
 _PAUSE = {"pk": {"S": DRIFT}, "sk": {"S": "(retraining)"}}
+# After any other ending, the same data may yet give a model.
+_VERDICTS_ON_DATA = ("DataCheckFailed", "GateFailed", "Rejected", "RepairsExhausted", "SmokeTestFailed")
 
 
 class NotNow(Exception):
@@ -45,8 +47,10 @@ def _start_if_due(event: Mapping[str, Any], execution: str) -> None:
         )
         if running["executions"]:
             raise NotNow(f"its run {running['executions'][0]['name']} has not ended")
-        _check_for_new_data(live)
-        _begin_pause(table, execution, datetime.fromisoformat(event["now"]).timestamp(), event["pause"])
+        data = _new_data(live)
+        _check_is_untried(data, last, rolled_back(event["followed"]))
+        now = datetime.fromisoformat(event["now"]).timestamp()
+        _begin_pause(table, execution, now, event["pause"], digest(data))
     # The template's own addresses may be those of older data than the live model's.
     inputs = {name: each["uri"] for name, each in _data_in_s3(live).items()}
     try:
@@ -67,41 +71,67 @@ def _data_in_s3(live: LiveRelease) -> dict[str, Any]:
     }
 
 
-def _check_for_new_data(live: LiveRelease) -> None:
-    data = [
-        each
+def _new_data(live: LiveRelease) -> dict[str, str | None]:
+    """Today's fingerprints of the live model's training data, by name, if any of it has changed."""
+    data = {
+        name: each
         for name, each in _data_in_s3(live).items()
         if name not in live.lineage.get("not_for_training", ())
-    ]
+    }
     if not data:
         raise NotNow(
             f"{live.name} has no record of training data in S3, so new data cannot be told. Run it yourself"
         )
-    trained, unlisted = datetime.fromtimestamp(live.lineage["started"] // 1000, UTC), []
-    for each in data:
+    trained = datetime.fromtimestamp(live.lineage["started"] // 1000, UTC)
+    today, unlisted, has_changed = {}, [], False
+    for name, each in data.items():
         try:
-            if _has_changed(each["uri"], each["fingerprint"], trained):
-                return
+            today[name] = fingerprint(client("s3"), each["uri"])
+            has_changed = has_changed or _has_changed(each, today[name], trained)
         except ClientError as error:
             if error.response["Error"]["Code"] != "AccessDenied":
                 raise
             unlisted.append(each["uri"])  # Such as local files, which CDK uploaded once.
+    if has_changed:
+        return today
     unknown = (
         f" This function may not list {', '.join(unlisted)}" if unlisted else " It needs new labelled rows"
     )
     raise NotNow(f"its training data has not changed since {live.name}.{unknown}")
 
 
-def _has_changed(uri: str, known: str | None, trained: datetime) -> bool:
-    """A machine with no functions takes no fingerprints, and then the objects' times must do."""
-    if known:
-        return fingerprint(client("s3"), uri) not in (known, None)
-    bucket, prefix = split_uri(uri)
+def _has_changed(data: Mapping[str, Any], today: str | None, trained: datetime) -> bool:
+    """Where the release has no fingerprint, the objects' times must do."""
+    if data["fingerprint"]:
+        return today not in (data["fingerprint"], None)
+    bucket, prefix = split_uri(data["uri"])
     pages = client("s3").get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
     return any(each["LastModified"] > trained for page in pages for each in page.get("Contents", ()))
 
 
-def _begin_pause(table: str, execution: str, now: float, pause: int) -> None:
+def _check_is_untried(
+    data: Mapping[str, str | None], last: Mapping[str, Any], withdrawn: Sequence[Mapping[str, Any]]
+) -> None:
+    """`last` is the item of the retraining before."""
+    if not all(data.values()):
+        return
+    for lineage in withdrawn:
+        if all(lineage["data"].get(name, {}).get("fingerprint") == each for name, each in data.items()):
+            raise NotNow(f"its training data is that of {lineage['run']}, which was rolled back")
+    if last.get("data", {}).get("S") == digest(data) and _has_judged(execution := last["execution"]["S"]):
+        raise NotNow(f"its run {execution.rpartition(':')[2]} has already trained on this data")
+
+
+def _has_judged(execution: str) -> bool:
+    states = client("stepfunctions")
+    try:
+        ending = states.describe_execution(executionArn=execution)
+    except states.exceptions.ExecutionDoesNotExist:
+        return False
+    return ending["status"] == "SUCCEEDED" or ending.get("error") in _VERDICTS_ON_DATA
+
+
+def _begin_pause(table: str, execution: str, now: float, pause: int, data: str) -> None:
     """Of two checks at once, only one gets through."""
     dynamodb = client("dynamodb")
     try:
@@ -111,6 +141,7 @@ def _begin_pause(table: str, execution: str, now: float, pause: int) -> None:
                 **_PAUSE,
                 "format": {"N": str(FORMAT_VERSION)},
                 "execution": {"S": execution},
+                "data": {"S": data},
                 "started": {"N": str(int(now))},
             },
             ConditionExpression="attribute_not_exists(pk) OR started <= :before OR execution = :this",

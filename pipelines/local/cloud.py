@@ -96,7 +96,7 @@ class LocalCloud(Cloud):
     def settle(self) -> None:
         """Wait for the clean-up after the runs that have ended. As on AWS, it follows their end."""
         self._services.triggers.settle()
-        self._services.events.settle()
+        self._services.settle_runs()
 
     def advance(self, seconds: float, *, jump: bool = False) -> None:
         """Let time pass at once. Schedules fire on the way, and each run ends before the clock moves on.
@@ -206,6 +206,7 @@ class LocalCloud(Cloud):
         )
         front.open(running.ours, running.moto)
         running.step_functions.executions.announce_inherited()
+        running.settle_runs()
         running.triggers.start()
         stack.enter_context(
             locking.published(self.root, locking.Address(url, key, os.getpid(), self._lasting))

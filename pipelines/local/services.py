@@ -42,6 +42,12 @@ class Services:
     """Those that are asked about each call before it goes to moto."""
     moto: Callable[[Request], Response]
 
+    def settle_runs(self) -> None:
+        """Wait for the clean-up of the runs that have ended, which may start a run of its own."""
+        self.events.settle()
+        self.step_functions.executions.join_restores()
+        self.events.settle()
+
 
 @contextmanager
 def running(

@@ -26,6 +26,7 @@ from pipelines.stages.inputs.job import defaults_of
 from pipelines.stages.inputs.prepare import CheckInput, Prepare
 from pipelines.stages.inputs.recipes import RECIPE, FindRecipe, OnlyIfServed, recipes_table
 from pipelines.stages.inputs.sources import EarlierSources, Sources
+from pipelines.stages.release.registry import Registry
 from pipelines.stages.release.repack import Repack
 from pipelines.stages.training.retraining import Retraining
 from pipelines.templates.base import WorkflowTemplate
@@ -146,20 +147,22 @@ class RecipePipeline(WorkflowTemplate):
                 "A RecipePipeline's gate cannot use an Evaluation. Name a metric of the jobs."
             )
         prefix = self.naming().prefix
-        group = Expr("<<prefix>> & $lowercase(<<recipe>>)", prefix=f"{prefix}-", recipe=RECIPE), f"{prefix}-*"
+        per_recipe = Expr("<<prefix>> & $lowercase(<<recipe>>)", prefix=f"{prefix}-", recipe=RECIPE)
+        own = str(self.register).lower()
+        registry = Registry(per_recipe, f"{prefix}-*") if self.register is True else Registry(own, own)
         release = Release(
             deploy=True,
             endpoints=[f"{prefix}-*"],
             beat_live=True,
             smoke_tests=True,
             take_over=False,
-            alarms=True,
             autoscaling=bool(self.serving and self.serving.autoscaling),
-            group=group if self.register is True else (self.register.lower(),) * 2 if self.register else None,
+            registry=registry if self.register else None,
             approval=self.approval,
             before_model=[Repack(job)],
             key=self.serving.kms_key if self.serving else None,
             images=None,
+            readable=[],
         )
         return [
             FindFileSystems({"EFS", "FSxLustre"}),

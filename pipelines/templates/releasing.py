@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from pipelines.resource_kinds import ENDPOINT_CONFIG, MODEL
 from pipelines.specs.aws.permissions import endpoint_key_access, image_access
 from pipelines.specs.release.gate import Approval, Gate
 from pipelines.stages.core.stage import Stage
-from pipelines.stages.release.batch import EarlyBatchComparison, ReleaseForBatch, find_live_batch_model
-from pipelines.stages.release.comparison import EarlyComparison, NothingToBeat, find_live_model
+from pipelines.stages.release.batch import ReleaseForBatch
+from pipelines.stages.release.decision import Checks
 from pipelines.stages.release.deploy import Deploy, DeployPerRun
 from pipelines.stages.release.evaluation import Evaluate
+from pipelines.stages.release.history import LivePlace
+from pipelines.stages.release.judge import Judge
 from pipelines.stages.release.model import ConfigureEndpoint, CreateModel, StartRelease
-from pipelines.stages.release.registry import Approve, Register
+from pipelines.stages.release.registry import Approve, ApproveVersion, Register, Registry
 from pipelines.stages.release.staging import StagingTest
-from pipelines.stages.release.verdicts import CompareInput
 
 
 @dataclass(frozen=True)
@@ -28,16 +28,16 @@ class Release:
     beat_live: bool
     smoke_tests: bool
     take_over: bool
-    alarms: bool
     autoscaling: bool
-    group: tuple[str, str] | None
-    """The registry's group, and IAM's pattern for it."""
+    registry: Registry | None
     approval: Approval | None
     before_model: Sequence[Stage]
     key: str | None
     """The KMS key of the endpoint's volumes."""
     images: Sequence[str] | None
     """Those that serve the model, or None if they are only known when a run starts."""
+    readable: Sequence[str]
+    """Prefixes that hold the data which runs upload, and captured requests."""
     gates: Sequence[Gate] = ()
     """Those that judge an evaluation. `beat_live` is about the others."""
     for_batch: bool = False
@@ -46,50 +46,36 @@ class Release:
     """The accounts that may read the registry's group."""
 
     def stages(self) -> list[Stage]:
-        is_lasting = self.deploy and bool(self.endpoints)
+        place = LivePlace(self.endpoints) if self.deploy and (self.endpoints or self.for_batch) else None
+        has_judge = place or self.beat_live or any(gate.beat_live for gate in self.gates)
+        judge = Judge(place, has_evaluations=bool(self.gates)) if has_judge else None
+        evaluate = Evaluate(self.gates, judge) if self.gates else None
         key_access = endpoint_key_access(self.key) if self.key else []
-        find_live = partial(find_live_model, patterns=self.endpoints) if is_lasting else None
-        for_batch = self.deploy and self.for_batch
-        evaluate = (
-            Evaluate(self.gates, find_live_batch_model if for_batch else find_live) if self.gates else None
-        )
-        stages: list[Stage] = []
-        if self.beat_live or any(gate.beat_live for gate in self.gates):
-            stages.append(CompareInput())
-        if self.beat_live and not (is_lasting or for_batch):
-            stages.append(NothingToBeat())
-        elif self.beat_live and (self.smoke_tests or self.group or self.approval or evaluate):
-            stages.append(EarlyBatchComparison() if for_batch else EarlyComparison(self.endpoints))
-        if self.deploy or self.group or evaluate:
-            kinds = [MODEL] if for_batch else [ENDPOINT_CONFIG, MODEL] * self.deploy
-            stages += [StartRelease(kinds), *self.before_model]
-        if evaluate:
-            stages.append(evaluate)
+
+        stages: list[Stage | None] = [judge]
+        if self.deploy or self.registry or evaluate:
+            kinds = ([MODEL] if self.for_batch else [ENDPOINT_CONFIG, MODEL]) * self.deploy
+            stages += [StartRelease(kinds), *self.before_model, evaluate]
         if self.deploy:
-            stages += [CreateModel()] if for_batch else [CreateModel(), ConfigureEndpoint()]
-        if is_lasting and self.smoke_tests:
-            stages.append(StagingTest(key_access))
-        if self.group:
+            stages += [CreateModel()] if self.for_batch else [CreateModel(), ConfigureEndpoint()]
+        if place and judge:
+            is_evaluated = any(gate.evaluation and not gate.evaluation.script for gate in self.gates)
             stages.append(
-                Register(*self.group, self.approval is not None, image_access(self.images), self.share_with)
+                StagingTest(judge, place, key_access, self.readable, is_evaluated, self.smoke_tests)
             )
+        if self.registry:
+            stages.append(Register(self.registry, place, image_access(self.images), self.share_with))
         if self.approval:
-            stages.append(Approve(self.approval, self.group[1] if self.group else None))
-        if is_lasting:
+            stages.append(Approve(self.approval))
+        if place and judge:
+            checks = Checks(judge, evaluate, self.registry)
             stages.append(
-                Deploy(
-                    self.endpoints,
-                    self.smoke_tests,
-                    self.beat_live,
-                    self.take_over,
-                    self.alarms,
-                    key_access,
-                    evaluate,
-                    self.autoscaling,
-                )
+                ReleaseForBatch(checks)
+                if place.is_batch
+                else Deploy(place, checks, self.smoke_tests, self.take_over, key_access, self.autoscaling)
             )
-        elif for_batch:
-            stages.append(ReleaseForBatch(self.beat_live, evaluate))
         elif self.deploy:
             stages.append(DeployPerRun())
-        return stages
+        if self.registry:
+            stages.append(ApproveVersion(self.registry))
+        return list(filter(None, stages))

@@ -8,7 +8,7 @@ from pipelines.functions.lib.lineage import FOR_BATCH
 from pipelines.rules import GateMissed, Rule
 from pipelines.rules.settings import Settings, unquote
 from pipelines.specs.aws.permissions import Statement, s3_access
-from pipelines.specs.aws.placeholders import resolve
+from pipelines.specs.aws.placeholders import BUCKET, join, resolve
 from pipelines.specs.aws.uploads import uploads_in
 from pipelines.specs.jobs.adapters import as_job
 from pipelines.specs.jobs.channels import channels_from
@@ -31,6 +31,7 @@ from pipelines.stages.inputs.file_systems import FindFileSystems
 from pipelines.stages.inputs.job import LocateChannels, replaceable_channels
 from pipelines.stages.inputs.sources import EarlierSources, Sources
 from pipelines.stages.release.promotion import Promotion
+from pipelines.stages.release.registry import Registry
 from pipelines.stages.release.repack import Repack
 from pipelines.stages.training import Training
 from pipelines.stages.training.preprocessing import FindPreprocessor, Preprocess
@@ -42,7 +43,7 @@ from pipelines.templates.releasing import Release
 
 
 class TrainingPipeline(WorkflowTemplate):
-    """Trains a model and deploys it. With no `serving`, each run makes its own endpoint, on the job's hardware.
+    """Trains a model and deploys it. With no `serving`, each run makes its own endpoint, on one instance.
 
     Args:
         estimator: A `TrainingJob`, a sagemaker 2 estimator, a sagemaker 3 ModelTrainer, or a HyperparameterTuner.
@@ -100,7 +101,7 @@ class TrainingPipeline(WorkflowTemplate):
         return [
             *([FindFileSystems(kinds)] if file_systems_in(self.inputs) else []),
             *self._own_steps("Before Training", self.before_training, "TrainingFailed"),
-            origin := Sources(fingerprints=self._has_functions()),
+            origin := Sources(fingerprints=self._is_watched()),
             LocateChannels(job),
             *preprocessing,
             self._cached(self._training(job, rules)),
@@ -151,7 +152,7 @@ class TrainingPipeline(WorkflowTemplate):
                 f"{self.name} keeps no live model. Give it a pipeline_name, and serving=Serving(...) or "
                 "serving=Batch(...)."
             )
-        job, capture = self.job(), self.serving and self.serving.data_capture
+        job = self.job()
         # Uploaded files never change, and their addresses belong to this pipeline alone.
         buckets = [
             resource
@@ -166,7 +167,7 @@ class TrainingPipeline(WorkflowTemplate):
             self.naming(),
             [history],
             job.request["OutputDataConfig"]["S3OutputPath"],
-            (capture.s3_uri or capture_uri(job)) if capture else None,
+            next(iter(self._captured(job)), None),
             [Statement(["s3:ListBucket"], buckets)],
         )
 
@@ -195,12 +196,21 @@ class TrainingPipeline(WorkflowTemplate):
         return []
 
     def _is_watched(self) -> bool:
-        """A gate needs the log too: SageMaker hides a metric's last value if that is NaN."""
-        return bool(self.rules or self.gates or self.fallback_instance_types)
+        """Whether a function reads the log. A machine that has nothing else for a function to do goes without."""
+        keeps_live_model = self.deploy and self._keeps_one_endpoint()
+        gates = self.gates or self.evaluation_gates
+        return bool(
+            self.rules
+            or gates
+            or self.fallback_instance_types
+            or self.cache
+            or self.register
+            or keeps_live_model
+        )
 
-    def _has_functions(self) -> bool:
-        has_smoke_tests = self.deploy and self.serving and self.serving.smoke_tests()
-        return bool(self._is_watched() or self.evaluation_gates or self.cache or has_smoke_tests)
+    def _captured(self, job: TrainingJob) -> list[str]:
+        capture = self.serving and self.serving.data_capture
+        return [capture.s3_uri or capture_uri(job)] if capture else []
 
     def _makes_model(self) -> bool:
         return bool(self.deploy or self.register or self.evaluates_rows())
@@ -243,9 +253,8 @@ class TrainingPipeline(WorkflowTemplate):
             beat_live=any(gate.beat_live for gate in self.gates),
             smoke_tests=bool(serving.smoke_tests()),
             take_over=serving.take_over,
-            alarms=bool(serving.alarms),
             autoscaling=bool(serving.autoscaling),
-            group=(group.lower(), group.lower()) if group else None,
+            registry=Registry(group.lower(), group.lower()) if group else None,
             approval=self.approval,
             before_model=[
                 *(Repack(job) for each in own if each.code_to_add),
@@ -253,6 +262,7 @@ class TrainingPipeline(WorkflowTemplate):
             ],
             key=serving.kms_key,
             images=[each.definition["Image"] for each in containers],
+            readable=[join("s3://", self.s3_bucket or BUCKET, f"/{self.name}/data/"), *self._captured(job)],
             gates=self.evaluation_gates,
             for_batch=isinstance(serving, Batch),
             share_with=self.share_with,

@@ -105,6 +105,7 @@ def test_the_function_archive_is_small_and_needs_only_boto3(tmp_path):
         "__init__.py",
         "constants.py",
         "errors.py",
+        "migrations.py",
         "resource_kinds.py",
         "functions",
         "rules",

@@ -27,14 +27,9 @@ def two():
     return Synthesized(stack)
 
 
-def test_the_role_can_run_a_sync_job_and_then_update_an_endpoint(two):
-    assert two.definition()["States"]["Training"]["Resource"].endswith("createTrainingJob.sync")
+def test_the_role_can_run_a_job_and_then_update_an_endpoint(two):
     for action in ("CreateTrainingJob", "DescribeTrainingJob", "StopTrainingJob", "AddTags"):
         assert two.allows(MACHINE, f"sagemaker:{action}", f"{SAGEMAKER}:training-job/{RUN}")
-    rule = f"arn:aws:events:us-east-1:{ACCOUNT}:rule/StepFunctionsGetEventsForSageMakerTrainingJobsRule"
-    assert all(
-        two.allows(MACHINE, f"events:{each}", rule) for each in ("PutRule", "PutTargets", "DescribeRule")
-    )
     for resource in ("endpoint/digits", f"endpoint-config/{RUN}"):
         assert two.allows(MACHINE, "sagemaker:UpdateEndpoint", f"{SAGEMAKER}:{resource}")
         assert two.allows(MACHINE, "sagemaker:AddTags", f"{SAGEMAKER}:{resource}")

@@ -139,7 +139,7 @@ def test_clean_frees_a_model_that_only_the_cache_and_its_lineage_remember(projec
 
     left = {path.parent.parent.name for path in project.root.rglob("model.tar.gz")}
     assert left == {each["attempts"][0]["job_name"] for each in kept}
-    again = project.json("run", "pipeline.py", "-p", "accuracy=0.7")
+    again = project.json("run", "pipeline.py", "-p", "accuracy=0.7", "--no-compare")
     assert (again["deployed"], again["model_data"] == old["model_data"]) == (True, False)
 
 

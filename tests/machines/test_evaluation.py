@@ -55,7 +55,9 @@ def test_a_better_model_is_released_on_evidence_and_an_equal_one_is_not(cloud):
     pipeline = pipeline_with(register=True)
     first = with_column(pipeline, 1)
     assert first.deployed, first.cause
-    assert first.evaluation["metrics"] == {"auc": {"candidate": AUC[1], "live": None, "difference": None}}
+    assert first.evaluation["metrics"] == {
+        "auc": {"candidate": pytest.approx(AUC[1]), "live": None, "difference": None}
+    }
     assert "no model is live" in first.note
 
     better = (execution := pipeline.execute(hyperparameters={"column": 2})).wait()
@@ -91,7 +93,6 @@ def test_a_live_model_that_cannot_be_scored_fails_the_run_and_the_cause_gives_th
     failed = with_column(pipeline, 1, inputs=narrow)
     assert failed.error == "EvaluationFailed"
     assert f'{{"from_job": "{job_of(failed)}", "compare": false}}' in failed.cause
-    assert "this run's inputs again" in failed.cause
     assert ask("p") == job_of(live)
 
     released = run(pipeline, from_job=job_of(failed), compare=False, inputs=narrow)

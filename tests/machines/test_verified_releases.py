@@ -8,7 +8,7 @@ import pytest
 from pipelines import Gate, Serving, SmokeTest, TrainingPipeline
 from pipelines.local import faults
 from tests.support.fault_injector import FaultInjector
-from tests.support.runs import ask, eventually, job_of, put, run, toy_job
+from tests.support.runs import ask, job_of, put, run, toy_job
 
 KEY = {"pk": {"S": "endpoint"}, "sk": {"S": "live"}}
 
@@ -30,26 +30,24 @@ def scoring(pipeline, accuracy, **arguments):
 
 
 def fails_live_and_stays(cloud, calls, pipeline):
-    # The staging endpoint and the switch succeed. Going back does not.
-    cloud.inject(faults.Denied("InvokeEndpoint", after=1), faults.EndpointFails(after=2))
+    """The staging endpoint and the switch succeed. Going back does not, and neither does the clean-up's try."""
+
+    def strike(caller, operation, call):
+        if caller.state == "Smoke Test Live":
+            cloud.inject(faults.EndpointFails(times=2))
+        return FaultInjector("denial", "Smoke Test Live")(caller, operation, call)
+
+    undisturbed, calls.around = calls.around, strike
     result = scoring(pipeline, 0.99)
+    cloud.settle()
+    calls.around = undisturbed
     assert "Going back failed" in result.cause
-    cloud.heal()
     return result
 
 
-def is_aborted_during_the_switch(cloud, calls, pipeline):
-    calls.around = FaultInjector("abort", "Update Endpoint")
-    result = scoring(pipeline, 0.99)
-    assert result.error == "Aborted"
-    eventually(lambda: ask("live") == job_of(result))
-    return result
-
-
-@pytest.mark.parametrize("mishap", [fails_live_and_stays, is_aborted_during_the_switch])
-def test_an_unverified_model_sets_no_bar_and_is_never_gone_back_to(cloud, calls, pipeline, mishap):
+def test_an_unverified_model_sets_no_bar_and_is_never_gone_back_to(cloud, calls, pipeline):
     first = scoring(pipeline, 0.8)
-    assert is_serving(mishap(cloud, calls, pipeline))
+    assert is_serving(fails_live_and_stays(cloud, calls, pipeline))
     better = scoring(pipeline, 0.9)
     assert (better.deployed, better.gate[0]["live"]) == (True, 0.8)
     assert pipeline.rollback().model_name == first.model_name
@@ -73,6 +71,8 @@ def test_entries_of_format_1_count_as_verified_and_a_newer_format_is_refused(pip
     entries = json.loads(dynamodb.get_item(TableName=table, Key=KEY)["Item"]["ledger"]["S"])
     old = [{key: each[key] for key in ("config", "count", "previous", "since")} for each in entries]
     dynamodb.put_item(TableName=table, Item=KEY | {"ledger": {"S": json.dumps(old)}})
+    for each in old:
+        dynamodb.delete_item(TableName=table, Key={"pk": {"S": "lineage"}, "sk": {"S": each["config"]}})
     assert scoring(pipeline, 0.75).gate[0]["live"] == 0.8
     assert pipeline.rollback().model_name == first.model_name
 

@@ -24,6 +24,8 @@ _S3_ACTIONS = {
     "HeadObject": "s3:GetObject",
     **dict.fromkeys(["CreateMultipartUpload", "CompleteMultipartUpload"], "s3:PutObject"),
 }
+# A run's own data is granted by `allow_inputs_from`, and the function does without what it may not read.
+_MAY_BE_DENIED = {("FindRequests", "s3:GetObject"), ("FindRequests", "s3:ListBucket")}
 _SAGEMAKER_NAMES = {
     **{kind.name_field: f"{kind.arn_type}/{{}}" for kind in KINDS.values() if kind is not MODEL},
     "ModelPackageGroupName": "model-package-group/{}",
@@ -92,6 +94,8 @@ def permissions_for(client, operation, request):
                 operation == "RegisterScalableTarget"
             )
             return [(action, f"{here}scalable-target/id"), *((f"cloudwatch:{each}", "*") for each in tried)]
+        case "cloudwatch", {"AlarmName": alarm} | {"AlarmNames": [alarm]}:
+            return [(action, f"{here}alarm:{alarm}")]
         case "dynamodb", {"TableName": table}:
             return [(action, f"{here}table/{table}")]
         case "s3", {"Bucket": bucket} if operation == "ListObjectsV2":
@@ -170,5 +174,5 @@ class Calls:
         if who.pipeline in self.granted and who.state in (None, *self._our_states[who.pipeline]):
             for action, resource in permissions_for(client, operation, request):
                 self.needs.add(need := Need(who.pipeline, who.role, action, resource))
-                if not self.allows(*need):
+                if not self.allows(*need) and need[1:3] not in _MAY_BE_DENIED:
                     self.denied.add(need)

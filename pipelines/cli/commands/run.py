@@ -23,6 +23,13 @@ from pipelines.targets.target import Target
     "--from-job", metavar="JOB", help="Release this finished job of the pipeline, with no training."
 )
 @click.option("--from-model", metavar="ARN", help="Release this approved version from the Model Registry.")
+@click.option(
+    "--no-compare",
+    "compare",
+    flag_value=False,
+    default=None,
+    help="Release the model even if the live one is better.",
+)
 @click.option("--create", is_flag=True, help="With --aws: create or update the state machine first.")
 @verbose_option
 @json_option
@@ -36,7 +43,7 @@ def run(
     verbose: bool,
     as_json: bool,
     backend: Backend,
-    **keys: str | None,
+    **keys: str | bool | None,
 ) -> None:
     """Run the pipeline in FILE, and follow it to the end.
 

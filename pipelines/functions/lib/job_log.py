@@ -5,6 +5,8 @@ from typing import Any
 
 from pipelines.constants import TRAINING_LOGS
 
+_TAIL_EVENTS, _TAIL_PAGES = 5000, 4
+
 
 class JobLog:
     """Reads on from `cursors`, which maps each stream to its token and is moved along page by page."""
@@ -37,3 +39,20 @@ class JobLog:
             yield page["events"]
             if page["nextForwardToken"] == sent.get("nextToken"):
                 return
+
+    def tail(self) -> list[str]:
+        """The last messages of the first host, which reports for all. After a restart, its newest stream counts."""
+        if not (streams := self.streams()):
+            return []
+        stream = max([each for each in streams if "/algo-1-" in each] or streams)
+        messages: list[str] = []
+        sent: dict[str, str] = {}
+        for _ in range(_TAIL_PAGES):
+            page = self._logs.get_log_events(
+                logGroupName=self._group, logStreamName=stream, limit=_TAIL_EVENTS - len(messages), **sent
+            )
+            messages[:0] = [event["message"] for event in page["events"]]
+            if len(messages) >= _TAIL_EVENTS or page["nextBackwardToken"] == sent.get("nextToken"):
+                break
+            sent = {"nextToken": page["nextBackwardToken"]}
+        return messages

@@ -10,7 +10,7 @@ DRIFT = "drift"
 """The partition key of each drift pipeline's last check, and of the pause between retrainings."""
 FOR_BATCH = "(batch)"
 """Stands for the endpoint's name in the release history of a pipeline that has `Batch` serving."""
-HISTORY_FORMAT = 2
+HISTORY_FORMAT = 3
 """Of an endpoint's release history."""
 
 
@@ -32,6 +32,14 @@ def read_releases(dynamodb: Any, table: str, endpoint: str) -> list[dict[str, An
         _item(dynamodb, table, "endpoint", endpoint.lower()).get("ledger", {}).get("S", "[]")
     )
     return entries
+
+
+def read_rolled_back(dynamodb: Any, table: str, endpoint: str) -> list[str]:
+    """The names of the releases that were rolled back, oldest first."""
+    names: list[str] = json.loads(
+        _item(dynamodb, table, "endpoint", endpoint.lower()).get("rolled_back", {}).get("S", "[]")
+    )
+    return names
 
 
 def _item(dynamodb: Any, table: str, pk: str, sk: str) -> dict[str, Any]:

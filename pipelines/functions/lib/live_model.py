@@ -1,4 +1,4 @@
-"""Finds another pipeline's live model: its last release that has passed its live test."""
+"""Finds a pipeline's live model: its last release that has passed its live test."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import client
-from pipelines.functions.lib.lineage import FOR_BATCH, read_lineage, read_releases
+from pipelines.functions.lib.lineage import FOR_BATCH, read_lineage, read_releases, read_rolled_back
 from pipelines.functions.lib.s3 import read_json
 
 
@@ -21,10 +21,21 @@ class LiveRelease(NamedTuple):
     entry: Mapping[str, Any]
     """In the release history."""
     lineage: Mapping[str, Any]
+    is_settled: bool = True
+    """False while its endpoint changes, or serves a model that is not verified."""
 
     @property
     def evaluation_files(self) -> Mapping[str, Any]:
         return self.lineage.get("evaluation_files") or {}
+
+    def capture_folder(self) -> str | None:
+        """Where its endpoint's requests are captured, if they are."""
+        describe = client("sagemaker").describe_endpoint_config
+        config = describe(EndpointConfigName=self.name) if self.endpoint else {}
+        if not (capture := config.get("DataCaptureConfig", {})).get("EnableCapture"):
+            return None
+        variant = config["ProductionVariants"][0]["VariantName"]
+        return f"{capture['DestinationS3Uri'].rstrip('/')}/{self.endpoint}/{variant}/"
 
     def columns(self) -> list[str] | None:
         """The names of the features on which it was evaluated, if they are known."""
@@ -46,32 +57,44 @@ def live_release(followed: Mapping[str, Any]) -> LiveRelease:
         except dynamodb.exceptions.ResourceNotFoundException:
             raise NoLiveModel(f"{followed['name']} has no live model: it is not deployed here.") from None
         if history == FOR_BATCH:
-            name, endpoint = live_for_batch(entries), None
+            name, endpoint, is_settled = live_for_batch(entries), None, True
         else:
-            name, endpoint = _served(history, entries, followed["prefix"]), history
+            (name, is_settled), endpoint = _served(history, entries, followed["prefix"]), history
         if name:
-            found.append(
-                LiveRelease(name, endpoint, entries.get(name, {}), read_lineage(dynamodb, table, name) or {})
-            )
+            lineage = read_lineage(dynamodb, table, name) or {}
+            found.append(LiveRelease(name, endpoint, entries.get(name, {}), lineage, is_settled))
     if not found:
         raise NoLiveModel(f"{followed['name']} has no live model. Run it until it releases one.")
     return max(found, key=lambda each: each.entry.get("since", 0))
+
+
+def rolled_back(followed: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The lineage of each release that a person has rolled back."""
+    dynamodb, table = client("dynamodb"), followed["table"]
+    names = [name for history in followed["histories"] for name in read_rolled_back(dynamodb, table, history)]
+    return [lineage for name in names if (lineage := read_lineage(dynamodb, table, name))]
+
+
+def describe_endpoint(name: str) -> dict[str, Any] | None:
+    """None if there is none."""
+    try:
+        endpoint: dict[str, Any] = client("sagemaker").describe_endpoint(EndpointName=name)
+    except ClientError as error:
+        if "Could not find endpoint" not in str(error):
+            raise
+        return None
+    return endpoint
 
 
 def live_for_batch(entries: Mapping[str, Mapping[str, Any]]) -> str | None:
     return next((name for name in reversed(list(entries)) if "since" in entries[name]), None)
 
 
-def _served(endpoint: str, entries: Mapping[str, Mapping[str, Any]], prefix: str) -> str | None:
-    try:
-        found = client("sagemaker").describe_endpoint(EndpointName=endpoint)
-    except ClientError as error:
-        if "Could not find endpoint" not in str(error):
-            raise
-        return None
-    if found["EndpointStatus"] in ("Creating", "Failed", "Deleting"):
-        return None
-    name = found["EndpointConfigName"]
+def _served(endpoint: str, entries: Mapping[str, Mapping[str, Any]], prefix: str) -> tuple[str | None, bool]:
+    found = describe_endpoint(endpoint)
+    if not found or found["EndpointStatus"] in ("Creating", "Failed", "Deleting"):
+        return None, False
+    name, is_settled = found["EndpointConfigName"], found["EndpointStatus"] == "InService"
     if entries.get(name, {}).get("verified") is False:
-        name = entries[name]["previous"]
-    return name if name and (name in entries or name.startswith(prefix)) else None
+        name, is_settled = entries[name]["previous"], False
+    return name if name and (name in entries or name.startswith(prefix)) else None, is_settled

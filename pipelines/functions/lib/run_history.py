@@ -8,7 +8,7 @@ from pipelines import migrations
 
 Event = Mapping[str, Any]
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """Of the variables below, in `run.format`. A history of format 1 has no number."""
 
 INITIAL_VARIABLES: dict[str, Any] = {
@@ -27,11 +27,15 @@ INITIAL_VARIABLES: dict[str, Any] = {
     "leftovers": [],
     "record": None,
     "autoscaling_due": None,
+    "registry_due": None,
+    "switch": None,
 }
 """With `run`, all that can be asked of a run that has ended.
 
 `leftovers` has a `kind` and a `name` for each side job and temporary resource that may exist. `record` says
 where the run of a recipe is recorded. `autoscaling_due` has what an endpoint must yet be registered with.
+`registry_due` names a version whose status is not final. `switch` has the `endpoint` that was to take the run's
+model, and the `alarm` that it may have made for that.
 """
 
 RESULT_KEYS = ("status", "error", "cause", "run", "attempts", *INITIAL_VARIABLES["release"])

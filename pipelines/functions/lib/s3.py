@@ -11,11 +11,20 @@ def split_uri(uri: str) -> tuple[str, str]:
     return bucket, key
 
 
+def read(uri: str) -> bytes:
+    bucket, key = split_uri(uri)
+    return bytes(client("s3").get_object(Bucket=bucket, Key=key)["Body"].read())
+
+
 def read_json(uri: str) -> Any:
-    bucket, key = split_uri(uri)
-    return json.load(client("s3").get_object(Bucket=bucket, Key=key)["Body"])
+    return json.loads(read(uri))
 
 
-def write_json(uri: str, document: Any) -> None:
+def write(uri: str, body: bytes, kms_key: str | None = None) -> None:
     bucket, key = split_uri(uri)
-    client("s3").put_object(Bucket=bucket, Key=key, Body=json.dumps(document).encode())
+    encryption = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": kms_key} if kms_key else {}
+    client("s3").put_object(Bucket=bucket, Key=key, Body=body, **encryption)
+
+
+def write_json(uri: str, document: Any, kms_key: str | None = None) -> None:
+    write(uri, json.dumps(document).encode(), kms_key)

@@ -27,10 +27,11 @@ class Verdict:
     metrics: Mapping[str, float] = field(default_factory=dict)
     gate: list[dict[str, Any]] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    logged: Mapping[str, float | None] = field(default_factory=dict)
 
     def as_best(self) -> dict[str, Any]:
         more = {"note": self.detail, "notices": self.notices}
-        best = {"job_name": self.job_name, "metrics": self.metrics, "gate": self.gate}
+        best = {"job_name": self.job_name, "metrics": self.metrics, "logged": self.logged, "gate": self.gate}
         return best | {key: value for key, value in more.items() if value}
 
     def as_example(self, objective: str) -> dict[str, Any]:
@@ -75,10 +76,10 @@ def check_trial(
     metrics, unreadable = reply["metrics"], reply["unreadable"]
     if objective not in metrics:
         return Verdict(name, "NoObjective", unreadable.get(objective, f"it reported no {objective}"), metrics)
-    judged = gate.judge(gates, metrics, unreadable)
+    judged = gate.check_floors(gates, metrics, unreadable)
     if judged["missed"]:
         return Verdict(name, "GateMissed", judged["missed"], metrics, judged["gate"])
-    return Verdict(name, SOUND, reply.get("note"), metrics, judged["gate"], notices)
+    return Verdict(name, SOUND, reply.get("note"), metrics, judged["gate"], notices, reply["logged"])
 
 
 def _finding_in(error: Exception) -> dict[str, Any] | None:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pipelines.constants import RESTORE_SUFFIX
 from pipelines.local import engine
 from pipelines.local.api import ApiError, Request
 from pipelines.local.clock import Clock
@@ -34,6 +35,8 @@ class Executions:
         self._archive, self._clock, self._on_end = archive, clock, on_end
         self._running: dict[str, engine.Interpretation] = {}
         self._starting, self._is_closed = threading.Lock(), False
+        self._has_refused = False
+        """A clean-up may start a run. If that comes too late, the next cloud repeats the clean-up."""
         self._inherited = self._end_interrupted_runs()
         # The clock may have run ahead when these were written, and must not go back.
         for machine in archive.machines():
@@ -62,7 +65,14 @@ class Executions:
         for run in chosen:
             run.join()
 
+    def join_restores(self) -> None:
+        """Wait for the runs that a clean-up has started."""
+        for arn, run in list(self._running.items()):
+            if arn.endswith(RESTORE_SUFFIX):
+                run.join()
+
     def close(self) -> None:
+        self.join_restores()
         with self._starting:
             self._is_closed = True
         self.abort("The local cloud was closed.")
@@ -75,7 +85,7 @@ class Executions:
             print(
                 f"Run {name} could not be saved, and will show as aborted. Is the disk full?", file=sys.stderr
             )
-        if not unsaved and not self._inherited:
+        if not (unsaved or self._inherited or self._has_refused):
             shutil.rmtree(self._unsettled, ignore_errors=True)
 
     def _end_interrupted_runs(self) -> list[dict[str, Any]]:
@@ -97,6 +107,7 @@ class Executions:
         arn = f"{machine['stateMachineArn'].replace(':stateMachine:', ':execution:', 1)}:{name}"
         with self._starting:
             if self._is_closed:
+                self._has_refused = True
                 raise ApiError("StateMachineDeleting", "The local cloud is closing.")
             run = self._archive.find_run(arn)
             if run and (run.description["status"], run.description["input"]) != ("RUNNING", given):

@@ -9,14 +9,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pipelines.rules.parsing.names import SCORE_WORDS
 from pipelines.rules.repairs.history import Attempt
 
 COMPLETED = "Completed"
 """The outcome of an attempt on which no rule fired. Only its model can be kept."""
 GATE_MISSED, FELL_BEHIND = "GateMissed", "FellBehind"
-HIGHER_IS_BETTER = (
-    "(^|[^a-z])(acc|accuracy|auc|aucpr|f1|r2|precision|recall|map|ndcg|iou|dice|bleu)([^a-z]|$)"
-)
+HIGHER_IS_BETTER = f"(^|[^a-z])({SCORE_WORDS})([^a-z]|$)"
 NO_VALIDATION_SCORE = "train|loss|err"
 """A validation score's lower-case name matches the first, and not the second."""
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from pipelines.errors import InvalidTemplate
+from pipelines.rules.instances import INSTANCES, gpu_count
 from pipelines.specs.aws.placeholders import REGION, derive
 from pipelines.specs.aws.shapes import request_problems
 from pipelines.specs.aws.uploads import Code, uploads_in
@@ -14,7 +15,7 @@ from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.release.serving import Serving
 
 CODE_IN_ARTIFACT = "/opt/ml/model/code"
-_DEFAULT_CPU = "ml.m5.large"
+_DEFAULT_CPU, _DEFAULT_GPU = "ml.m5.large", "ml.g5.xlarge"
 # pip reads "0" as "do not isolate". An isolated build would download setuptools.
 _OFFLINE_PIP = {"PIP_NO_BUILD_ISOLATION": "0", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
 
@@ -96,13 +97,23 @@ def _entry_point(
 
 
 def on_training_hardware(job: TrainingJob) -> Serving:
+    """One instance, with at most one GPU: an endpoint is billed until somebody deletes it."""
     advice = 'Say where to serve it, as in serving=Serving("ml.m5.large"), or give deploy=False.'
     if job.instance_type is None:
         raise InvalidTemplate(f"The job has no single instance type. {advice}")
     try:
-        return Serving(job.instance_type, job.request["ResourceConfig"].get("InstanceCount", 1))
+        return Serving(_with_one_gpu(job.instance_type))
     except InvalidTemplate:
         raise InvalidTemplate(f"No endpoint can run on the job's {job.instance_type}. {advice}") from None
+
+
+def _with_one_gpu(instance_type: str) -> str:
+    if gpu_count(instance_type) <= 1:
+        return instance_type
+    family = INSTANCES[instance_type].family
+    return next(
+        (each.name for each in INSTANCES.values() if (each.family, each.gpus) == (family, 1)), _DEFAULT_GPU
+    )
 
 
 def cpu_instance(job: TrainingJob) -> str:

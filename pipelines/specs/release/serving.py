@@ -146,21 +146,21 @@ class Serving:
     def update(self) -> dict[str, Any]:
         """The further fields of UpdateEndpoint."""
         alarms = [{"AlarmName": name} for name in listed("alarms", self.alarms, str, "an alarm's name")]
-        if not (self.traffic or alarms):
-            return {}
-        # With no wait, the old fleet would be gone before an alarm could go off.
-        routing = (
-            self.traffic.to_dict()
-            if self.traffic
-            else {"Type": "ALL_AT_ONCE", "WaitIntervalInSeconds": _ALARM_WAIT}
-        )
-        waits = self.traffic.total_wait if self.traffic else _ALARM_WAIT
-        policy = {
-            "TrafficRoutingConfiguration": routing,
-            "MaximumExecutionTimeoutInSeconds": min(waits + _TIME_TO_START, _LONGEST_DEPLOYMENT),
-        }
-        rollback = {"AutoRollbackConfiguration": {"Alarms": alarms}} if alarms else {}
-        return {"DeploymentConfig": {"BlueGreenUpdatePolicy": policy, **rollback}}
+        return update_fields(self.traffic, alarms) if self.traffic or alarms else {}
+
+
+def update_fields(
+    traffic: Canary | Linear | None, alarms: Sequence[Mapping[str, str]] = ()
+) -> dict[str, Any]:
+    """Those of an update that waits. With no wait, the old fleet would be gone before an alarm could go off."""
+    routing = traffic.to_dict() if traffic else {"Type": "ALL_AT_ONCE", "WaitIntervalInSeconds": _ALARM_WAIT}
+    waits = traffic.total_wait if traffic else _ALARM_WAIT
+    policy = {
+        "TrafficRoutingConfiguration": routing,
+        "MaximumExecutionTimeoutInSeconds": min(waits + _TIME_TO_START, _LONGEST_DEPLOYMENT),
+    }
+    rollback = {"AutoRollbackConfiguration": {"Alarms": alarms}} if alarms else {}
+    return {"DeploymentConfig": {"BlueGreenUpdatePolicy": policy, **rollback}}
 
 
 class Batch(Serving):

@@ -34,7 +34,6 @@ class Builder(Flow):
     ) -> None:
         super().__init__()
         self.naming, self.defaults, self.job = naming, defaults, job
-        self.shared_variables: set[str] = set()
         self.endpoint_per_run = False
         self.training_stages = 0
         self.from_job_tags: dict[Variable, Expr] = {}

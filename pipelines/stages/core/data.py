@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from pipelines.asl.expressions import Expr
+from pipelines.asl.expressions import Expr, Variable
 from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.uploads import LocalData
 from pipelines.specs.jobs.processing_job import Output, ProcessingJob
@@ -11,12 +11,15 @@ from pipelines.specs.jobs.references import Located, Reference
 from pipelines.stages.core.flow import Scope
 from pipelines.stages.core.processing import FinishedJob, run_processing_job
 from pipelines.stages.core.run_input import EACH_KEY, InputCheck, for_each_key, is_object, value_check
-from pipelines.stages.core.variables import INPUT
+from pipelines.stages.core.variables import INPUT, RELEASE
 
 if TYPE_CHECKING:
     from pipelines.stages.core.builder import Builder
 
 GIVEN_INPUTS = INPUT.get("inputs")
+EARLIER_RUN = Variable("earlier_run")
+"""For a `from_job` run: the `inputs` and `steps` that it takes from the run that trained the job."""
+RUN_INPUTS = Expr("$merge([<<earlier>>.inputs, <<given>>])", earlier=EARLIER_RUN, given=GIVEN_INPUTS)
 
 
 class RunData:
@@ -34,6 +37,7 @@ class RunData:
         """Prefixes under which a run may find data or code that the template does not name."""
         self.other_code: list[str] = []
         """Of jobs that shape the model, beside the template's own and the processing jobs."""
+        flow.declare(EARLIER_RUN, {"inputs": {}, "steps": []})
         self._addresses = flow.variable("data addresses")
         self._outputs: list[Output] = []
         self._after_shortcuts: list[ProcessingJob] = []
@@ -64,7 +68,7 @@ class RunData:
         if not for_training and not self._is_filled:
             self.names_without_training.add(name)
         self._flow.initial_values.setdefault(self._addresses, {})[name] = source
-        return Expr("$merge([<<own>>, <<given>>])", own=self._addresses, given=GIVEN_INPUTS).get(name)
+        return Expr("$merge([<<own>>, <<given>>])", own=self._addresses, given=RUN_INPUTS).get(name)
 
     def require(self, job: ProcessingJob, *, for_training: bool = False) -> None:
         """Have the run include a job, once, and the jobs that it depends on."""
@@ -92,6 +96,25 @@ class RunData:
             if not isinstance(uri, Reference)
         }
         return {*self.names} - self.names_without_training | shaping | self.channel_names
+
+    @property
+    def shared_jobs(self) -> dict[str, list[str]]:
+        """The jobs that both the training and a later stage depend on, each with the plain data that it comes from."""
+        shared = [job for job in self._for_training if job in self._after_shortcuts]
+        return {
+            job.name: [
+                name
+                for each in _in_order(job, ())
+                for name, uri in each.inputs.items()
+                if not isinstance(uri, Reference)
+            ]
+            for job in shared
+        }
+
+    @property
+    def fixed_outputs(self) -> list[str]:
+        """The addresses that the user gave to the outputs of jobs that the training depends on."""
+        return [uri for job in self._for_training for uri in job.outputs.values() if uri]
 
     def run_jobs_here(self) -> None:
         """The first call fixes where all processing jobs run, also those that later stages refer to."""
@@ -150,10 +173,18 @@ class RunData:
 
     def _add_job(self, job: ProcessingJob) -> None:
         needed = list(dict.fromkeys(each.name for each in self._outputs if each.job is job))
-        with self._flow.within(Scope(f"ProcessingJob {job.name!r}")):
+        flow, done = self._flow, self._flow.label()
+        with flow.within(Scope(f"ProcessingJob {job.name!r}")):
+            if job.name in self.shared_jobs and "from_job" in flow.inputs.shortcuts:
+                step = Expr("<<earlier>>.steps[name = <<name>>][-1]", earlier=EARLIER_RUN, name=job.name)
+                steps = Expr("[<<release.steps>>, <<step>>]", release=RELEASE, step=step.updated(cached=True))
+                was_run = flow.choice(f"Has the earlier run done {job.name}?")
+                was_run.when(step.exists(), done.assigning({RELEASE: RELEASE.updated(steps=steps)}), "yes")
+                was_run.otherwise(flow.next())
             run_processing_job(
-                self._flow, f"Process {job.name}", job, {}, step=job.name, not_empty=needed, may_cache=True
+                flow, f"Process {job.name}", job, {}, step=job.name, not_empty=needed, may_cache=True
             )
+        flow.place(done)
 
 
 def _in_order(job: ProcessingJob, waiting: tuple[ProcessingJob, ...]) -> Iterator[ProcessingJob]:

@@ -20,10 +20,9 @@ def tag_value(key: str) -> Expr:
     return Expr("$join([$states.result.Tags[Key = <<key>>].Value])", key=key)
 
 
-MADE_BY_THIS_PIPELINE = Expr(
-    '$contains(<<tag>>, ":execution:" & $states.context.StateMachine.Name & ":")',
-    tag=tag_value(EXECUTION_TAG),
-)
+OWN_RUNS = Expr('":execution:" & $states.context.StateMachine.Name & ":"')
+"""What the ARN of each of this machine's executions holds."""
+MADE_BY_THIS_PIPELINE = Expr("$contains(<<tag>>, <<own>>)", tag=tag_value(EXECUTION_TAG), own=OWN_RUNS)
 """After `read_tags`."""
 
 

@@ -34,6 +34,28 @@ def temporary_model(flow: Builder, noun: str, name: Expr, request: Expr, **optio
 
 
 def run_transform(
+    flow: Builder, state: str, noun: str, name: Expr, request: Mapping[str, Any], **options: Any
+) -> None:
+    """The job gets the pipeline's tags and key. `error` names a failure, and `preface` opens its cause."""
+    job = _start(flow, state, noun, name, request, **options)
+    job.expect_success(job.describe(), untrack(name))
+
+
+def try_transform(
+    flow: Builder, state: str, noun: str, name: Expr, request: Mapping[str, Any], *, error: str
+) -> Job:
+    """As `run_transform`, but it carries on if the model has started, and only refused some of the files."""
+    job = _start(flow, state, noun, name, request, error=error)
+    ended = job.describe()
+    has_started = ~job.summary.reason.matches(
+        "failed to respond to ping|Unable to provision|InternalServerError"
+    )
+    ended.when(job.summary.status.equals("Failed") & has_started, flow.next(untrack(name)), "some refused")
+    job.expect_success(ended, untrack(name))
+    return job
+
+
+def _start(
     flow: Builder,
     state: str,
     noun: str,
@@ -42,8 +64,7 @@ def run_transform(
     *,
     error: str,
     preface: Sequence[str] = (),
-) -> None:
-    """The job gets the pipeline's tags and key. `preface` opens the cause of a failure."""
+) -> Job:
     output = request["TransformOutput"]
     if key := flow.defaults.kms_key:
         output = output | {"KmsKeyId": flow.variable(f"{noun} key", key)}
@@ -61,4 +82,4 @@ def run_transform(
     job = Job(flow, call, preface)
     job.start()
     job.create(state)
-    job.expect_success(job.describe(), untrack(name))
+    return job

@@ -101,6 +101,10 @@ RECORD = Variable("record")
 """Where the run of a recipe is recorded, or null."""
 AUTOSCALING_DUE = Variable("autoscaling_due")
 """What the endpoint must be registered with, once its release has ended; or null."""
+REGISTRY_DUE = Variable("registry_due")
+"""The version in the registry whose status must still be made true; or null."""
+SWITCH = Variable("switch")
+"""The endpoint that has been asked to take the run's model; or null."""
 PIPELINE_TAGS = Variable("pipeline_tags")
 API_ERROR = Variable("api_error")
 """The cause of the call that last failed."""

@@ -6,22 +6,24 @@ from typing import Any
 
 from pipelines.asl.expressions import Expr, if_else
 from pipelines.constants import EXECUTION_TAG
+from pipelines.resource_kinds import TRAINING_JOB
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement, arn
 from pipelines.specs.jobs.hyperparameters import SUBMIT_DIRECTORY
 from pipelines.specs.jobs.references import Reference
+from pipelines.specs.names import ORIGINAL_JOB_PREFIX
 from pipelines.specs.release.evaluation import EvaluationJob
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.cache import listing
-from pipelines.stages.core.calls import PAYLOAD, REPLY
-from pipelines.stages.core.data import GIVEN_INPUTS
-from pipelines.stages.core.ownership import tag_value
+from pipelines.stages.core.calls import FUNCTION_ERROR, PAYLOAD, REPLY
+from pipelines.stages.core.data import EARLIER_RUN, GIVEN_INPUTS, RUN_INPUTS
+from pipelines.stages.core.ownership import OWN_RUNS, tag_value
 from pipelines.stages.core.run_input import value_check
 from pipelines.stages.core.stage import Stage, TrainedModel
 from pipelines.stages.core.variables import DEFAULTS, INPUT, RELEASE, SETTINGS
 from pipelines.stages.inputs.job import known_addresses
 from pipelines.stages.inputs.overrides import instance_kind
-from pipelines.stages.training.reuse import REUSES
+from pipelines.stages.training.reuse import FROM_JOB, REUSES
 
 LINEAGE = RELEASE.get("lineage")
 
@@ -106,6 +108,12 @@ class Sources(Stage):
         return Function("trace_sources", timeout_seconds=900, statements=statements)
 
     def _add_states(self, flow: Builder) -> None:
+        if (
+            "from_job" in flow.inputs.shortcuts
+            and self.fingerprints
+            and (flow.data.names_without_training or flow.data.shared_jobs)
+        ):
+            _find_earlier_run(flow)
         flow.initial_values[self.known] = {"data": flow.data.names, "code": self._other_code(flow)}
         flow.sizes.reserve(_ROOM_FOR_THE_REST + _ROOM_FOR_DATA * len(flow.data.names))
         own = _addresses(DEFAULTS.request, "ChannelName in <<names>>", DEFAULTS.limits.get("channels"))
@@ -163,12 +171,44 @@ class EarlierSources(Stage):
         data = Expr(
             "$merge([{}, $sift($merge([<<known>>.data, <<given>>]), function($uri, $name) { $name in <<names>> })])",
             known=self.sources.known,
-            given=GIVEN_INPUTS,
+            given=RUN_INPUTS,
             names=sorted(flow.data.names_without_training - flow.data.names_for_training()),
         )
         payload = {"lineage": LINEAGE, "data": data, "execution": self.sources.execution}
         _trace(flow, "Trace Earlier Job", self.sources.function(flow), payload)
         flow.place(done)
+
+
+def _find_earlier_run(flow: Builder) -> None:
+    """Goes before all else that a `from_job` run does."""
+    shortcut, start = flow.inputs.shortcuts["from_job"], flow.label()
+    jobs = [
+        *flow.arns(TRAINING_JOB, ORIGINAL_JOB_PREFIX),
+        arn("sagemaker", f"training-job/{flow.naming.tuning_prefix}*"),
+    ]
+    runs = [arn("states", f"execution:{flow.naming.pipeline}:*")]
+    statements = [
+        Statement(["sagemaker:DescribeTrainingJob", "sagemaker:ListTags"], jobs),
+        Statement(["states:DescribeExecution", "states:GetExecutionHistory"], runs),
+    ]
+    payload = {
+        "job_name": FROM_JOB,
+        "own_runs": OWN_RUNS,
+        "given": Expr("$merge([{}, <<given>>])", given=GIVEN_INPUTS),
+        "names": sorted(flow.data.names_without_training),
+        "jobs": flow.data.shared_jobs,
+    }
+    with flow.branch(start):
+        function = Function("find_earlier_run", timeout_seconds=300, statements=statements)
+        find = flow.invoke("Find Earlier Run", function, payload, {EARLIER_RUN: PAYLOAD})
+        find.on_error(
+            ["RunUnknown"], flow.fail("InvalidInput", "from_job is ", FROM_JOB, ", ", FUNCTION_ERROR, ".")
+        )
+        find.on_any_error(
+            flow.fail("InvalidInput", "The run of ", FROM_JOB, " could not be read: ", FUNCTION_ERROR)
+        )
+        flow.goto(shortcut.route)
+    shortcut.route = start
 
 
 def _trace(flow: Builder, state: str, function: Function, payload: dict[str, Any]) -> None:

@@ -23,6 +23,11 @@ TO_DELETE_A_SCALED_ENDPOINT = Statement(
     ["application-autoscaling:DeleteScalingPolicy", "application-autoscaling:DeregisterScalableTarget"],
     _TARGETS,
 )
+_TO_DEREGISTER = Statement(["application-autoscaling:DeregisterScalableTarget"], _TARGETS, _OF_SAGEMAKER)
+TO_REMOVE_AUTOSCALING = [
+    Statement(["application-autoscaling:DescribeScalingPolicies"], ["*"]),
+    _TO_DEREGISTER,
+]
 
 
 def _to_register(endpoints: Sequence[str], configs: Sequence[str]) -> list[Statement]:
@@ -46,8 +51,7 @@ def _to_register(endpoints: Sequence[str], configs: Sequence[str]) -> list[State
 class AutoscalingStates:
     def __init__(self, flow: Builder, endpoints: Sequence[str], configs: Sequence[str]) -> None:
         self._flow, statements = flow, _to_register(endpoints, configs)
-        deregister = Statement(["application-autoscaling:DeregisterScalableTarget"], _TARGETS, _OF_SAGEMAKER)
-        self._function = Function("autoscaling", timeout_seconds=60, statements=[*statements, deregister])
+        self._function = Function("autoscaling", timeout_seconds=60, statements=[*statements, _TO_DEREGISTER])
         for statement in statements:
             flow.clean_up.allow(statement)
         flow.clean_up.is_needed = flow.clean_up.also_after_success = True

@@ -1,26 +1,27 @@
 """Under the lock: chooses between the new model, the live one and the one before it, and records the choice.
 
-What is to be released? ─ the new model ─→ (compare) → Record Lineage → Record Release
-        ├─ a rollback ─────────────────────────────────────────────────────↗
-        └─ the live model stays ─→ Discard Model
+What is to be released? ─ the new model ─→ Judge under Lock → Record Lineage → Record Release
+        └─ a rollback ──────────────────────────────│───────────────────────────↗
+                                                    └─ the live model stays ─→ Discard Model
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from pipelines.asl.expressions import Expr, concat
+from pipelines.asl.expressions import Expr, Variable, if_else
 from pipelines.asl.states import Assign, Route
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import CAUSE
 from pipelines.stages.core.clean_up import untrack
 from pipelines.stages.core.run_input import boolean_check, is_true
-from pipelines.stages.core.sizes import size_of
 from pipelines.stages.core.stage import TrainedModel
-from pipelines.stages.core.variables import GATES, RELEASE, RUN, SERVING
+from pipelines.stages.core.variables import REGISTRY_DUE, RELEASE, RUN, SERVING
 from pipelines.stages.release.evaluation import Evaluate
 from pipelines.stages.release.history import ReleaseHistory
-from pipelines.stages.release.lineage import TRAINING_DATA_FINGERPRINT, record_lineage
-from pipelines.stages.release.no_harm import is_ungated_repair, why_worse
+from pipelines.stages.release.judge import Judge
+from pipelines.stages.release.lineage import record_lineage
+from pipelines.stages.release.registry import Registry
 
 WANTS_ROLLBACK = is_true("rollback")
 
@@ -31,10 +32,14 @@ _RECORDED = """(
     [<<entries>>[config != <<target>>], $merge([$entry, {"since": <<run.start>>}])]
 )"""
 
-# The history of 92 releases must fit into one variable.
-_METRICS_TO_KEEP = """<<size>> <= 600 ? <<metrics>>
-    : $merge([{}, $sift(<<metrics>>, function($value, $name) {
-        $name in [<<gates>>.metric, "validation_loss", "validation_accuracy"] })])"""
+
+@dataclass(frozen=True)
+class Checks:
+    """The earlier stages that have a part to play under the lock."""
+
+    judge: Judge
+    evaluate: Evaluate | None
+    registry: Registry | None
 
 
 class Decision:
@@ -46,14 +51,15 @@ class Decision:
     def __init__(
         self,
         flow: Builder,
+        checks: Checks,
         history: ReleaseHistory,
-        target: Expr,
+        target: Variable,
         current: Expr,
         verified: Expr,
         fail: Callable[..., Route],
     ) -> None:
-        self._flow, self._history, self._target = flow, history, target
-        self._verified, self._fail = verified, fail
+        self._flow, self._checks, self._history, self._target = flow, checks, history, target
+        self._current, self._verified, self._fail = current, verified, fail
         self.previous = history.entry(current).get("previous")
         self.has_previous = Expr('$type(<<previous>>) = "string"', previous=self.previous)
         self.discard = flow.label()
@@ -70,31 +76,27 @@ class Decision:
         self._flow.place(shortcut)
         self._history.acquire_lock()
 
-    def choose(
-        self, model: TrainedModel, evaluate: Evaluate | None, refusals: Sequence[tuple[Expr, Route, str]] = ()
-    ) -> None:
-        """Carries on with the new model as the target. Each of `refusals` is a further branch."""
-        flow, live = self._flow, self._history.entry(self._verified)
+    def choose(self, model: TrainedModel, more: Sequence[tuple[Expr, Route, str]] = ()) -> None:
+        """Carries on with the new model as the target. Each of `more` is a further branch."""
+        flow, checks, history = self._flow, self._checks, self._history
+        go_back: dict[Variable, Any] = {
+            self._target: self.previous,
+            history.rolled_back: history.with_rolled_back(self._current),
+        }
+        if checks.registry:
+            go_back[REGISTRY_DUE] = checks.registry.rolled_back(self._current)
         what = flow.choice("What is to be released?")
-        go_back = self._record.assigning({self._target: self.previous})
-        what.when(WANTS_ROLLBACK & self.has_previous, go_back, "the model before")
+        what.when(WANTS_ROLLBACK & self.has_previous, self._record.assigning(go_back), "the model before")
         what.when(
             WANTS_ROLLBACK,
             self._fail(" has no earlier model that is kept. from_job releases any job."),
             "nothing",
         )
-        for refusal in refusals:
-            what.when(*refusal)
-        is_older = Expr("$max([0, <<live>>.since]) > <<run.start>>", live=live, run=RUN)
-        what.when(is_older, self._stays(self._verified, " was released by a newer run"), "a newer run won")
-        if not evaluate:  # An evaluation is a gate, and better evidence than two jobs' logs.
-            worse = why_worse(model.metrics, live.get("metrics"))
-            what.when(
-                is_ungated_repair(model) & worse.differs_from(""), self._stays(worse), "the repair is worse"
-            )
+        for branch in more:
+            what.when(*branch)
         what.when(Expr("true"), flow.next({self._target: RUN.name}), "the new model")
-        if evaluate:
-            evaluate.compare_again(flow, self._verified, not_better=self.discard)
+        score_again = checks.evaluate.score_again(flow) if checks.evaluate else []
+        checks.judge.decide(flow, model, self.discard, score_again)
 
     def keep_model(self) -> None:
         """Hands the new model from the clean-up to the pruning, before anything can make it live."""
@@ -102,25 +104,19 @@ class Decision:
             self._unrecorded
         )
 
-    def record(self, model: TrainedModel, evaluate: Evaluate | None, assign: Assign, **fields: Any) -> None:
+    def record(self, model: TrainedModel, assign: Assign, **fields: Any) -> None:
         """`fields` go into the new model's entry in the history."""
-        flow, history = self._flow, self._history
-        record_lineage(flow, model, evaluate).on_any_error(self._unrecorded)
+        flow, history, evaluate = self._flow, self._history, self._checks.evaluate
+        files = evaluate.files(flow) if evaluate else None
+        record_lineage(flow, model, self._checks.judge.answers, files).on_any_error(self._unrecorded)
         flow.place(self._record)
-        new = {
-            "config": RUN.name,
-            "previous": self._verified,
-            "job": model.job_name,
-            "data": TRAINING_DATA_FINGERPRINT,
-            "metrics": Expr(
-                _METRICS_TO_KEEP, size=size_of(model.metrics), metrics=model.metrics, gates=GATES
-            ),
-            **fields,
-        }
+        new = {"config": RUN.name, "previous": self._verified, "job": model.job_name, **fields}
         parts = {"entries": history.entries, "known": history.entry(self._target), "target": self._target}
         entries = Expr(_RECORDED, new=new, run=RUN, **parts)
+        # A rollback that was not begun leaves the registry as it is.
+        unchanged = {REGISTRY_DUE: if_else(WANTS_ROLLBACK, None, REGISTRY_DUE)}
         history.write("Record Release", entries, {**untrack(RUN.name), **assign}).on_any_error(
-            self._unrecorded
+            self._unrecorded.assigning(unchanged)
         )
 
     def discard_model(self, assign: Assign) -> None:
@@ -136,7 +132,3 @@ class Decision:
         is_new = self._flow.choice("Was a new model deployed?")
         is_new.when(RELEASE.deployed & ~WANTS_ROLLBACK, self._flow.next(), "yes")
         is_new.otherwise(self._flow.end())
-
-    def _stays(self, *why: str) -> Route:
-        note = concat("The live model stays: ", *why, ".")
-        return self.discard.assigning({RELEASE: RELEASE.updated(note=note)})

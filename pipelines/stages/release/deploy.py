@@ -1,9 +1,12 @@
 """Puts the run's config on an endpoint.
 
-    Take Turn → Deploy → Is the endpoint free? → Is the endpoint ours? → (compare) → Record Release
-      → Create or Update Endpoint → (wait) → Smoke Test Live → Record Verified → Tidy Up → End Turn
-                  ↑                               │ fails
-                  └───────── Roll Back ←──────────┘
+    Take Turn → Deploy → Is the endpoint free? → Is the endpoint ours? → Judge under Lock → Record Release
+      → Prepare Switch → Create or Update Endpoint → (wait) → Smoke Test Live → Record Verified → Tidy Up → End Turn
+                                   ↑                               │ fails
+                                   └───────── Roll Back ←──────────┘
+
+A run that ends between `Record Release` and `Record Verified` may leave its model on the endpoint. The clean-up then
+starts a run with `restore`, which takes the lock and goes back.
 
 On a lasting endpoint, the state named Deploy calls DescribeEndpoint. For an endpoint per run, it creates it.
 """
@@ -12,23 +15,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pipelines.asl.expressions import Expr, concat, if_else
-from pipelines.asl.states import Route
+from pipelines.asl.states import Assign, Route
 from pipelines.resource_kinds import ENDPOINT, ENDPOINT_CONFIG
 from pipelines.specs.aws.permissions import Statement, arn
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import CAUSE, FEW_RETRIES, FUNCTION_ERROR
 from pipelines.stages.core.clean_up import track, untrack
 from pipelines.stages.core.ownership import MADE_BY_THIS_PIPELINE, read_tags
+from pipelines.stages.core.run_input import boolean_check, is_true
 from pipelines.stages.core.stage import Stage, StepId, TrainedModel
 from pipelines.stages.core.variables import API_ERROR, FAILURE, HAS_FAILED, RELEASE, RUN, SERVING
 from pipelines.stages.release.autoscaling import TO_DELETE_A_SCALED_ENDPOINT, AutoscalingStates
-from pipelines.stages.release.comparison import compare
-from pipelines.stages.release.decision import WANTS_ROLLBACK, Decision
-from pipelines.stages.release.evaluation import Evaluate
-from pipelines.stages.release.history import ReleaseHistory
+from pipelines.stages.release.decision import WANTS_ROLLBACK, Checks, Decision
+from pipelines.stages.release.history import LivePlace, ReleaseHistory
 from pipelines.stages.release.prune import prune
 from pipelines.stages.release.rollout import MAX_POLLS, Endpoint, Rollout
-from pipelines.stages.release.staging import HAS_SMOKE_TESTS, smoke_test
+from pipelines.stages.release.staging import HAS_SMOKE_TESTS, smoke_test, to_invoke
+from pipelines.stages.release.switch import Switch
 
 # What a deletion is told when it is retried after a lost reply.
 _WAS_DELETED = API_ERROR.matches("Could not find endpoint|in-progress endpoint")
@@ -36,18 +39,7 @@ _WAS_DELETED = API_ERROR.matches("Could not find endpoint|in-progress endpoint")
 _SERVES_ANOTHER_PIPELINE = """$not(<<serving.take_over>>) and $not(<<config>> in [<<entries>>.config])
     and $contains(<<config>>, /-[0-9a-f]{6}([0-9a-f]{10}$|-)/) and $not($contains(<<config>>, <<prefix>>))"""
 
-# An update would shrink the fleet to its config's count. Keep it if something else has made it larger.
-_WAS_SCALED = """$exists(<<serving.variant>>.InitialInstanceCount) and $exists(<<seen.instances>>)
-    and <<seen.instances>> > <<serving.variant>>.InitialInstanceCount
-    and $not(<<seen.instances>> in [<<live>>.count])"""
-
-# Going back happens all at once, and under no alarms: those may be ringing because of what it replaces.
-_UPDATE = """$merge([
-    {"EndpointName": <<serving.endpoint>>, "EndpointConfigName": <<target>>},
-    <<target>> = <<run.name>> ? <<serving.update>> : {},
-    <<was_scaled>>
-      ? {"RetainAllVariantProperties": true,
-         "ExcludeRetainedVariantProperties": [{"VariantPropertyType": "DataCaptureConfig"}]} : {}])"""
+_WANTS_RESTORE = is_true("restore")
 
 
 @dataclass
@@ -68,18 +60,16 @@ class DeployPerRun(Stage):
 
 @dataclass
 class Deploy(Stage):
-    """Creates or updates the lasting endpoint, whose name IAM's `patterns` cover.
+    """Creates or updates the lasting endpoint.
 
     `statements` are what the machine needs for that, beside the calls themselves.
     """
 
-    patterns: list[str]
+    place: LivePlace
+    checks: Checks
     smoke_tests: bool
-    beat_live: bool
     take_over: bool
-    alarms: bool
     statements: Sequence[Statement] = ()
-    evaluate: Evaluate | None = None
     autoscaling: bool = False
 
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
@@ -91,26 +81,30 @@ class _Deployment:
     def __init__(self, flow: Builder, options: Deploy) -> None:
         self._flow, self._options = flow, options
         self._endpoint, self._history = (
-            Endpoint(flow, SERVING.endpoint, options.patterns),
-            ReleaseHistory(flow),
+            Endpoint(flow, SERVING.endpoint, options.place.endpoints),
+            ReleaseHistory(flow, options.place),
         )
-        self._target, self._was_scaled = flow.variable("target"), flow.variable("was scaled", False)
+        self._target = flow.variable("target")
         # Going back to what somebody else had put there takes the right to use that config.
         configs = [arn("sagemaker", "endpoint-config/*")] if options.take_over else flow.arns(ENDPOINT_CONFIG)
         self._rollout = Rollout(flow, "Endpoint", self._endpoint, self._target, configs, options.statements)
         self._scaling = AutoscalingStates(flow, self._endpoint.arns, configs) if options.autoscaling else None
+        self._update = Switch(flow, self._endpoint, self._history, self._target)
         seen = self._endpoint.seen
         verified = if_else(
             seen.status.is_in(["Absent", "Failed"]), None, self._history.last_verified(seen.config)
         )
         self._decision = Decision(
-            flow, self._history, self._target, seen.config, verified, self._rollout.fail
+            flow, options.checks, self._history, self._target, seen.config, verified, self._rollout.fail
         )
         self._previous, self._has_previous = self._decision.previous, self._decision.has_previous
         self._switch, self._prune, self._unlock = flow.label(), flow.label(), flow.label()
 
     def add_states(self, model: TrainedModel) -> None:
         flow = self._flow
+        flow.place(
+            flow.inputs.add_shortcut("restore", _WANTS_RESTORE, boolean_check("restore"), needs_data=False)
+        )
         self._decision.acquire_lock()
         self._wait_until_free()
         self._decide(model)
@@ -162,33 +156,58 @@ class _Deployment:
         flow.place(done)
 
     def _decide(self, model: TrainedModel) -> None:
-        flow, decision, seen, options = self._flow, self._decision, self._endpoint.seen, self._options
+        flow, decision, seen = self._flow, self._decision, self._endpoint.seen
         one_way = self._rollout.fail(
             " is serverless. AWS could not put it back after a move to instances, should the smoke test fail. "
             "Release once with no smoke_test, or give Serving another endpoint_name."
         )
         to_instances = seen.is_serverless.equals(True) & SERVING.variant.get("InstanceType").exists()
-        decision.choose(model, options.evaluate, [(to_instances & HAS_SMOKE_TESTS, one_way, "no way back")])
-        if options.beat_live:
-            compare(flow, model, self._endpoint, self._history, not_better=decision.discard)
-        live = self._history.entry(seen.config)
-        was_scaled = {self._was_scaled: Expr(_WAS_SCALED, serving=SERVING, seen=seen, live=live)}
-        count = SERVING.variant.get("InitialInstanceCount")
-        decision.record(model, options.evaluate, was_scaled, count=count, verified=~HAS_SMOKE_TESTS)
+        restore = flow.label()
+        refusal = (to_instances & HAS_SMOKE_TESTS, one_way, "no way back")
+        decision.choose(model, [(_WANTS_RESTORE, restore, "the verified model"), refusal])
+        decision.record(
+            model,
+            self._update.begin(self._options.checks.judge.answers),
+            count=SERVING.variant.get("InitialInstanceCount"),
+            variant=SERVING.variant,
+            verified=False,
+        )
+        self._update.prepare(self._rollout.fail(" could not be prepared for the switch: ", FUNCTION_ERROR))
         with flow.branch(decision.discard):
-            decision.discard_model(was_scaled)
+            decision.discard_model({})
+            flow.place(restore)
             self._restore_verified()
 
     def _restore_verified(self) -> None:
-        flow, config = self._flow, self._endpoint.seen.config
-        # The model that won may not be the one that serves, if an earlier run failed to go back to it.
-        note = concat(
-            RELEASE.note, " ", config, " never passed its live test, so ", self._previous, " is put back."
+        """An earlier run was stopped during its switch, or failed to go back."""
+        flow, config, delete = self._flow, self._endpoint.seen.config, self._flow.label()
+
+        def noted(*text: str) -> Assign:
+            before = if_else(RELEASE.note.equals(None), "", concat(RELEASE.note, " "))
+            note = concat(before, config, " never passed its live test, so ", *text)
+            return {RELEASE: RELEASE.updated(note=note, endpoint_name=SERVING.endpoint)}
+
+        go_back = {
+            self._target: self._previous,
+            **noted(self._previous, " is put back."),
+            **self._update.keep_fleet(),
+        }
+        is_verified, is_unverified = (
+            flow.choice("Is the serving model verified?"),
+            self._history.is_unverified(config),
         )
-        restore = self._switch.assigning({self._target: self._previous, RELEASE: RELEASE.updated(note=note)})
-        is_verified = flow.choice("Is the serving model verified?")
-        is_verified.when(self._history.is_unverified(config) & self._has_previous, restore, "no")
+        is_verified.when(is_unverified & self._has_previous, self._switch.assigning(go_back), "no")
+        is_verified.when(is_unverified & _WANTS_RESTORE, delete, "no, and it is the first")
+        is_verified.when(self._endpoint.is_absent, self._unlock, "no endpoint")
         is_verified.otherwise(self._prune)
+        flow.place(delete)
+        stays = self._rollout.fail(
+            " serves a model that is not verified, and could not be deleted: ", API_ERROR
+        )
+        deleted = flow.end(noted("its endpoint was deleted. There is no model to go back to."))
+        self._delete_endpoint(
+            "Delete Unverified Endpoint", "Is the unverified endpoint gone?", deleted, stays
+        )
 
     def _switch_endpoint(self) -> None:
         flow, rollout, update = self._flow, self._rollout, self._flow.label()
@@ -203,11 +222,9 @@ class _Deployment:
         rollout.create("Create Endpoint")
 
         flow.place(update)
-        alarms = [
-            Statement(["cloudwatch:DescribeAlarms"], [arn("cloudwatch", "alarm:*")])
-        ] * self._options.alarms
-        arguments = Expr(_UPDATE, serving=SERVING, target=self._target, run=RUN, was_scaled=self._was_scaled)
-        rollout.change("Update Endpoint", "updateEndpoint", arguments, *alarms).sagemaker_statements = alarms
+        alarms = [Statement(["cloudwatch:DescribeAlarms"], [arn("cloudwatch", "alarm:*")])]
+        change = rollout.change("Update Endpoint", "updateEndpoint", self._update.request, *alarms)
+        change.sagemaker_statements = alarms
         # AWS's own maintenance or scaling may have got in between the look and the update.
         retries = flow.variable("update retries", 0)
         rollout.wait_until_serving(
@@ -226,23 +243,27 @@ class _Deployment:
         serves.when(WANTS_ROLLBACK, self._unlock.assigning(deployed), "the model before")
         serves.when(HAS_FAILED, flow.end({FAILURE: went_back}), "the model before")
         serves.when(self._target.differs_from(RUN.name), self._prune, "the verified model")
+        passed = flow.label()
         if self._options.smoke_tests:
             serves.when(HAS_SMOKE_TESTS, flow.next(), "the new model")
             go_back = flow.label()
             failed = flow.fail(
                 "SmokeTestFailed", "The new model failed on ", SERVING.endpoint, ": ", FUNCTION_ERROR
             )
-            smoke_test(flow, "Smoke Test Live", self._endpoint, deployed).on_any_error(failed.via(go_back))
-            verified = Expr(
-                '[<<entries>>.(config = <<run.name>> ? $merge([$, {"verified": true}]) : $)]',
-                entries=history.entries,
-                run=RUN,
-            )
-            # If this fails, End Turn writes it.
-            history.write("Record Verified", verified).on_any_error(flow.next({history.entries: verified}))
+            payload = {"endpoint": SERVING.endpoint, "tests": SERVING.smoke_tests}
+            test = smoke_test(flow, "Smoke Test Live", payload, [to_invoke(self._endpoint)], deployed)
+            test.on_any_error(failed.via(go_back))
             with flow.branch(go_back):
                 self._go_back()
-        serves.otherwise(self._prune.assigning(deployed))
+        serves.otherwise(passed.assigning(deployed))
+        flow.place(passed)
+        verified = Expr(
+            '[<<entries>>.(config = <<run.name>> ? $merge([$, {"verified": true}]) : $)]',
+            entries=history.entries,
+            run=RUN,
+        )
+        # If this fails, End Turn writes it.
+        history.write("Record Verified", verified).on_any_error(flow.next({history.entries: verified}))
 
     def _go_back(self) -> None:
         flow, delete = self._flow, self._flow.label()

@@ -6,28 +6,57 @@ The lock belongs to an execution for as long as that runs, so no ending can leav
 docs/lineage.md describes the format.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Assign, Route, Task
 from pipelines.functions.lib.lineage import FOR_BATCH, HISTORY_FORMAT
-from pipelines.specs.aws.permissions import arn
+from pipelines.specs.aws.permissions import Statement, arn
 from pipelines.specs.aws.resources import releases_table
+from pipelines.specs.release.followed import Followed
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import CAUSE, REPLY
 from pipelines.stages.core.variables import SERVING
-from pipelines.stages.release.rollout import MAX_POLLS, poll_seconds
+from pipelines.stages.release.rollout import MAX_POLLS, endpoint_arns, poll_seconds
 
 _THIS_RUN = {"S": Expr("$states.context.Execution.Id")}
+_MOST_ROLLED_BACK = 100
+
+
+@dataclass(frozen=True)
+class LivePlace:
+    """Where a pipeline keeps its live model."""
+
+    endpoints: Sequence[str]
+    """IAM's patterns for its lasting endpoint. With none, it has `Batch` serving."""
+
+    @property
+    def is_batch(self) -> bool:
+        return not self.endpoints
+
+    def followed(self, flow: Builder) -> dict[str, Any]:
+        """For `functions.lib.live_model`."""
+        return self._as_followed(flow, FOR_BATCH if self.is_batch else SERVING.endpoint).to_dict()
+
+    def to_find_live_model(self, flow: Builder) -> list[Statement]:
+        described = [Statement(["sagemaker:DescribeEndpoint"], endpoint_arns(self.endpoints))]
+        return self._as_followed(flow, FOR_BATCH).to_find_live_model() + described * (not self.is_batch)
+
+    def _as_followed(self, flow: Builder, history: str) -> Followed:
+        return Followed(flow.naming, [history], flow.defaults.output_path, None, [])
 
 
 class ReleaseHistory:
-    def __init__(self, flow: Builder, *, for_batch: bool = False) -> None:
-        name = FOR_BATCH if for_batch else Expr("$lowercase(<<serving.endpoint>>)", serving=SERVING)
+    def __init__(self, flow: Builder, place: LivePlace) -> None:
+        name = FOR_BATCH if place.is_batch else Expr("$lowercase(<<serving.endpoint>>)", serving=SERVING)
         self._key = {"pk": {"S": "endpoint"}, "sk": {"S": name}}
-        self._subject = ("the release history",) if for_batch else ("endpoint ", SERVING.endpoint)
+        self._subject = ("the release history",) if place.is_batch else ("endpoint ", SERVING.endpoint)
         self._flow, self._table = flow, releases_table(flow.naming)
         self.entries = flow.variable("history")
+        self.rolled_back = flow.variable("rolled back")
+        """The names of the releases that a person has rolled back."""
 
     def entry(self, config: Expr) -> Expr:
         return Expr("<<entries>>[config = <<config>>][0]", entries=self.entries, config=config)
@@ -45,20 +74,26 @@ class ReleaseHistory:
             config=config,
         )
 
-    def read(self, state: str) -> Task:
-        """Without the lock."""
-        return self._read_item(state, {self.entries: _entries_in(REPLY.get("Item"))})
+    def with_rolled_back(self, config: Expr) -> Expr:
+        names = Expr("[<<all>>[$ != <<config>>], <<config>>]", all=self.rolled_back, config=config)
+        return Expr(
+            "[$filter(<<names>>, function($name, $n, $all) { $n >= $count($all) - <<most>> })]",
+            names=names,
+            most=_MOST_ROLLED_BACK,
+        )
 
     def write(
         self, state: str, entries: Expr, assign: Assign | None = None, *, release_lock: bool = False
     ) -> Task:
         arguments = {
-            "UpdateExpression": "SET ledger = :ledger, #format = :format" + " REMOVE holder" * release_lock,
+            "UpdateExpression": "SET ledger = :ledger, rolled_back = :rolled_back, #format = :format"
+            + " REMOVE holder" * release_lock,
             "ConditionExpression": "holder = :me",
             "ExpressionAttributeNames": {"#format": "format"},
             "ExpressionAttributeValues": {
                 ":me": _THIS_RUN,
                 ":ledger": {"S": Expr("$string(<<entries>>)", entries=entries)},
+                ":rolled_back": {"S": Expr("$string(<<names>>)", names=self.rolled_back)},
                 ":format": {"N": str(HISTORY_FORMAT)},
             },
         }
@@ -75,7 +110,8 @@ class ReleaseHistory:
             "ReturnValues": "ALL_NEW",
         }
         stored = {
-            self.entries: _entries_in(REPLY.get("Attributes")),
+            self.entries: _list_in("ledger"),
+            self.rolled_back: _list_in("rolled_back"),
             stored_format: Expr("$max([1, $number($states.result.Attributes.format.N)])"),
         }
         lock = self._update("Take Turn", arguments, stored)
@@ -136,5 +172,6 @@ class ReleaseHistory:
         )
 
 
-def _entries_in(item: Expr) -> Expr:
-    return Expr("($stored := <<item>>.ledger.S; $exists($stored) ? $parse($stored) : [])", item=item)
+def _list_in(attribute: str) -> Expr:
+    stored = REPLY.get("Attributes").get(attribute).get("S")
+    return Expr("($stored := <<stored>>; $exists($stored) ? $parse($stored) : [])", stored=stored)

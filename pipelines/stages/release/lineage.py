@@ -1,5 +1,7 @@
 """Writes a release's lineage into an item of its own, which outlasts the release's model."""
 
+from typing import Any
+
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Task
 from pipelines.functions.lib.lineage import FORMAT_VERSION, LINEAGE
@@ -8,21 +10,14 @@ from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.ending import ALL_ATTEMPTS
 from pipelines.stages.core.stage import TrainedModel
 from pipelines.stages.core.variables import RELEASE, RUN
-from pipelines.stages.release.evaluation import Evaluate
-
-TRAINING_DATA_FINGERPRINT = Expr('<<release>>.lineage.training_data[$type($) = "string"]', release=RELEASE)
-"""Nothing where it is unknown."""
 
 
-def record_lineage(flow: Builder, model: TrainedModel, evaluate: Evaluate | None) -> Task:
-    """Under the run's name, which is also that of its model."""
+def model_record(model: TrainedModel, answers: Expr) -> Expr:
+    """What the judge goes by: of the new model now, and of the live one in every later run."""
     facts = {
         "run": RUN.name,
-        "execution": Expr("$states.context.Execution.Id"),
         "started": RUN.start,
-        "released": Expr("$states.context.State.EnteredTime"),
         "job": model.job_name,
-        "model_data": model.artifact,
         "settings": Expr(
             "$append(<<attempts>>, <<release>>.trials)[job_name = <<job>>][-1].hyperparameters",
             attempts=ALL_ATTEMPTS,
@@ -30,13 +25,28 @@ def record_lineage(flow: Builder, model: TrainedModel, evaluate: Evaluate | None
             job=model.job_name,
         ),
         "metrics": model.metrics,
+        "answers": answers,
+    }
+    return Expr(
+        '$merge([{"settings": null}, <<release>>.lineage[$ != null], <<facts>>])',
+        release=RELEASE,
+        facts=facts,
+    )
+
+
+def record_lineage(flow: Builder, model: TrainedModel, answers: Expr, evaluation_files: Any) -> Task:
+    """Under the run's name, which is also that of its model."""
+    facts = {
+        "execution": Expr("$states.context.Execution.Id"),
+        "released": Expr("$states.context.State.EnteredTime"),
+        "model_data": model.artifact,
         "evaluation": RELEASE.get("evaluation"),
         "not_for_training": sorted(flow.data.names_without_training - flow.data.names_for_training()),
-        "evaluation_files": evaluate.files(flow) if evaluate else None,
+        "evaluation_files": evaluation_files,
     }
     record = Expr(
-        '$string($merge([{"settings": null, "evaluation": null}, <<release>>.lineage[$ != null], <<facts>>]))',
-        release=RELEASE,
+        '$string($merge([{"evaluation": null}, <<model>>, <<facts>>]))',
+        model=model_record(model, answers),
         facts=facts,
     )
     table = releases_table(flow.naming)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pipelines.asl.expressions import Expr, Variable
+from pipelines.asl.expressions import Expr
 from pipelines.constants import JOB_TAG
 from pipelines.resource_kinds import ENDPOINT_CONFIG, MODEL, ResourceKind
 from pipelines.specs.aws.permissions import pass_role
@@ -45,8 +45,7 @@ class StartRelease(Stage):
         self._kinds = kinds
 
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
-        artifact = flow.declare(Variable("artifact"))
-        flow.shared_variables.add(artifact.identifier)
+        artifact = flow.variable("artifact")
         tracked = track(RUN.name, *self._kinds) if self._kinds else {}
         chosen = {artifact: model.artifact, RELEASE: RELEASE.updated(model_data=model.artifact)}
         flow.assign("Start Release", {**chosen, **tracked})

@@ -1,25 +1,29 @@
 """Registers a model that has passed, and waits for a person to approve it.
 
-Create Model Group → Register Model → Notify Approver → Wait for Approval → Mark Approved
+Create Model Group → Register Model → Notify Approver → Wait for Approval → (the deployment) → Approve Version
 
-If the run then fails, or its model loses to the live one, `Mark Rejected` follows its result.
+A version is pending until its release has succeeded. After any other ending, `Settle Version` follows the result.
+After an abort, the clean-up function does the same.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pipelines.asl.expressions import Expr, if_else
-from pipelines.asl.states import Task
+from pipelines.asl.states import Assign, Task
+from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement, arn, s3_access
 from pipelines.specs.aws.resources import releases_table
 from pipelines.specs.release.gate import APPROVAL_STATE, Approval
 from pipelines.specs.release.registry import group_policy
 from pipelines.stages.core.builder import Builder
-from pipelines.stages.core.calls import CAUSE, FEW_RETRIES, REPLY
+from pipelines.stages.core.calls import CAUSE, FEW_RETRIES, FUNCTION_ERROR, REPLY
 from pipelines.stages.core.stage import Stage, TrainedModel, is_promoted
-from pipelines.stages.core.variables import FAILURE, HAS_FAILED, RELEASE, RUN, tags
+from pipelines.stages.core.variables import FAILURE, HAS_FAILED, REGISTRY_DUE, RELEASE, RUN, tags
+from pipelines.stages.release.history import LivePlace
+from pipelines.stages.release.judge import EVIDENCE, OF_EVALUATIONS
 from pipelines.stages.release.model import containers_of
-from pipelines.stages.release.verdicts import EVIDENCE, HAS_LOST, OF_EVALUATIONS
 
 # The registry takes at most 50 entries, in the characters that tags allow.
 _METADATA = r"""(
@@ -37,29 +41,63 @@ _METADATA = r"""(
 )"""
 
 
-def _packages(group: str) -> list[str]:
-    return [arn("sagemaker", f"model-package/{group}/*")]
+@dataclass(frozen=True)
+class Registry:
+    """The group `name`, which the IAM wildcard `pattern` covers."""
+
+    name: str
+    pattern: str
+
+    @property
+    def groups(self) -> list[str]:
+        return [arn("sagemaker", f"model-package-group/{self.pattern}")]
+
+    @property
+    def versions(self) -> list[str]:
+        return [arn("sagemaker", f"model-package/{self.pattern}/*")]
+
+    @property
+    def to_settle(self) -> list[Statement]:
+        return [
+            Statement(["sagemaker:DescribeModelPackage", "sagemaker:UpdateModelPackage"], self.versions),
+            Statement(["sagemaker:ListModelPackages"], ["*"]),
+        ]
+
+    def rolled_back(self, release: Expr) -> dict[str, Any]:
+        """For `REGISTRY_DUE`."""
+        return {
+            "group": self.name,
+            "release": release,
+            "not_before": 0,
+            "is_rolled_back": True,
+            "followed": None,
+        }
+
+    def settle(self, flow: Builder, state: str, **payload: Any) -> Task:
+        function = Function("update_registry", timeout_seconds=300, statements=self.to_settle)
+        return flow.invoke(state, function, {"due": REGISTRY_DUE, **payload}, {REGISTRY_DUE: None})
 
 
 @dataclass
 class Register(Stage):
-    """Adds a version to the group `name`, which the IAM wildcard `pattern` covers.
+    """`statements` let the machine read the images, which the registry checks with the caller's rights."""
 
-    `statements` let the machine read the images, which the registry checks with the caller's rights.
-    """
-
-    name: str
-    pattern: str
-    pending: bool
+    registry: Registry
+    place: LivePlace | None
     statements: Sequence[Statement] = ()
     share_with: Sequence[str] = ()
 
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
-        groups = [arn("sagemaker", f"model-package-group/{self.pattern}")]
+        name, groups, place = self.registry.name, self.registry.groups, self.place
+        due = {"group": name, "release": RUN.name, "not_before": RUN.start, "is_rolled_back": False}
+        flow.assign("Start Registration", {REGISTRY_DUE: due | {"followed": place and place.followed(flow)}})
+        flow.clean_up.is_needed = flow.clean_up.also_after_success = True
+        for statement in [*self.registry.to_settle, *(place.to_find_live_model(flow) if place else ())]:
+            flow.clean_up.allow(statement)
         group = flow.call(
             "Create Model Group",
             "sagemaker:createModelPackageGroup",
-            {"ModelPackageGroupName": self.name, "Tags": tags()},
+            {"ModelPackageGroupName": name, "Tags": tags()},
             on=groups,
             retries=FEW_RETRIES,
             also=[Statement(["sagemaker:AddTags"], groups)],
@@ -68,60 +106,69 @@ class Register(Stage):
         group.on_any_error(flow.next())
         if self.share_with:
             policy = {
-                "ModelPackageGroupName": self.name,
-                "ResourcePolicy": group_policy(self.name, self.share_with),
+                "ModelPackageGroupName": name,
+                "ResourcePolicy": group_policy(name, self.share_with),
             }
             share = flow.call("Share Model Group", "sagemaker:putModelPackageGroupPolicy", policy, on=groups)
             share.on_any_error(flow.fail("DeployFailed", "The registry's group could not be shared: ", CAUSE))
 
         arguments = {
-            "ModelPackageGroupName": self.name,
+            "ModelPackageGroupName": name,
             "ClientToken": RUN.id,
-            "ModelApprovalStatus": "PendingManualApproval" if self.pending else "Approved",
+            "ModelApprovalStatus": "PendingManualApproval",
             "InferenceSpecification": {"Containers": containers_of(model)},
             "CustomerMetadataProperties": Expr(
                 _METADATA, model=model, run=RUN, release=RELEASE, verdicts=OF_EVALUATIONS
             ),
         }
+        version = REPLY.get("ModelPackageArn")
         register = flow.call(
             "Register Model",
             "sagemaker:createModelPackage",
             arguments,
-            on=_packages(self.pattern),
-            assign={RELEASE: RELEASE.updated(model_package=REPLY.get("ModelPackageArn"))},
+            on=self.registry.versions,
+            assign={RELEASE: RELEASE.updated(model_package=version), **_due(version=version)},
             also=[*s3_access(["s3:GetObject"], [flow.defaults.output_path])[:1], *self.statements],
         )
         register.on_any_error(flow.fail("DeployFailed", "The model could not be registered: ", CAUSE))
-        flow.ending.last_steps.append(lambda: self._reject_if_failed(flow))
+        flow.ending.last_steps.append(lambda: self._settle(flow))
         return model
 
-    def _reject_if_failed(self, flow: Builder) -> None:
-        """Whoever deploys the latest approved version must not get one whose release failed or that lost."""
-        done = flow.label()
-        has_failed = flow.choice("Did a registered model fail?")
-        is_worse = HAS_LOST | Expr(
-            '$contains($string(<<note>>), "the repaired model\'s is")', note=RELEASE.note
-        )
-        has_failed.when(
-            (HAS_FAILED | is_worse) & RELEASE.model_package.differs_from(None), flow.next(), "yes"
-        )
-        has_failed.otherwise(done)
-        _mark(flow, self.pattern, "Rejected", if_else(HAS_FAILED, FAILURE.cause, RELEASE.note)).on_any_error(
-            done
-        )
+    def _settle(self, flow: Builder) -> None:
+        """If this fails, the clean-up tries again."""
+        done, is_due = flow.label(), flow.choice("Is a version's status due?")
+        is_due.when(REGISTRY_DUE.differs_from(None), flow.next(), "yes")
+        is_due.otherwise(done)
+        why_not = if_else(HAS_FAILED, FAILURE.cause, RELEASE.note)
+        settle = self.registry.settle(flow, "Settle Version", is_released=RELEASE.deployed, why_not=why_not)
+        settle.on_any_error(done)
         flow.place(done)
 
 
 @dataclass
+class ApproveVersion(Stage):
+    """Goes last, since whoever deploys the latest approved version trusts that it has passed everything."""
+
+    registry: Registry
+
+    def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
+        unmarked = flow.fail(
+            "DeployFailed", "The model has passed, but the registry did not take that: ", FUNCTION_ERROR
+        )
+        approve = self.registry.settle(flow, "Approve Version", is_released=True)
+        approve.on_any_error(unmarked.assigning(_due(is_released=True)))
+        return model
+
+
+@dataclass
 class Approve(Stage):
-    """`group` is the IAM wildcard of the group whose newest version's status follows the answer, if any."""
+    """Waits for a person."""
 
     approval: Approval
-    group: str | None
     notifies = True
 
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
-        table, timeout, answer = releases_table(flow.naming), self.approval.timeout, flow.variable("answer")
+        table, timeout = releases_table(flow.naming), self.approval.timeout
         run = Expr("$states.context.Execution.Name")
         flow.notify(
             "Notify Approver",
@@ -147,27 +194,15 @@ class Approve(Stage):
             on=[table.arn],
             table=table,
             timeout_seconds=timeout,
-            assign={
-                answer: Expr('$exists($states.result.reason) ? $string($states.result.reason) : "Approved."')
-            },
+            assign=_due(answer=Expr("$string($states.result.reason)")),
         )
         wait.on_error(["Rejected"], flow.fail("Rejected", "The release was rejected: ", CAUSE))
         wait.on_error(
             ["States.Timeout"], flow.fail("Rejected", f"Nobody approved the release within {timeout:,} s.")
         )
         wait.on_any_error(flow.fail("DeployFailed", "The run could not wait for approval: ", CAUSE))
-        if self.group:
-            unmarked = flow.fail(
-                "DeployFailed", "The model was approved, but the registry did not take that: ", CAUSE
-            )
-            _mark(flow, self.group, "Approved", answer).on_any_error(unmarked)
         return model
 
 
-def _mark(flow: Builder, group: str, status: str, reason: Expr) -> Task:
-    arguments = {
-        "ModelPackageArn": RELEASE.model_package,
-        "ModelApprovalStatus": status,
-        "ApprovalDescription": Expr(r'$substring($replace(<<reason>>, /\s+/, " "), 0, 1000)', reason=reason),
-    }
-    return flow.call(f"Mark {status}", "sagemaker:updateModelPackage", arguments, on=_packages(group))
+def _due(**fields: Any) -> Assign:
+    return {REGISTRY_DUE: if_else(REGISTRY_DUE.equals(None), None, REGISTRY_DUE.updated(**fields))}

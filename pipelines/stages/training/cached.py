@@ -9,7 +9,6 @@ from pipelines.stages.core.cache import CachedJob
 from pipelines.stages.core.stage import Stage, TrainedModel
 from pipelines.stages.core.variables import DEFAULTS, PIPELINE_TAGS, SETTINGS
 from pipelines.stages.inputs.job import known_addresses
-from pipelines.stages.release.no_harm import is_repaired
 from pipelines.stages.training.attempt import channels
 from pipelines.stages.training.reuse import FROM_JOB, REUSES
 from pipelines.stages.training.tuning import Tune
@@ -64,13 +63,10 @@ class Cached(Stage):
         cache.look_up(reuse)
         cached_job = cache.entry.get("job_name")
         flow.reused_job = if_else(REUSES, FROM_JOB, if_else(cache.entry.equals(None), None, cached_job))
-        flow.reused_job_facts = {
-            "cached": ~REUSES,
-            "repaired": ~REUSES & cache.entry.get("repaired").equals(True),
-        }
+        flow.reused_job_facts = {"cached": ~REUSES}
         flow.from_job_facts[SETTINGS] = if_else(REUSES, SETTINGS, _SETTINGS_AS_TRAINED)
         model = flow.add_stage(self.training, model)
         reuse.to.target = flow.inputs.shortcuts["from_job"].route.to
-        entry = {"job_name": model.job_name, "repaired": is_repaired(model)}
+        entry = {"job_name": model.job_name}
         cache.store(entry, [model.artifact], unless=model.job_name.equals(flow.reused_job))
         return model

@@ -10,6 +10,7 @@ from typing import Any
 from pipelines.asl.expressions import Expr, concat, if_else
 from pipelines.asl.states import Choice, Route
 from pipelines.rules import GateMissed, Rule, SearchRate
+from pipelines.rules.builtin.non_finite_loss import NonFiniteLoss
 from pipelines.rules.builtin.platform import PLATFORM_FAILURES
 from pipelines.rules.repairs.results import COMPLETED, FELL_BEHIND
 from pipelines.specs.aws.function import Function
@@ -102,6 +103,8 @@ class Repairs:
         # A script may raise on meeting NaN, or not, and the ending should not depend on who was quicker.
         ran_out = job.summary.status.equals("Failed") & FINDING.rule.is_in(["OutOfMemory", "DiskFull"])
         which.when(ran_out, job.fail("TrainingFailed", *FOUND, "The rule has no repair."))
+        ended_in_nan = FINDING.rule.equals(NonFiniteLoss.__name__)
+        which.when(ended_in_nan, job.fail("TrainingFailed", *FOUND, "Its model is not released."))
         which.otherwise(job.fail("TrainingStopped", *FOUND, "The rule has no repair, so the run ends."))
 
     def _history(self) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from pipelines.asl.expressions import Expr, Variable, if_else
 from pipelines.asl.states import Assign, Choice, Route
 from pipelines.constants import MOST_JOBS
 from pipelines.rules import GateMissed, Rule
+from pipelines.rules.builtin.non_finite_loss import with_finite_loss
 from pipelines.rules.builtin.platform import PLATFORM_FAILURES
 from pipelines.rules.evaluation import pacing
 from pipelines.rules.repairs.results import FELL_BEHIND
@@ -45,6 +46,7 @@ class CheckReply(Variable):
     ended: Expr
     note: Expr
     metrics: Expr
+    logged: Expr
     unreadable: Expr
     evidence: Expr
 
@@ -55,12 +57,16 @@ CHECK = CheckReply("check")
 class Retraining(Stage):
     """Trains the template's job until an attempt has no finding and passes the gates, within `limits`."""
 
-    notifies = True
     watches: ClassVar[bool] = True
     job = None
 
     def __init__(self, rules: Sequence[Rule], limits: Limits) -> None:
-        self.rules, self.limits = rules, limits
+        self.rules, self.limits = with_finite_loss(rules), limits
+        self._has_own_rules = bool(rules or limits.fallback_instance_types)
+
+    @property
+    def notifies(self) -> bool:  # type: ignore[override]
+        return self._has_own_rules
 
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
         attempts = Attempts(flow, self, model, retrains=any(rule.repairs for rule in self.rules))
@@ -174,12 +180,8 @@ class Retraining(Stage):
 
 
 def _keep(attempts: Attempts) -> Assign:
-    """The model's metrics gain the log's validation results, which the release history keeps for later runs."""
-    logged = Expr(
-        '{"validation_loss": <<result>>.validation_loss, "validation_accuracy": <<result>>.score}',
-        result=CHECK.evidence.get("result"),
-    )
-    metrics = Expr("$merge([<<logged>>, <<own>>])", logged=logged, own=ATTEMPT.metrics)
+    """The model's metrics gain the last losses and scores in its log, by which the judge compares it."""
+    metrics = Expr("$merge([<<check.logged>>, <<own>>])", check=CHECK, own=ATTEMPT.metrics)
     note = Expr('$exists(<<note>>) ? "The model is " & <<note>> & "." : null', note=CHECK.note)
     assign = attempts.keep_this_one()
     return {

@@ -1,6 +1,6 @@
-"""Trains once. No function is called, so the log is not looked at.
+"""Trains once. No function is called, so only the end of the log is looked at.
 
-Start Attempt → Training → Describe Job → How did the job end? ─ Completed ─→
+Start Attempt → Training → Describe Job → How did the job end? ─ Completed ─→ (the end of the log) ─→
 """
 
 from collections.abc import Mapping
@@ -24,6 +24,7 @@ from pipelines.stages.core.variables import (
 )
 from pipelines.stages.training import attempt
 from pipelines.stages.training.job_variables import JobVariables
+from pipelines.stages.training.log_end import check_last_loss
 from pipelines.stages.training.reuse import offer_reuse
 from pipelines.stages.training.tuning import Tune
 
@@ -55,6 +56,7 @@ class Training(Stage):
             metrics=attempt.FINAL_METRICS,
         )
         attempts.job.expect_success(attempts.job.describe({ATTEMPT: record}), attempts.keep_this_one())
+        check_last_loss(flow, attempts.job)
         return attempts.model
 
 

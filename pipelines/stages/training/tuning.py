@@ -13,6 +13,7 @@ from pipelines.asl.states import Route
 from pipelines.errors import InvalidTemplate
 from pipelines.resource_kinds import TRAINING_JOB, TUNING_JOB
 from pipelines.rules import Debugger, ExplodingLoss, GateMissed, Rule
+from pipelines.rules.builtin.non_finite_loss import with_finite_loss
 from pipelines.rules.evaluation import pacing
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import LogStreams, Statement, arn, pass_role
@@ -70,7 +71,7 @@ class Tune(Stage):
         variables: JobVariables | None = None,
     ) -> None:
         rules = rules_for_trials([]) if rules is None else rules
-        self.rules = [rule for rule in rules if not isinstance(rule, GateMissed)]
+        self.rules = with_finite_loss([rule for rule in rules if not isinstance(rule, GateMissed)])
         self.max_billable_seconds, self._variables = limits and limits.max_billable_seconds, variables
         if limits and limits.fallback_instance_types:
             raise InvalidTemplate(
@@ -209,6 +210,7 @@ def _keep_winner(
 ) -> TrainedModel:
     """The winner becomes the run's attempt, so that all which follows sees one training job."""
     name, metrics = reply.best.get("job_name"), reply.best.get("metrics")
+    with_logged = Expr("$merge([<<logged>>, <<own>>])", logged=reply.best.get("logged"), own=metrics)
     artifact = REPLY.get("ModelArtifacts").get("S3ModelArtifacts")
     record = attempt.new_record(name, SETTINGS_OF_JOB, own.defaults) | attempt.SECONDS
     record |= {
@@ -225,7 +227,7 @@ def _keep_winner(
         on=arns,
         assign={
             ATTEMPT: Expr("<<record>>", record=record),
-            own.kept: {"artifact": artifact, "job_name": name, "metrics": metrics, "data": TRAINING_DATA},
+            own.kept: {"artifact": artifact, "job_name": name, "metrics": with_logged, "data": TRAINING_DATA},
             RELEASE: RELEASE.updated(model_data=artifact, gate=reply.best.get("gate")),
             **untrack(tuning_job),
         },

@@ -1,7 +1,6 @@
 import pytest
 
 from pipelines.asl.expressions import Expr, value_of
-from pipelines.stages.release.comparison import compared
 from pipelines.stages.release.prune import unkept
 from pipelines.stages.release.rollout import SUMMARY_OF_ERROR
 
@@ -34,19 +33,3 @@ def test_all_but_the_live_config_and_those_before_it_are_pruned(value, entries, 
 )
 def test_only_a_missing_endpoint_is_absent(value, cause, status):
     assert value(SUMMARY_OF_ERROR, states={"errorOutput": {"Cause": cause}})["status"] == status
-
-
-@pytest.mark.parametrize(
-    ("better", "live", "passed"),
-    [
-        ("higher", {"m": 0.4}, True),
-        ("higher", {"m": 0.5}, False),
-        ("lower", {"m": 0.6}, True),
-        ("lower", None, True),
-    ],
-)
-def test_a_tie_keeps_the_live_model(value, better, live, passed):
-    release = {"gate": [{"metric": "m", "value": 0.5, "passed": True, "detail": "m is 0.5"}]}
-    gates = [{"metric": "m", "beat_live": better}]
-    result = value(compared(value_of(live), value_of(False)), release=release, gates=gates)
-    assert result["gate"][0]["passed"] is passed

@@ -1,0 +1,85 @@
+"""`Find Requests`: gathers what a new model must answer, and what it may be tried with besides."""
+
+import base64
+import json
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import Any
+
+from botocore.exceptions import ClientError
+
+from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
+from pipelines.functions.lib.live_model import LiveRelease, NoLiveModel, live_release
+from pipelines.functions.lib.replies import has_non_finite
+from pipelines.functions.lib.s3 import read_json, split_uri, write, write_json
+from pipelines.functions.lib.training_rows import Request, new_request, requests_from
+
+_CAPTURED, _LARGEST_CAPTURE = 5, 8 << 20
+_RECENT = timedelta(days=2)
+
+
+def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+    """Writes `requests.json` to the `folder`, for `Smoke Test`. Gives a `content_type` if there is any request.
+
+    A transform job reads each request from a file, and takes only one content type.
+    """
+    folder, key = event["folder"], event["key"]
+    with retried_by_the_machine():
+        source, required = ("smoke_test", event["tests"]) if event["tests"] else _of_live_model(event)
+        samples = requests_from(sorted(dict.fromkeys(event["data"]), key=lambda uri: "train" not in uri))
+        if not (first := next(iter([*required, *samples]), None)):
+            return {"content_type": None}
+        if event["for_transform"]:
+            samples = [each for each in samples if each["content_type"] == first["content_type"]]
+            for number, each in enumerate([*required, *samples]):
+                write(f"{folder}sent/{number}", base64.b64decode(each["body"]), key)
+        write_json(
+            f"{folder}requests.json", {"source": source, "required": required, "samples": samples}, key
+        )
+    return {"content_type": first["content_type"]}
+
+
+def _of_live_model(event: Mapping[str, Any]) -> tuple[str | None, list[Request]]:
+    try:
+        live = live_release(event["followed"])
+    except NoLiveModel:
+        return None, []
+    if captured := list(islice(_captured(live, event["now"]), _CAPTURED)):
+        return "captured", captured
+    stored = (live.lineage.get("answers") or {}).get("request")
+    try:
+        return ("live_release", read_json(stored)) if stored else (None, [])
+    except client("s3").exceptions.NoSuchKey:  # A lifecycle rule has removed it.
+        return None, []
+
+
+def _captured(live: LiveRelease, now: str) -> Iterator[Request]:
+    """Requests that the live model answered well, from one recent file."""
+    for line in _capture_file(live, datetime.fromisoformat(now).astimezone(UTC) - _RECENT).split(b"\n")[:-1]:
+        halves = json.loads(line)["captureData"] if line.strip() else {}
+        asked, answer = halves.get("endpointInput"), halves.get("endpointOutput")
+        if asked and answer and asked.get("observedContentType") and not has_non_finite(_bytes_of(answer)):
+            accept = (answer.get("observedContentType") or "").partition(";")[0]
+            yield new_request(_bytes_of(asked), asked["observedContentType"], accept or None)
+
+
+def _capture_file(live: LiveRelease, since: datetime) -> bytes:
+    """An earlier release may have captured to a place that today's pipeline may not read."""
+    s3 = client("s3")
+    try:
+        if not (folder := live.capture_folder()):
+            return b""
+        bucket, prefix = split_uri(folder)
+        for start in (f"{prefix}{since:%Y/%m/%d/%H}", prefix):
+            if files := s3.list_objects_v2(Bucket=bucket, Prefix=prefix, StartAfter=start).get("Contents"):
+                body = s3.get_object(Bucket=bucket, Key=files[-1]["Key"])["Body"].read(_LARGEST_CAPTURE)
+                return bytes(body + b"\n" * (len(body) < _LARGEST_CAPTURE))
+    except ClientError as error:
+        if is_transient(error):
+            raise
+    return b""
+
+
+def _bytes_of(half: Mapping[str, str]) -> bytes:
+    return base64.b64decode(half["data"]) if half["encoding"] == "BASE64" else half["data"].encode()

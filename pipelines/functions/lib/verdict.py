@@ -1,0 +1,196 @@
+"""The judge: whether a new model may replace the live one, by the best evidence that both have.
+
+It is a pure function. A model is given as the record of its release, which docs/lineage.md describes.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pipelines.functions.lib import gate as gates
+from pipelines.functions.lib.measures import (
+    INITIAL_LOSS,
+    Measure,
+    Values,
+    is_higher_loss,
+    is_lower_score,
+    measure_of,
+)
+
+Model = Mapping[str, Any]
+
+# Best first. A score that names no split may be the training's, so the validation loss is heard beside it.
+_LOGGED_EVIDENCE = (
+    ("validation_score", [Measure("score", True)]),
+    ("validation_loss", [Measure("loss", True), Measure("score", None)]),
+    ("training_loss", [Measure("loss", None), Measure("loss", False), Measure("score", False)]),
+)
+# One rises as the other falls, so only a collapse tells.
+_TRADED = ("precision", "recall")
+_LOSS_SERIES = ("validation_loss", "training_loss")
+_CLEAR_FIT, _SHARE_OF_FIT = 0.5, 1 / 3
+_MOST_EVIDENCE = 4
+
+
+@dataclass(frozen=True)
+class Case:
+    new: Model
+    live: Model | None = None
+    gated: Sequence[Mapping[str, Any]] = ()
+    """For each gate: the `gate`, its floor's `verdict`, and from an evaluation `live` and `difference`."""
+    rolled_back: Sequence[Model] = ()
+    compare: bool = True
+    is_named: bool = False
+    """Whether a person has named the model, with `from_job` or `from_model`."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    metric: str
+    candidate: float | None
+    live: float | None
+    passed: bool
+
+
+@dataclass(frozen=True)
+class Verdict:
+    release: bool
+    reason: str
+    """What decided. docs/releases.md lists the values."""
+    evidence: Sequence[Evidence] = ()
+    same_data: bool | None = None
+    """Whether both models trained on the same data. None if that is unknown."""
+    other: str | None = None
+    """The release that was rolled back, where that decided."""
+    gate: Sequence[Mapping[str, Any]] = field(default=(), repr=False)
+
+
+def judge(case: Case) -> Verdict:
+    live = case.live if case.compare else None
+    same_data = _has_same_data(case.new, live) if live else None
+    why_not = "no model is live" if case.compare else "the run skips the comparison"
+    verdicts = [_against_live(each, live, why_not) for each in case.gated]
+
+    def verdict(
+        reason: str, evidence: Sequence[Evidence] = (), *, release: bool = True, **more: Any
+    ) -> Verdict:
+        shown = sorted(evidence, key=lambda each: each.passed)[:_MOST_EVIDENCE]
+        release = release and all(each.passed for each in evidence)
+        return Verdict(release, reason, shown, same_data, gate=verdicts, **more)
+
+    if case.live and case.live.get("since", 0) > case.new["started"]:
+        return verdict("newer_run", release=False)
+    if twin := _rolled_back_twin(case):
+        return verdict("rolled_back", release=False, other=twin["run"])
+    if live is None:
+        return verdict("no_live_model" if case.compare else "not_compared")
+    answers = list(_of_answers(case.new, live))
+    if not all(each.passed for each in answers):
+        return verdict("answers", answers)
+    if compared := [each for each in verdicts if each.get("live") is not None]:
+        return verdict(
+            "beat_live", [Evidence(v["metric"], v["value"], v["live"], v["passed"]) for v in compared]
+        )
+    if on_same_rows := list(_of_evaluations(case.gated)):
+        return verdict("evaluation", on_same_rows)
+    reason, logged = _of_logs(case, live, same_data=bool(same_data))
+    return verdict(reason, logged) if logged else verdict("answers" if answers else "no_evidence", answers)
+
+
+def _has_same_data(new: Model, live: Model) -> bool | None:
+    """Addresses say less than fingerprints: data can be overwritten."""
+    if new.get("training_data") and live.get("training_data"):
+        return bool(new["training_data"] == live["training_data"])
+    new_uris, live_uris = (
+        {each["uri"] for each in (model.get("data") or {}).values()} for model in (new, live)
+    )
+    return False if new_uris and live_uris and new_uris != live_uris else None
+
+
+def _is_twin(new: Model, old: Model) -> bool:
+    """Data whose contents are unknown may well be the same."""
+    has_same_recipe = all(new.get(key) == old.get(key) for key in ("code", "settings"))
+    return new["job"] == old.get("job") or (has_same_recipe and _has_same_data(new, old) is not False)
+
+
+def _rolled_back_twin(case: Case) -> Model | None:
+    """Once a person has released such a model again, it is trusted again."""
+    if case.is_named or (case.live and _is_twin(case.new, case.live)):
+        return None
+    return next((each for each in case.rolled_back if _is_twin(case.new, each)), None)
+
+
+def _against_live(gated: Mapping[str, Any], live: Model | None, why_not: str) -> Mapping[str, Any]:
+    gate, floor = gated["gate"], dict(gated["verdict"])
+    if not gate["beat_live"]:
+        return floor
+    if live is None:
+        return gates.not_compared(floor, why_not)
+    value = gated["live"] if "evaluation" in floor else _values_of(live).get(gate["metric"])
+    if value is None:
+        return gates.not_compared(floor, "the live model has none recorded")
+    return gates.against_live(gate, floor, value, gated.get("difference"))
+
+
+def _of_evaluations(gated: Sequence[Mapping[str, Any]]) -> Iterator[Evidence]:
+    """Where a gate has only a floor, the new model loses if it is both surely and clearly worse."""
+    for each in gated:
+        gate, new, live = each["gate"], each["verdict"]["value"], each.get("live")
+        if live is None or (side := _better_side(gate)) is None:
+            continue
+        low, high = each["difference"] or [new - live] * 2
+        is_sure = high < 0 if side == "higher" else low > 0
+        is_clear = _is_worse(gate["metric"], side, new, live, None, same_data=True)
+        yield Evidence(gate["metric"], new, live, not (is_sure and is_clear))
+
+
+def _of_logs(case: Case, live: Model, *, same_data: bool) -> tuple[str, list[Evidence]]:
+    ours, theirs = _values_of(case.new), _values_of(live)
+    sides = {each["gate"]["metric"]: _better_side(each["gate"]) for each in case.gated}
+    known = {name: each for name in theirs if theirs[name] is not None and (each := _measure(name, sides))}
+    for reason, measures in _LOGGED_EVIDENCE:
+        evidence = []
+        for name in (name for name, measure in known.items() if measure in measures and name in ours):
+            new, old = ours[name], theirs[name] or 0.0
+            side = "higher" if known[name].kind == "score" else "lower"
+            initial = theirs.get(INITIAL_LOSS) if name in _LOSS_SERIES else None
+            is_steady = same_data and not any(word in name.lower() for word in _TRADED)
+            is_worse = new is None or _is_worse(name, side, new, old, initial, same_data=is_steady)
+            evidence.append(Evidence(name, new, old, not is_worse))
+        if evidence:
+            has_score = any(known[each.metric] == Measure("score", None) for each in evidence)
+            return "validation_score" if has_score else reason, evidence
+    return "evidence_vanished", [Evidence(name, None, theirs[name], False) for name in known]
+
+
+def _measure(name: str, sides: Mapping[str, str | None]) -> Measure | None:
+    """A gate's floor or ceiling tells which way is better, whatever the metric is called."""
+    if (measure := measure_of(name)) or not sides.get(name):
+        return measure
+    return Measure("score", None) if sides[name] == "higher" else Measure("loss", True)
+
+
+def _of_answers(new: Model, live: Model) -> Iterator[Evidence]:
+    """Each model was sent rows that it trained on, so only a collapse tells. No log shows one in serving code."""
+    ours, theirs = (model.get("answers") or {} for model in (new, live))
+    if ours.get("fit") is not None and (theirs.get("fit") or 0) >= _CLEAR_FIT:
+        yield Evidence("fit", ours["fit"], theirs["fit"], ours["fit"] >= _SHARE_OF_FIT * theirs["fit"])
+    if ours.get("distinct") and theirs.get("distinct", 0) > 2:
+        yield Evidence("distinct", ours["distinct"], theirs["distinct"], ours["distinct"] > 1)
+
+
+def _is_worse(
+    name: str, side: str, new: float, live: float, initial: float | None, *, same_data: bool
+) -> bool:
+    if side == "higher":
+        return is_lower_score(name, new, live, same_data=same_data)
+    return is_higher_loss(new, live, initial, same_data=same_data)
+
+
+def _better_side(gate: Mapping[str, Any]) -> str | None:
+    has_floor, has_ceiling = (gate.get(bound) is not None for bound in ("minimum", "maximum"))
+    return gate["beat_live"] or (None if has_floor == has_ceiling else "higher" if has_floor else "lower")
+
+
+def _values_of(model: Model) -> Values:
+    return model.get("metrics") or {}
