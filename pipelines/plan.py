@@ -12,6 +12,7 @@ from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.deployment_defaults import DeploymentDefaults
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement
+from pipelines.specs.aws.placeholders import Placeholder, placeholders_in
 from pipelines.specs.aws.resources import Alarm, EventRule, Table
 from pipelines.specs.aws.uploads import Upload, uploads_in
 from pipelines.specs.triggers import NewData, RunRequirements, Schedule, Trigger
@@ -94,6 +95,15 @@ class Plan:
     @property
     def requirements(self) -> RunRequirements:
         return RunRequirements(self.name, self.input_keys, self.channels, self.endpoint_per_run)
+
+    def uses(self, placeholder: Placeholder) -> bool:
+        """Whether any part of the plan asks for one of the fixed placeholders."""
+        of_functions = [statement for function in self.functions for statement in function.statements]
+        statements = [
+            each.to_dict() for each in (*self.statements, *self.sagemaker_statements, *of_functions)
+        ]
+        patterns = [dict(rule.pattern) for rule in self.event_rules]
+        return placeholder in placeholders_in([self.definition, statements, patterns])
 
     def trigger_settings(self) -> dict[str, list[dict[str, Any]]]:
         """As JSON. Raises if a trigger's runs would all fail."""

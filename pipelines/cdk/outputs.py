@@ -9,9 +9,8 @@ from pipelines.specs.aws.deployment_defaults import BUCKET_TAG
 
 
 def publish_addresses(scope: Construct, machine: sfn.StateMachine, parts: Parts) -> None:
-    resource = machine.node.default_child
-    assert resource is not None
-    cdk.Tags.of(resource).add(BUCKET_TAG, parts.bucket.bucket_name)
+    if resource := machine.node.default_child:
+        cdk.Tags.of(resource).add(BUCKET_TAG, parts.bucket.bucket_name)
     cdk.CfnOutput(scope, "StateMachineArn", value=machine.state_machine_arn)
     # Only of what was made here: what was given may be another stack's output already.
     if scope.node.try_find_child("Bucket"):

@@ -5,6 +5,7 @@ from typing import Any
 
 import aws_cdk as cdk
 from aws_cdk import aws_cloudwatch as cloudwatch
+from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
@@ -12,6 +13,7 @@ from aws_cdk import aws_kms as kms
 from aws_cdk import aws_logs as logs
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sns as sns
+from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
 from pipelines.cdk import validation
@@ -23,7 +25,7 @@ from pipelines.cdk.job_access import job_access
 from pipelines.cdk.machine import new_machine
 from pipelines.cdk.network import Network
 from pipelines.cdk.outputs import publish_addresses
-from pipelines.cdk.resolver import Parts, StackResolver, uses
+from pipelines.cdk.resolver import Parts, StackResolver
 from pipelines.cdk.sharing import share_models
 from pipelines.cdk.stack_limits import StackLimits, nests_functions
 from pipelines.cdk.storage import Retention, new_bucket, new_key, new_table
@@ -33,6 +35,7 @@ from pipelines.plan import Plannable
 from pipelines.specs.aws.deployment_defaults import DeploymentDefaults, function_name
 from pipelines.specs.aws.permissions import s3_access
 from pipelines.specs.aws.placeholders import TOPIC, TRAINING_ROLE, is_deferred
+from pipelines.specs.aws.resources import Table
 from pipelines.specs.aws.tags import Tags, merge_tags
 from pipelines.specs.triggers import NewData
 from pipelines.targets.staleness import Fingerprint
@@ -88,7 +91,7 @@ class Pipeline(Construct):
         removal_policy: cdk.RemovalPolicy = cdk.RemovalPolicy.RETAIN,
         auto_delete_objects: bool = False,
     ) -> None:
-        validation.check_template(template)
+        self._check_template(template)
         validation.check_given_once("a bucket", bucket, "s3_bucket", template.s3_bucket)
         validation.check_given_once("a role", role, "role", template.role)
         validation.check_constructs(
@@ -142,9 +145,9 @@ class Pipeline(Construct):
         self.bucket: s3.IBucket = bucket or new_bucket(
             self, self.encryption_key, retention, auto_delete_objects
         )
-        self.topic = topic or (new_topic(self, name, self.encryption_key) if uses(plan, TOPIC) else None)
+        self.topic = topic or (new_topic(self, name, self.encryption_key) if plan.uses(TOPIC) else None)
         self._training_role: iam.IRole | None = training_role or self._new_training_role()
-        self.tables = {table.role: new_table(self, table, retention) for table in plan.tables}
+        self.tables = {table.role: self._new_table(table) for table in plan.tables}
         self._alerts = Alerts(self, self.topic)
         handlers = self._new_handlers(is_nested=nests_functions(plan, earlier_in_stack))
         # It makes a model's first requests of its training rows.
@@ -152,19 +155,16 @@ class Pipeline(Construct):
         self.functions = {key: handler.function for key, handler in handlers.items()}
 
         parts = Parts(self.bucket, self._training_role, self.topic, self.functions)
-        self._resolver = resolver = StackResolver(self, plan, parts)
+        self._resolver = resolver = self._new_resolver(parts)
         definition = resolver.resolve(plan.definition)
-        self.state_machine = new_machine(
-            self,
-            name,
+        self.state_machine, self._machine_role = self._new_machine(
             _with_fingerprint(definition, template),
-            role=role or self._named_role(),
-            retention=retention,
+            role or self._named_role(),
             # A role that gets no statements from us may lack these, and the deployment would fail.
             logging=plan.role is None if logging is None else logging,
             tracing=plan.role is None if tracing is None else tracing,
         )
-        grant(self.state_machine.role, resolver.statements(plan.statements))
+        grant(self._machine_role, resolver.statements(plan.statements))
         for function in plan.functions:
             grant(handlers[function.name].role, resolver.statements(function.statements))
         self._grant_training_role(definition)
@@ -246,6 +246,25 @@ class Pipeline(Construct):
     def metric_time(self, **options: Any) -> cloudwatch.Metric:
         return self.state_machine.metric_time(**options)
 
+    @staticmethod
+    def _check_template(template: Plannable) -> None:
+        validation.check_template(template)
+
+    def _new_table(self, table: Table) -> dynamodb.Table:
+        return new_table(self, table, self._retention)
+
+    def _new_resolver(self, parts: Parts) -> StackResolver:
+        return StackResolver(self, self._plan, parts)
+
+    def _new_machine(
+        self, definition: Any, role: iam.IRole | None, *, logging: bool, tracing: bool
+    ) -> tuple[sfn.StateMachine, iam.IRole]:
+        name, retention = self.pipeline_name, self._retention
+        made = new_machine(
+            self, name, definition, role=role, retention=retention, logging=logging, tracing=tracing
+        )
+        return made, made.role
+
     def _deployment_defaults(self) -> DeploymentDefaults:
         network = self.network
         return DeploymentDefaults(
@@ -256,7 +275,7 @@ class Pipeline(Construct):
         )
 
     def _new_training_role(self) -> iam.Role | None:
-        if not uses(self._plan, TRAINING_ROLE):
+        if not self._plan.uses(TRAINING_ROLE):
             return None
         role = iam.Role(self, "TrainingRole", assumed_by=iam.ServicePrincipal("sagemaker.amazonaws.com"))
         # Endpoints outlast the stack, and need their role to scale, to be patched and to be deleted.

@@ -23,14 +23,6 @@ from pipelines.specs.jobs.images import FrameworkImage
 from pipelines.targets.target import Resolver
 
 
-def uses(plan: Plan, placeholder: Placeholder) -> bool:
-    """Whether any part of the plan asks for one of the fixed placeholders."""
-    of_functions = [statement for function in plan.functions for statement in function.statements]
-    statements = [each.to_dict() for each in (*plan.statements, *plan.sagemaker_statements, *of_functions)]
-    patterns = [dict(rule.pattern) for rule in plan.event_rules]
-    return placeholder in placeholders_in([plan.definition, statements, patterns])
-
-
 @dataclass(frozen=True)
 class Parts:
     """The constructs that placeholders stand for. One is None only if the plan does not ask for it."""

@@ -16,7 +16,7 @@ def share_models(scope: Construct, plan: Plan, bucket: s3.IBucket, key: kms.IKey
     if not any(values_of(plan.definition, "KmsKeyId")):
         raise InvalidTemplate(
             f"{plan.name} shares its models, but SageMaker would encrypt them with AWS's own key, which no other "
-            "account can use. Give the construct encryption_key=True."
+            "account can use. Give the job an output key, or deploy it with the construct and encryption_key=True."
         )
     accounts = [iam.AccountPrincipal(each) for each in plan.shared_with]
     models = bucket.arn_for_objects(f"{plan.name}/models/*/model.tar.gz")

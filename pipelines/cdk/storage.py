@@ -27,10 +27,13 @@ def new_key(scope: Construct, retention: Retention) -> kms.Key:
     return kms.Key(scope, "Key", enable_key_rotation=True, removal_policy=retention.removal_policy)
 
 
-def new_bucket(scope: Construct, key: kms.IKey | None, retention: Retention, auto_delete: bool) -> s3.Bucket:
+def new_bucket(
+    scope: Construct, key: kms.IKey | None, retention: Retention, auto_delete: bool, name: str | None = None
+) -> s3.Bucket:
     bucket = s3.Bucket(
         scope,
         "Bucket",
+        bucket_name=name,
         encryption=s3.BucketEncryption.KMS if key else s3.BucketEncryption.S3_MANAGED,
         encryption_key=key,
         bucket_key_enabled=True if key else None,

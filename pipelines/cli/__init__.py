@@ -12,6 +12,7 @@ from pipelines.cli.failures import explained
 COMMANDS = {
     "init": "Make a project that runs and deploys as it stands.",
     "run": "Run a pipeline, and follow it to the end.",
+    "deploy": "Put a pipeline on AWS, with all that it needs.",
     "invoke": "Ask an endpoint for a prediction.",
     "runs": "List past and present runs.",
     "show": "Show a run's attempts and result, or follow it.",
@@ -72,7 +73,7 @@ class _LazyGroup(click.Group):
 @click.group("pipelines", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="stepfunctions-pipelines")
 def main() -> None:
-    """Train, repair and deploy SageMaker models. Everything is local unless --aws is given.
+    """Train, repair and deploy SageMaker models. All but `deploy` is local unless --aws is given.
 
     FILE is a Python file that defines a pipeline, and FILE:NAME picks one of several.
     RUN is a run's name, the start of it, its ARN, or "last".

@@ -30,7 +30,9 @@ class Account:
         from pipelines.runs.workflow import Workflow
 
         target = self.target(pipeline_of(run))
-        return Execution(Workflow(target, unavailable, None), target, run["executionArn"], run["startDate"])
+        return Execution(
+            Workflow(target, unavailable, None, unavailable), target, run["executionArn"], run["startDate"]
+        )
 
     def result_so_far(self, run: Run) -> RunResult:
         if run["status"] != "RUNNING":

@@ -138,7 +138,7 @@ class Recipes:
             return call(TableName=self._table, **arguments)
         except dynamodb.exceptions.ResourceNotFoundException:
             raise TargetError(
-                f"{self._pipeline.name} has no table of recipes yet. Call create() in a LocalCloud, or `cdk deploy`."
+                f"{self._pipeline.name} has no table of recipes yet. Call create() first."
             ) from None
 
 

@@ -12,8 +12,9 @@ from pipelines.pictures import Picture
 from pipelines.plan import Plan
 from pipelines.runs.execution import Execution, Html
 from pipelines.targets.commit import commit_of
-from pipelines.targets.machines import deploy_machine, describe_machine, own_machine
+from pipelines.targets.machines import describe_machine, machine_tags, own_machine
 from pipelines.targets.removal import delete_machine
+from pipelines.targets.stack import STACK_TAG
 from pipelines.targets.staleness import warn_if_stale
 from pipelines.targets.target import Target
 
@@ -36,7 +37,9 @@ class _Definition(states.FrozenGraph):
 class Workflow(_workflow.Workflow):  # type: ignore[name-defined]
     """Finds its machine by name. Creating it uploads what it needs, and its executions are ours."""
 
-    def __init__(self, target: Target, plan: Callable[[], Plan], role: str | None) -> None:
+    def __init__(
+        self, target: Target, plan: Callable[[], Plan], role: str | None, create: Callable[[Target], str]
+    ) -> None:
         super().__init__(
             target.name,
             _Definition(target, plan),
@@ -45,11 +48,11 @@ class Workflow(_workflow.Workflow):  # type: ignore[name-defined]
             state_machine_arn=target.machine_arn,
             client=target.client("stepfunctions"),
         )
-        self._target, self._plan = target, plan
+        self._target, self._plan, self._create = target, plan, create
 
     def create(self) -> str:
         self.definition = _Definition(self._target, self._plan)
-        return deploy_machine(self._target, self._plan())
+        return self._create(self._target)
 
     def update(self, definition: Any = None, role: str | None = None) -> str:
         """As the original's. A definition may hold a template's states, whose code and data are uploaded."""
@@ -59,6 +62,11 @@ class Workflow(_workflow.Workflow):  # type: ignore[name-defined]
             )
         if (machine := own_machine(self._target, "update")) is None:
             raise TargetError(f"There is no state machine {self.name} to update. Call create() first.")
+        if stack := machine_tags(self._target).get(STACK_TAG):
+            raise TargetError(
+                f"The functions and permissions of {self.name} are in the stack {stack}, which update() would leave "
+                "as it is. Change the template, and call create()."
+            )
         if definition is not None:
             tree = (
                 definition if isinstance(definition, states.Graph) else states.Graph(definition)
@@ -99,7 +107,7 @@ class Workflow(_workflow.Workflow):  # type: ignore[name-defined]
         except errors.StateMachineDoesNotExist:
             raise TargetError(
                 f"There is no state machine {self.name} in {self._target.region}. "
-                "Call create() first, or deploy it with `cdk deploy`."
+                "Deploy it first, with create(), `pipelines deploy` or `cdk deploy`."
             ) from None
         except errors.ExecutionAlreadyExists:
             raise InvalidInput(

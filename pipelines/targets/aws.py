@@ -1,6 +1,7 @@
 """A real account, reached with boto3."""
 
 import contextlib
+import copy
 import tempfile
 import time
 from pathlib import Path
@@ -12,7 +13,7 @@ from botocore.config import Config
 
 from pipelines.errors import TargetError
 from pipelines.plan import Plan
-from pipelines.specs.aws.deployment_defaults import BUCKET_TAG
+from pipelines.specs.aws.deployment_defaults import BUCKET_TAG, function_name
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.resources import Table
 from pipelines.specs.aws.uploads import Code, Upload
@@ -25,7 +26,7 @@ _RETRIES = Config(retries={"mode": "standard", "max_attempts": 8})
 
 
 class AwsTarget(Target):
-    """Supplies nothing but facts: the user brings the roles and the bucket."""
+    """The roles, the bucket and the topic are the user's own, or else those of the pipeline's stack."""
 
     poll_seconds = 5
 
@@ -42,6 +43,16 @@ class AwsTarget(Target):
         # A machine's role is always in the machine's own account.
         self._account = role.split(":")[4] if role and role.startswith("arn:") else None
         self._digests: dict[int, tuple[Upload, str]] = {}
+        self.stack_outputs: dict[str, str] = {}
+
+    def for_pipeline(self, name: str) -> "AwsTarget":
+        """Another pipeline's view of the same account."""
+        other = copy.copy(self)
+        other.name, other.s3_bucket = name, None
+        return other
+
+    def credentials(self) -> Any:
+        return self._session.get_credentials().get_frozen_credentials()
 
     def client(self, service: str) -> Any:
         if service not in self._clients:
@@ -57,22 +68,18 @@ class AwsTarget(Target):
         if self.s3_bucket is None and describe_machine(self):
             self.s3_bucket = machine_tags(self).get(BUCKET_TAG)
         if self.s3_bucket is None:
-            raise TargetError(f"{self.name} needs a bucket for its code, data and models. Give s3_bucket.")
+            raise TargetError(f"{self.name} has no bucket yet. Call create() first, or give s3_bucket.")
         return self.s3_bucket
 
     def training_role(self) -> str:
-        raise TargetError(
-            f"The job of {self.name} has no role for SageMaker. Give it one, or use `cdk deploy`."
-        )
+        return self._of_the_stack("TrainingRoleArn", "a role for SageMaker")
 
     def topic(self) -> str:
-        raise TargetError(f"{self.name} has no topic for its notifications. Give notify a topic's ARN.")
+        return self._of_the_stack("TopicArn", "a topic")
 
     def machine_role(self, plan: Plan) -> str:
         if plan.role is None:
-            raise TargetError(
-                f"{self.name} has no role for its state machine. Give role, or use `cdk deploy`."
-            )
+            return self._of_the_stack("MachineRoleArn", "a role for its state machine")
         return plan.role if plan.role.startswith("arn:") else self.named_role(plan.role)
 
     def named_role(self, name: str) -> str:
@@ -83,25 +90,19 @@ class AwsTarget(Target):
         return image.uri(self.region)
 
     def function(self, function: Function) -> str:
-        raise TargetError(
-            f"{self.name} calls Lambda functions, so on AWS it is deployed with `cdk deploy` and "
-            "pipelines.cdk.Pipeline, not with create(). execute() then finds it by name."
-        )
+        name = function_name(self.name, function)
+        return f"arn:{self.partition}:lambda:{self.region}:{self.account()}:function:{name}"
 
     def prepare(self, plan: Plan) -> None:
-        # Event rules are left out: with no stack there is nothing to deploy their function.
-        self.resolve([task.function for task in plan.tasks if task.function])
-        if any("SUCCEEDED" in rule.pattern["detail"].get("status", ()) for rule in plan.event_rules):
-            raise TargetError(
-                f"{self.name} needs a function after each run, to release its warm pool. Deploy it with "
-                "`cdk deploy` and pipelines.cdk.Pipeline, or leave out keep_alive."
-            )
-        if plan.triggers:
-            raise TargetError(
-                f"{self.name} has triggers, so on AWS it is deployed with `cdk deploy` and pipelines.cdk.Pipeline, "
-                "not with create()."
-            )
         plan.check_region(self.region, f"use a client in {plan.region}")
+
+    def has_table(self, table: Table) -> bool:
+        dynamodb = self.client("dynamodb")
+        try:
+            dynamodb.describe_table(TableName=table.name)
+        except dynamodb.exceptions.ResourceNotFoundException:
+            return False
+        return True
 
     def ensure_table(self, table: Table) -> None:
         dynamodb = self.client("dynamodb")
@@ -131,6 +132,11 @@ class AwsTarget(Target):
     def after_update(self) -> None:
         # AWS says that executions may use the old definition for "a few seconds", and gives no way to ask.
         time.sleep(5)
+
+    def _of_the_stack(self, output: str, what: str) -> str:
+        if output not in self.stack_outputs:
+            raise TargetError(f"{self.name} needs {what}, which only create() or `cdk deploy` can supply.")
+        return self.stack_outputs[output]
 
     def _key(self, upload: Upload) -> str:
         if id(upload) not in self._digests:

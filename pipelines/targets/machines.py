@@ -1,17 +1,19 @@
 """Creates and updates a plan's state machine, on any target."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from pipelines.errors import TargetError
 from pipelines.plan import Plan
+from pipelines.targets.stack import OWNER, OWNER_TAG, stack_name
 from pipelines.targets.staleness import Fingerprint
 from pipelines.targets.target import Target
 
-_OWNER_TAG = {"key": "pipelines:owner", "value": "create"}
+_CLOUDFORMATION_TAG = "aws:cloudformation:stack-name"
 
 
-def deploy_machine(target: Target, plan: Plan) -> str:
+def deploy_machine(target: Target, plan: Plan, more_tags: Mapping[str, str] | None = None) -> str:
     """Upload code and data, then create or update the machine. All that can be refused is refused first."""
     target.prepare(plan)
     definition = Fingerprint.of(plan).added_to(target.resolve(plan.definition))
@@ -25,7 +27,8 @@ def deploy_machine(target: Target, plan: Plan) -> str:
         target.ensure_table(table)
 
     client = target.client("stepfunctions")
-    tags = [{"key": tag["Key"], "value": tag["Value"]} for tag in plan.tags] + [_OWNER_TAG]
+    by_key = {tag["Key"]: tag["Value"] for tag in plan.tags} | {OWNER_TAG: OWNER, **(more_tags or {})}
+    tags = [{"key": key, "value": value} for key, value in by_key.items()]
     if current is None:
         client.create_state_machine(name=target.name, tags=tags, **wanted)
         return target.machine_arn
@@ -38,8 +41,9 @@ def deploy_machine(target: Target, plan: Plan) -> str:
 
 
 def stack_of(target: Target) -> str | None:
-    """The CloudFormation stack that owns the machine, if the machine exists and one does."""
-    return machine_tags(target).get("aws:cloudformation:stack-name") if describe_machine(target) else None
+    """The CloudFormation stack that owns the machine, if it exists and that is not the stack of `create()`."""
+    stack = machine_tags(target).get(_CLOUDFORMATION_TAG) if describe_machine(target) else None
+    return None if stack == stack_name(target.name) else stack
 
 
 def machine_tags(target: Target) -> dict[str, str]:
@@ -62,13 +66,15 @@ def own_machine(target: Target, verb: str) -> dict[str, Any] | None:
     if machine is None:
         return None
     tags = machine_tags(target)
-    stack = tags.get("aws:cloudformation:stack-name")
+    stack = tags.get(_CLOUDFORMATION_TAG)
+    if stack == stack_name(target.name):
+        return machine
     if stack is not None:
         raise TargetError(
             f"Will not {verb} {target.name}: it belongs to the CloudFormation stack {stack}. "
             "Use `cdk deploy` or `cdk destroy`."
         )
-    if tags.get(_OWNER_TAG["key"]) != _OWNER_TAG["value"]:
+    if tags.get(OWNER_TAG) != OWNER:
         raise TargetError(
             f"Will not {verb} {target.name}: a state machine of that name exists, and create() did not make "
             "it. Choose another pipeline_name or stage, or delete that machine yourself."

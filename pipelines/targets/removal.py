@@ -11,24 +11,56 @@ from botocore.exceptions import ClientError
 
 from pipelines.constants import EXECUTION_TAG
 from pipelines.errors import TargetError
-from pipelines.targets.machines import own_machine
+from pipelines.targets.aws import AwsTarget
+from pipelines.targets.machines import machine_tags, own_machine
+from pipelines.targets.stack import STACK_TAG, Stack, stack_name
 from pipelines.targets.target import Target
 
 _BUSY = ("Creating", "Updating", "SystemUpdating", "RollingBack")
 _TIMEOUT_SECONDS = 1800
+# On AWS, 90 s. The clean-up function waits a minute for what is still being created.
+_CLEAN_UP_POLLS = 18
 
 
 def delete_machine(target: Target, stop: Callable[[str], object]) -> None:
     """Its runs are stopped first, with `stop`: afterwards nothing could stop their jobs."""
     if own_machine(target, "delete") is None:
+        if isinstance(target, AwsTarget):
+            _what_a_failed_deployment_left(target).delete(target)
         return
     client = target.client("stepfunctions")
+    stack = Stack.of(target, target.name) if STACK_TAG in machine_tags(target) else None
     pages = client.get_paginator("list_executions").paginate(
         stateMachineArn=target.machine_arn, statusFilter="RUNNING"
     )
-    for execution_arn in list(pages.search("executions[].executionArn")):
+    for execution_arn in (running := list(pages.search("executions[].executionArn"))):
         stop(execution_arn)
-    client.delete_state_machine(stateMachineArn=target.machine_arn)
+    if stack and running:
+        _wait_for_the_clean_up(target)
+    if not (stack and stack.has_machine):
+        client.delete_state_machine(stateMachineArn=target.machine_arn)
+    if stack:
+        stack.delete(target)
+
+
+def _what_a_failed_deployment_left(target: Target) -> Stack:
+    """A user whose pipeline needs no stack need not be allowed to look for one."""
+    try:
+        return Stack.of(target, target.name)
+    except ClientError:
+        return Stack(stack_name(target.name))
+
+
+def _wait_for_the_clean_up(target: Target) -> None:
+    """It removes a stopped run's staging endpoint and settles a switch, and would go with the stack."""
+    sagemaker, deadline = target.client("sagemaker"), time.monotonic() + _TIMEOUT_SECONDS
+    is_busy = True
+    while is_busy and time.monotonic() < deadline:
+        busy = {
+            each["EndpointName"] for each in _listed(sagemaker, "Endpoint") if each["EndpointStatus"] in _BUSY
+        }
+        is_busy = bool(busy) and not busy.isdisjoint(_owned(sagemaker, "Endpoint", target.name))
+        time.sleep(_CLEAN_UP_POLLS * target.poll_seconds)
 
 
 def delete_endpoints(target: Target) -> list[str]:

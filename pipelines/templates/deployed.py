@@ -26,6 +26,7 @@ class Deployable(ABC):
     """Clients are made on each use, for the target that is active then."""
 
     name: str
+    has_explicit_name: bool
     role: str | None
     s3_bucket: str | None
     client: Any
@@ -63,17 +64,18 @@ class Deployable(ABC):
         return self._workflow_on(self.target())
 
     def create(self) -> str:
-        """Upload code and local data, create or update the machine, and return its ARN."""
-        from pipelines.targets.machines import deploy_machine
+        """Upload code and local data, create or update the machine and all that it needs, and return its ARN.
 
-        return deploy_machine(self.target(), self.plan())
+        On AWS, a machine that needs functions, roles or a bucket gets a CloudFormation stack, through the CDK.
+        """
+        return self._create_on(self.target())
 
     def delete(self, *, endpoints: bool = False) -> list[str]:
-        """Stop the machine's runs and delete it, if `create()` made it.
+        """Stop the machine's runs and delete it with its stack, if `create()` made it.
 
         With `endpoints`, also delete the endpoints, configs and models that its runs have made, and return
         the endpoints' names. That works for a CDK stack's pipeline too, before or after `cdk destroy`.
-        Artifacts always stay.
+        Artifacts and tables always stay.
         """
         from pipelines.targets.machines import stack_of
         from pipelines.targets.removal import delete_endpoints
@@ -160,10 +162,15 @@ class Deployable(ABC):
         run_input = {key: value for key, value in keys.items() if value is not None}
         return self._workflow_on(target).execute(name=name, inputs=run_input)
 
+    def _create_on(self, target: Target) -> str:
+        from pipelines.creation import create
+
+        return create(self, target)
+
     def _workflow_on(self, target: Target) -> "Workflow":
         from pipelines.runs.workflow import Workflow
 
-        return Workflow(target, self.plan, self.role)
+        return Workflow(target, self.plan, self.role, self._create_on)
 
 
 def _uploaded(target: Target, inputs: Inputs, default: str) -> dict[str, str]:

@@ -2,6 +2,8 @@
 
 import io
 import json
+import re
+import runpy
 import subprocess
 import sys
 import zipfile
@@ -12,15 +14,20 @@ from urllib.request import urlopen
 
 import boto3
 import pytest
+from click.testing import CliRunner
 from werkzeug.wrappers import Response
 
 from examples.digits.pipeline import TEST, pipeline
+from pipelines import RetrainingPipeline, TargetError, TrainingPipeline
 from pipelines.cdk import Pipeline
+from pipelines.cli import main
 from pipelines.local import LocalCloud
 from pipelines.local.aws.functions import Functions
+from pipelines.targets.aws import AwsTarget
 from tests.cdk.command_line import cdk, ministack
-from tests.cdk.synth import ACCOUNT, Synthesized, new_stack, plain
-from tests.support.runs import eventually
+from tests.cdk.synth import ACCOUNT, Synthesized, listed, new_stack, plain
+from tests.support.policy import matches
+from tests.support.runs import SKLEARN, TOY, eventually, toy_job
 
 pytestmark = pytest.mark.slow
 
@@ -184,3 +191,115 @@ def test_a_marker_in_the_deployed_bucket_starts_a_run(emulator, tmp_path):
         assert sent == {"inputs": {"train": f"s3://{bucket}/incoming/a/b/"}}
     finally:
         cdk("destroy", *options, "--force", folder=tmp_path, url=url)
+
+
+@pytest.fixture
+def account(emulator, tmp_path, monkeypatch):
+    """boto3 and the CDK command line that `create()` starts both reach the emulator."""
+    url, client = emulator
+    settings = {"AWS_ENDPOINT_URL": url, "CDK_HOME": str(tmp_path / "cdk-home"), "CDK_DOCKER": "false"}
+    for name, value in (settings | {"no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1"}).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(boto3, "DEFAULT_SESSION", None)
+    monkeypatch.setattr(AwsTarget, "poll_seconds", 0.1)
+    monkeypatch.setattr(AwsTarget, "after_update", lambda _: None)
+    return client
+
+
+def machine_of(client, name):
+    machines = client("stepfunctions").list_state_machines()["stateMachines"]
+    arn = next((each["stateMachineArn"] for each in machines if each["name"] == name), None)
+    return arn and client("stepfunctions").describe_state_machine(stateMachineArn=arn)
+
+
+def check_it_is_whole(client, machine):
+    """All that the definition names exists, and its role may call its functions."""
+    definition = machine["definition"]
+    functions = set(re.findall(r"arn:aws:lambda:[\w:-]+", definition))
+    assert len(functions) > 1
+    assert "${" not in definition
+    for arn in functions:
+        client("lambda").get_function(FunctionName=arn)
+        assert is_granted(client, machine["roleArn"], "lambda:InvokeFunction", arn)
+    for table in set(re.findall(r"[\w-]+-releases\b", definition)):
+        client("dynamodb").describe_table(TableName=table)
+    for bucket, key in set(re.findall(r"s3://([\w.-]+)/([\w-]+/(?:code|data)/\w{16,}/)", definition)):
+        assert client("s3").list_objects_v2(Bucket=bucket, Prefix=key)["KeyCount"]
+
+
+def is_granted(client, role_arn, action, resource):
+    iam, role = client("iam"), {"RoleName": role_arn.rpartition("/")[2]}
+    names = iam.list_role_policies(**role)["PolicyNames"]
+    documents = [iam.get_role_policy(**role, PolicyName=name)["PolicyDocument"] for name in names]
+    for each in iam.list_attached_role_policies(**role)["AttachedPolicies"]:
+        version = iam.get_policy_version(PolicyArn=each["PolicyArn"], VersionId="v1")["PolicyVersion"]
+        assert len(json.dumps(version["Document"], separators=(",", ":"))) <= 6144
+        documents.append(version["Document"])
+    return any(
+        action in listed(each["Action"]) and any(matches(arn, resource) for arn in listed(each["Resource"]))
+        for document in documents
+        for each in document["Statement"]
+    )
+
+
+PROJECT = f"""
+from pipelines import RetrainingPipeline, ScoringPipeline, TrainingJob
+job = TrainingJob.from_script({str(TOY)!r}, hyperparameters={{"learning_rate": 100}}, **{SKLEARN})
+pipeline = RetrainingPipeline(job, inputs={{"train": {str(TOY)!r}}}, pipeline_name="fresh")
+nightly = ScoringPipeline(pipeline, "s3://lake/new/")
+"""
+
+
+def test_deploy_needs_no_role_or_bucket_and_delete_leaves_only_the_data(account, tmp_path):
+    (file := tmp_path / "pipeline.py").write_text(PROJECT)
+    project = runpy.run_path(str(file))
+    with pytest.raises(TargetError, match=r"Call create\(\) on that pipeline first"):
+        project["nightly"].create()
+
+    reply = CliRunner().invoke(main, ["deploy", str(file)])
+    assert reply.exit_code == 0, reply.output
+    machine, scoring = machine_of(account, "fresh"), machine_of(account, "fresh-scores")
+    check_it_is_whole(account, machine)
+    bucket = project["pipeline"].target().bucket()
+    (role,) = set(re.findall(r"arn:aws:iam::\d+:role/[\w-]+", machine["definition"] + scoring["definition"]))
+    for path in ("fresh/models/a", "fresh-scores/jobs/a"):
+        assert is_granted(account, role, "s3:PutObject", f"arn:aws:s3:::{bucket}/{path}")
+    with pytest.raises(TargetError, match=r"call create\(\)"):
+        project["pipeline"].workflow.update(role=role)
+
+    for name in ("nightly", "pipeline"):
+        project[name].delete()
+    assert machine_of(account, "fresh") is machine_of(account, "fresh-scores") is None
+    assert "fresh" not in str(account("lambda").list_functions()["Functions"])
+    assert any(name.startswith("fresh-") for name in account("dynamodb").list_tables()["TableNames"])
+    assert account("s3").list_objects_v2(Bucket=bucket)["KeyCount"]
+
+
+def test_a_machine_that_boto3_made_gains_its_functions_and_loses_nothing(account, monkeypatch):
+    iam, trust = account("iam"), {"AssumeRolePolicyDocument": "{}", "Path": "/service-role/"}
+    role, trainer = (
+        iam.create_role(RoleName=name, **trust)["Role"]["Arn"] for name in ("machine", "trainer")
+    )
+    account("s3").create_bucket(Bucket="own")
+    arguments = toy_job(job={"role": "trainer"}), "machine", TOY, "own"
+    new = RetrainingPipeline(*arguments, account("stepfunctions"), pipeline_name="old")
+    arn = TrainingPipeline(*arguments, pipeline_name="old").create()
+    (table,) = new.plan().tables
+    new.target().ensure_table(table)
+    release = {"pk": {"S": "endpoint"}, "sk": {"S": "old"}}
+    account("dynamodb").put_item(TableName=table.name, Item=release)
+    created = machine_of(account, "old")["creationDate"]
+
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-west-1")  # The client's region counts.
+    with pytest.raises(TargetError, match=f"npx aws-cdk bootstrap aws://{ACCOUNT}/eu-west-1"):
+        RetrainingPipeline(toy_job(), pipeline_name="elsewhere").create()
+    assert new.create() == arn
+    check_it_is_whole(account, machine := machine_of(account, "old"))
+    assert (machine["creationDate"], machine["roleArn"]) == (created, role)
+    assert trainer in machine["definition"]
+    assert iam.list_attached_role_policies(RoleName="trainer")["AttachedPolicies"] == []
+
+    new.delete()
+    assert machine_of(account, "old") is None
+    assert iam.list_attached_role_policies(RoleName="machine")["AttachedPolicies"] == []
+    assert account("dynamodb").get_item(TableName=table.name, Key=release)["Item"] == release

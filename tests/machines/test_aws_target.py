@@ -1,9 +1,12 @@
 """`create()` and `execute()` as on AWS, with a local cloud on loopback in the place of the account."""
 
+import shutil
+
 import boto3
 import pytest
 
-from pipelines import RetrainingPipeline, Serving, TargetError, TrainingPipeline
+from pipelines import RetrainingPipeline, Schedule, TargetError, TrainingPipeline
+from pipelines.targets import cdk_command
 from pipelines.targets.aws import AwsTarget
 from pipelines.targets.target import Cloud
 from tests.support.policy import matches
@@ -26,12 +29,12 @@ def bringing(template=TrainingPipeline, **changes):
 
 def test_with_roles_and_a_bucket_nothing_else_is_needed_and_the_policy_covers_the_run(tmp_path, calls):
     (data := tmp_path / "rows.csv").write_text("1")
-    pipeline = bringing(inputs={"train": data}, serving=Serving("ml.m5.large"))
+    pipeline = bringing(inputs={"train": data})
     calls.watch(pipeline, pipeline.iam_policy(region="us-east-1"))
     for name in ("first", None):
-        assert job_of(run(pipeline, job_name=name)) == ask("mine")
+        assert job_of(result := run(pipeline, job_name=name)) == ask(result.endpoint_name)
 
-    assert {"sagemaker:UpdateEndpoint", "iam:PassRole"} <= {need.action for need in calls.needs}
+    assert {"sagemaker:CreateEndpoint", "iam:PassRole"} <= {need.action for need in calls.needs}
     keys = [each["Key"] for each in boto3.client("s3").list_objects_v2(Bucket="bucket")["Contents"]]
     statements = pipeline.sagemaker_policy()["Statement"]
     readable = [arn for each in statements if "s3:GetObject" in each["Action"] for arn in each["Resource"]]
@@ -40,19 +43,23 @@ def test_with_roles_and_a_bucket_nothing_else_is_needed_and_the_policy_covers_th
 
 
 @pytest.mark.parametrize(
-    ("changes", "advice"),
+    "changes",
     [
-        ({"role": None}, "Give role"),
-        ({"s3_bucket": None}, "Give s3_bucket"),
-        ({"estimator": toy_job()}, "no role for SageMaker"),
-        ({"estimator": toy_job(job={"role": TRAINER, "keep_alive": 60})}, "release its warm pool"),
-        ({"notify": True}, "a topic's ARN"),
-        ({"template": RetrainingPipeline}, "`cdk deploy`"),
+        {"role": None},
+        {"s3_bucket": None},
+        {"estimator": toy_job()},
+        {"estimator": toy_job(job={"role": TRAINER, "keep_alive": 60})},
+        {"notify": True},
+        {"deploy": False, "triggers": Schedule("rate(1 day)")},
+        {"template": RetrainingPipeline},
     ],
 )
-def test_what_only_a_stack_could_supply_is_asked_for_before_anything_is_made(changes, advice):
-    with pytest.raises(TargetError, match=advice):
-        bringing(**changes).create()
+def test_what_needs_a_stack_says_what_to_install_before_anything_is_made(changes, monkeypatch):
+    pipeline = bringing(**changes)
+    monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
+    monkeypatch.setattr(cdk_command, "find_spec", lambda _: None)
+    with pytest.raises(TargetError, match=r"Install Node\.js .* pip install \"aws-cdk-lib"):
+        pipeline.create()
     assert "Contents" not in boto3.client("s3").list_objects_v2(Bucket="bucket")
 
 
@@ -73,7 +80,8 @@ def test_a_stacks_machine_is_neither_overwritten_nor_deleted():
     result = pipeline.execute().wait()
     stack = {"key": "aws:cloudformation:stack-name", "value": "Models"}
     boto3.client("stepfunctions").tag_resource(resourceArn=arn, tags=[stack])
-    with pytest.raises(TargetError, match="CloudFormation stack Models"):
-        pipeline.create()
+    for template in (pipeline, bringing(RetrainingPipeline)):
+        with pytest.raises(TargetError, match="CloudFormation stack Models"):
+            template.create()
     with pytest.warns(UserWarning, match="cdk destroy"):
         assert pipeline.delete(endpoints=True) == [result.endpoint_name]
