@@ -18,7 +18,7 @@ from examples.digits.pipeline import HERE, TRAIN
 REPO = Path(__file__).parents[1]
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
 # What needs an account, or is the subject of tests/package, tests/cdk, tests/aws or CI itself.
-NOT_RUN_HERE = re.compile(r"--aws|^(make|npx|pip |export AWS_|\.venv/bin/|pipelines init)")
+NOT_RUN_HERE = re.compile(r"--aws|^(make|npx|pip |export AWS_|\.venv/bin/|pipelines (init|deploy))")
 
 
 def blocks(page, language):

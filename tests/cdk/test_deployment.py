@@ -294,6 +294,7 @@ def test_a_machine_that_boto3_made_gains_its_functions_and_loses_nothing(account
     with pytest.raises(TargetError, match=f"npx aws-cdk bootstrap aws://{ACCOUNT}/eu-west-1"):
         RetrainingPipeline(toy_job(), pipeline_name="elsewhere").create()
     assert new.create() == arn
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
     check_it_is_whole(account, machine := machine_of(account, "old"))
     assert (machine["creationDate"], machine["roleArn"]) == (created, role)
     assert trainer in machine["definition"]

@@ -17,9 +17,9 @@ from pipelines.errors import MachineStays
 @stage_option
 @backend_options
 def delete(file: TemplateFile, keep_endpoints: bool, yes: bool, backend: Backend) -> None:
-    """Delete the endpoints, configs and models of the pipeline in FILE, and its state machine with its runs.
+    """Delete the endpoints, configs and models of the pipeline in FILE, and its machine with its runs and stack.
 
-    Artifacts stay. A machine of a CDK stack is left to `cdk destroy`, before or after this.
+    Artifacts stay. A machine of your own CDK app is left to `cdk destroy`, before or after this.
     """
     if not backend.aws:
         backend.check_folder()

@@ -18,7 +18,7 @@ from pipelines.cli.terminal import Terminal
 def deploy(file: TemplateFile, profile: str | None, region: str | None) -> None:
     """Create or update the pipelines in FILE in your AWS account, with all that they need. It starts no run.
 
-    FILE:NAME deploys only one. `pipelines delete FILE --aws` removes it again.
+    FILE:NAME deploys only one. `pipelines delete FILE:NAME --aws` removes one again.
     """
     backend, terminal = Backend(True, Path(), region, profile), Terminal()
     with backend.running():
