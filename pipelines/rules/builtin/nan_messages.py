@@ -29,7 +29,6 @@ def _words(alternatives: str) -> re.Pattern[str]:
 
 
 _NAN = r"(?:is|has)?nans?|non[- _]?finite|not[ _](?:a |all )?finite|not[- ]a[- ]number|diverge[ds]|diverging"
-_SURELY_NOT_FINITE = _words(_NAN)
 _NOT_FINITE = _words(
     rf"{_NAN}|(?:is)?infs?(?!\d)|infinit(?:e(?! loop| recursion)|y|ies)|(?:is|all|be)[ _]?finite|exploded"
     r"|divergence (?:error|detected)|(?:loss|gradient|numerical|numeric|floating[- ]point|under-/) ?overflow"
@@ -45,11 +44,19 @@ _SAVED = r"loss(?:es)?|weights?|param(?:eter)?s?|coef(?:ficient)?s?|model|diverg
 _OF_WHAT_IS_SAVED = _words(_SAVED)
 _OF_THE_MODEL = _words(
     rf"{_SAVED}|grad(?:ient)?s?|logits?|activations?|pred(?:iction)?s?|predicted|probabilit(?:y|ies)|backward"
-    r"|y_score|objective|cost|under-/overflow|norm"
+    r"|embeddings?|y_score|objective|cost|under-/overflow|norm"
 )
 _OF_THE_DATA = _words(
-    r"input [xy](?!_)|y_true|labels?|targets?|columns?|features?|data(?:set|frame)?|rows?|csv|json|missing|na"
+    r"input [xy](?!_)|y_true|labels?|targets?|columns?|features?|data(?:set|frame)?|rows?|csv|missing|na"
     r"|sample_weight|class_weight"
+)
+_VERB = "is|are|was|were|became|become|contains?|has|have|went|turned"
+_SEEN = "found|detected|encountered|got|hit"
+_BAD = rf"(?:{_NAN}|inf|infinite)(?![-_(])"
+# A job that exits with 0 is refused only for a plain statement, not for `NaN-safe loss` or `2 NaN loss batches`.
+_STATES = _words(
+    rf"(?:{_SAVED}|grad\w*)(?: = \S+)? (?:{_VERB}) (?:\w+ )?{_BAD}|{_BAD} (?:values? )?(?:in|{_SEEN})"
+    rf"|(?:{_SEEN}) (?:an? )?{_BAD}(?! \w+ \d)|(?<!\d ){_BAD} (?:{_SAVED})|diverge[ds]|exploded"
 )
 
 _RAISED = re.compile(r"(?<![\w.])[\w.]{0,100}?(\w*(?:Error|Exception))(?::|$)")
@@ -92,12 +99,13 @@ def note(line: str, memory: Memory, host: Host) -> None:
     text, raised = _plain(line), _RAISED.search(line)
     prose = text if raised else _AS_A_VALUE.sub(" ", text)
     says, has_begun = _meaning(prose), host.values > 0
+    is_stated = bool(says and _STATES.search(text))
     said = {"line": quoted(line), "values": host.values, "count": memory.get("count", 0)}
     if _has_stopped(memory):
         return
     if raised:
         if says is _Says.MODEL or (says and has_begun):
-            memory["said"] = said | {"spoils": has_begun}
+            memory["said"] = said | {"spoils": has_begun and (says is _Says.MODEL or is_stated)}
         elif "memory" in text or not _VAGUE_ERROR.search(raised[1]):
             memory.pop("said", None)
     elif not says or _NO_NEWS.search(text):
@@ -109,8 +117,8 @@ def note(line: str, memory: Memory, host: Host) -> None:
             memory["said"] = said | {"spoils": True}
     elif says is _Says.MODEL or (has_begun and (_STOPS.search(text) or _FAILS.search(text))):
         # Some scripts then save their model and exit with 0, as Lightning's EarlyStopping does.
-        stops = bool(_STOPS.search(text))
-        spoils = has_begun and bool(_OF_WHAT_IS_SAVED.search(prose) and _SURELY_NOT_FINITE.search(prose))
+        stops = is_stated and bool(_STOPS.search(text))
+        spoils = is_stated and has_begun and bool(_OF_WHAT_IS_SAVED.search(prose))
         memory["said"] = said | {"stops": stops, "spoils": spoils}
 
 
@@ -150,6 +158,7 @@ def _meaning(text: str) -> _Says | None:
     if sentence is None:
         return _Says.SOMETHING if _SYMPTOM.search(text) else None
     of_the_data = _OF_THE_DATA.search(sentence)
-    if _OF_THE_MODEL.search(_OF_THE_DATA.sub("", sentence)) and not (of_the_data and " contain" in sentence):
+    subject = _OF_THE_DATA.search(sentence.partition(" contain")[0]) if " contain" in sentence else None
+    if _OF_THE_MODEL.search(_OF_THE_DATA.sub("", sentence)) and not subject:
         return _Says.MODEL
     return None if of_the_data else _Says.SOMETHING
