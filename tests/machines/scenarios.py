@@ -3,6 +3,7 @@
 The fault matrix and the proof of least privilege both fail if a Task is left that no scenario reaches.
 """
 
+import json
 import re
 import uuid
 from collections.abc import Callable
@@ -66,19 +67,20 @@ def _options(name):
 def _evaluated(name, metric):
     """All models score alike, so the gate asks only that the new one is no worse."""
     gate = Gate(metric, beat_live="higher", margin=-0.1)
-    return TrainingPipeline(_job(), pipeline_name=name, serving=Serving("ml.m5.large", keep=2), gate=gate)
+    serving = Serving("ml.m5.large", keep=2)
+    return TrainingPipeline(_job(), inputs=DATA, pipeline_name=name, serving=serving, gate=gate)
 
 
 TEMPLATES = {
     "plain": lambda name: TrainingPipeline(_job(), pipeline_name=name),
     "lasting": lambda name: TrainingPipeline(
-        _job(), pipeline_name=name, serving=Serving("ml.m5.large", keep=2)
+        _job(), inputs=DATA, pipeline_name=name, serving=Serving("ml.m5.large", keep=2)
     ),
     "tested": lambda name: TrainingPipeline(
         _job(), pipeline_name=name, serving=Serving("ml.m5.large", smoke_test=SERVING.smoke_test)
     ),
     "scaled": lambda name: TrainingPipeline(
-        _job(), pipeline_name=name, serving=Serving("ml.m5.large", autoscaling=Autoscaling(1, 2))
+        _job(), inputs=DATA, pipeline_name=name, serving=Serving("ml.m5.large", autoscaling=Autoscaling(1, 2))
     ),
     "retraining": lambda name: RetrainingPipeline(
         _job(keep_alive=600, **PYTORCH), inputs=DATA | MOUNTS, **_options(name)
@@ -125,6 +127,11 @@ def furnish(cloud, folder):
         cloud.add_file_system(folder, kind, tags={"Name": "scans"})
 
 
+def is_out_of_reach(pipeline, task):
+    """A template that reads its log only for the judge has these Tasks too. The others strike them."""
+    return not pipeline.rules and re.fullmatch("Stop Job|Plan Retry|Notify (Finding|Retrain|Notice)", task)
+
+
 class Venue:
     """One pipeline on a cloud. Each run that it starts scores better than the one before."""
 
@@ -132,7 +139,9 @@ class Venue:
         self.cloud, self.pipeline, self._runs = cloud, TEMPLATES[template](name), 0
         self.pipeline.create()
         self.plan, self._input = self.pipeline.plan(), {}
-        self.tasks = {task.state_id for task in self.plan.tasks}
+        self.tasks = {
+            each.state_id for each in self.plan.tasks if not is_out_of_reach(self.pipeline, each.state_id)
+        }
         self.endpoint = name if "rollback" in self.plan.input_keys else None
         if isinstance(self.pipeline, RecipePipeline):
             self._input, self.endpoint = {"recipe": "toy"}, f"{self.pipeline.naming().prefix}-toy"
@@ -143,7 +152,7 @@ class Venue:
             )
 
     def start(self, **run_input):
-        if "from_job" not in run_input:
+        if run_input.keys().isdisjoint(["from_job", "restore"]):
             self._runs += 1
             better = {"accuracy": round(FLOOR + self._runs / 1000, 3)}
             run_input["hyperparameters"] = better | run_input.get("hyperparameters", {})
@@ -168,6 +177,16 @@ class Venue:
         result = self.finish(self.start())
         assert result.deployed, result.cause
         return result
+
+    @property
+    def side_jobs(self):
+        """The preprocessor's job and its repack come before the first attempt."""
+        return 2 if "Train Preprocessor" in self.tasks else 0
+
+    @property
+    def staging_requests(self):
+        """The smoke test, and the one training row if there is one."""
+        return 1 if self.plan.channels == [] else 2
 
     def status(self):
         found = boto3.client("sagemaker").list_endpoints(NameContains=self.endpoint)["Endpoints"]
@@ -212,6 +231,18 @@ def _turn_is_held(venue):
     )
 
 
+def _first_is_unverified(venue):
+    venue.be_absent()
+    venue.release()
+    dynamodb, key = boto3.client("dynamodb"), {"pk": {"S": "endpoint"}, "sk": {"S": venue.endpoint}}
+    item = dynamodb.get_item(TableName=(table := f"{venue.pipeline.naming().prefix}-releases"), Key=key)[
+        "Item"
+    ]
+    entries = [each | {"verified": False} for each in json.loads(item["ledger"]["S"])]
+    dynamodb.put_item(TableName=table, Item=item | {"ledger": {"S": json.dumps(entries)}})
+    return {"restore": True}
+
+
 def _earlier_job(venue):
     venue.be_live()
     venue.cloud.inject(faults.Denied("CreateEndpointConfig"))
@@ -232,17 +263,17 @@ class Scenario:
     prepare: Callable = Venue.be_live
     """May give the run's input."""
     hyperparameters: dict = field(default_factory=dict)
-    mishaps: Callable = lambda side_jobs: []
+    mishaps: Callable = lambda venue: []
     answer: str = "approve"
     error: str | None = None
     """How it ends if nothing else goes wrong."""
+    deploys: bool = True
 
     def set_up(self, venue):
         """Gives the input of the run, which is to start next."""
         venue.cloud.heal()
         run_input = self.prepare(venue) or {"hyperparameters": self.hyperparameters}
-        # The preprocessor's job and its repack come before the first attempt.
-        venue.cloud.inject(*self.mishaps(2 if "Train Preprocessor" in venue.tasks else 0))
+        venue.cloud.inject(*self.mishaps(venue))
         return run_input
 
 
@@ -261,15 +292,21 @@ SCENARIOS = {
         mishaps=lambda _: [faults.Prints("loss=1\nloss=nan\nloss=nan\nloss=nan"), faults.Silence(600)],
     ),
     "crashes": Scenario("(Find|Read) Log", hyperparameters={"flaw": "crash"}, error="TrainingFailed"),
-    "is rejected": Scenario("Mark Rejected", answer="reject", error="Rejected"),
+    "is rejected": Scenario("Settle Version", answer="reject", error="Rejected"),
     "does not learn": Scenario("Repair LossNotDecreasing", hyperparameters={"learning_rate": "1e-7"}),
-    "runs out of memory": Scenario("Repair OutOfMemory", mishaps=lambda n: [faults.OutOfGpuMemory(after=n)]),
-    "misses the gate": Scenario("Repair GateMissed", hyperparameters={"accuracy": 0.1}, error="GateFailed"),
-    "finds no capacity": Scenario("Plan Retry", mishaps=lambda n: [faults.NoCapacity(after=n)]),
-    "gives notice": Scenario(
-        "Notify Notice", mishaps=lambda n: [faults.Prints("slow disk", after=n), faults.Silence(180, after=n)]
+    "runs out of memory": Scenario(
+        "Repair OutOfMemory", mishaps=lambda v: [faults.OutOfGpuMemory(after=v.side_jobs)]
     ),
-    "reuses a job": Scenario("(Find|Read|Trace) Earlier Job( Tags)?", _earlier_job),
+    "misses the gate": Scenario("Repair GateMissed", hyperparameters={"accuracy": 0.1}, error="GateFailed"),
+    "finds no capacity": Scenario("Plan Retry", mishaps=lambda v: [faults.NoCapacity(after=v.side_jobs)]),
+    "gives notice": Scenario(
+        "Notify Notice",
+        mishaps=lambda v: [
+            faults.Prints("slow disk", after=v.side_jobs),
+            faults.Silence(180, after=v.side_jobs),
+        ],
+    ),
+    "reuses a job": Scenario("(Find|Read|Trace) Earlier (Job|Job Tags|Run)", _earlier_job),
     "loses replies": Scenario(
         "Find (.* )?(Job|Model|Config)|Read (?!Old)(.* )?(Job|Model|Config) Tags", mishaps=_lost_replies
     ),
@@ -278,12 +315,17 @@ SCENARIOS = {
     "is the first and fails live": Scenario(
         "Delete New Endpoint",
         Venue.be_absent,
-        mishaps=lambda _: [faults.Denied("InvokeEndpoint", after=1)],
+        mishaps=lambda v: [faults.Denied("InvokeEndpoint", after=v.staging_requests)],
         error="SmokeTestFailed",
+    ),
+    "restores with nothing before": Scenario(
+        "Delete Unverified Endpoint", _first_is_unverified, deploys=False
     ),
     "finds a failed endpoint": Scenario("Delete Failed Endpoint", _left_failed),
     "is not taken by the endpoint": Scenario(
-        "Restore Autoscaling", mishaps=lambda _: [faults.EndpointFails()], error="DeployFailed"
+        "Restore Autoscaling",
+        mishaps=lambda v: [faults.EndpointFails(endpoint_name=v.endpoint)],
+        error="DeployFailed",
     ),
     "asks the cache": Scenario("Look Up .*", _new_data),
     "is released": Scenario(".*", _with_history),

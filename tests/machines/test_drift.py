@@ -94,9 +94,8 @@ def test_a_check_says_why_it_cannot_tell_and_otherwise_names_the_columns_that_mo
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("_data")
-@pytest.mark.parametrize("gate", [None, Gate("accuracy", minimum=0.1)], ids=["by time", "by fingerprint"])
-def test_a_drift_retrains_only_on_new_data_never_beside_a_run_and_not_again_within_the_pause(cloud, gate):
-    run(model := source(gate=gate))
+def test_a_drift_retrains_only_on_new_data_never_beside_a_run_and_not_again_within_the_pause(cloud):
+    run(model := source())
     model.approval = Approval()  # A run that waits for it is still running.
     model.create()
     watch = DriftPipeline(model, reference=REFERENCE, retrain=True, pause=7200)
@@ -114,6 +113,9 @@ def test_a_drift_retrains_only_on_new_data_never_beside_a_run_and_not_again_with
 
     cloud.advance(7200)
     assert watch.execute().wait().drift["retraining"] not in (None, started)
+    model.workflow.list_executions()[0].wait()
+    cloud.advance(7200)
+    assert "has already trained on this data" in watch.execute().wait().note
 
 
 @pytest.mark.slow

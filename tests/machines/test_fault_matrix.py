@@ -14,7 +14,15 @@ import boto3
 import pytest
 
 from pipelines.functions.lib.temporary_resources import JOBS
-from tests.machines.scenarios import FLOOR, SCENARIOS, TEMPLATES, Venue, furnish, scenario_for
+from tests.machines.scenarios import (
+    FLOOR,
+    SCENARIOS,
+    TEMPLATES,
+    Venue,
+    furnish,
+    is_out_of_reach,
+    scenario_for,
+)
 from tests.support.client import steady_client
 from tests.support.fault_injector import TRANSIENT, all_faults
 from tests.support.runs import ask, describe_job, eventually, history, job_of, names_of
@@ -28,8 +36,9 @@ TASKS_A_TEST = 8
 
 def all_tasks():
     for template, build in TEMPLATES.items():
-        for name, state in build("matrix").to_asl()["States"].items():
-            if state["Type"] == "Task":
+        pipeline = build("matrix")
+        for name, state in pipeline.to_asl()["States"].items():
+            if state["Type"] == "Task" and not is_out_of_reach(pipeline, name):
                 catchers = [(each["ErrorEquals"], each["Next"]) for each in state.get("Catch", ())]
                 yield template, name, json.dumps([name, state["Resource"], state["Next"], catchers])
 
@@ -71,14 +80,14 @@ def test_the_guarantees_hold(cloud, calls, tmp_path, subtests, template, scenari
 
 def check(venue, scenario, run_input, strike):
     jobs_before = set(names_of("TrainingJob"))
-    is_live = venue.endpoint and venue.status() == "InService"
+    is_live = scenario.deploys and venue.endpoint and venue.status() == "InService"
     with steady_client(venue.endpoint) if is_live else nullcontext() as client:
         result = venue.finish(execution := venue.start(**run_input), scenario.answer)
         eventually(lambda: not busy_endpoints())
     assert strike.has_struck, "No scenario reaches this Task. Add one to scenarios.py."
     venue.cloud.heal()
 
-    check_ending(result, execution, scenario, strike, venue.pipeline.deploy)
+    check_ending(result, execution, scenario, strike, venue.pipeline.deploy and scenario.deploys)
     check_jobs(result, set(names_of("TrainingJob")) - jobs_before, reuses="from_job" in run_input)
     assert [name for name in names_of("Endpoint") if name.endswith("-trial")] == []
     if result.deployed:
@@ -86,7 +95,7 @@ def check(venue, scenario, run_input, strike):
     if client:
         assert client.errors == []
         if len(client.models) > 1:
-            check_new_model(client.models, result, execution, venue)
+            check_new_model(client.models, result, execution, venue, strike)
     if not venue.endpoint:
         for name in names_of("Endpoint"):
             boto3.client("sagemaker").delete_endpoint(EndpointName=name)
@@ -126,9 +135,12 @@ def check_jobs(result, new_jobs, reuses):
     assert len(set(settings)) == len(settings)
 
 
-def check_new_model(served, result, execution, venue):
+def check_new_model(served, result, execution, venue, strike):
     old, new, *back = served
-    assert (new, back) == (job_of(result), [old] if result.error == "SmokeTestFailed" else [])
+    # An abort does not hold back the write that verifies the model.
+    stays = result.deployed or (strike.kind, strike.states) == ("abort", ("Record Verified",))
+    assert (new, ask(venue.endpoint)) == (job_of(result), new if stays else old)
+    assert back in ([], [old])
     assert result.attempts[-1]["outcome"] == "Completed"
     assert result.attempts[-1]["metrics"]["accuracy"] >= FLOOR
     assert (

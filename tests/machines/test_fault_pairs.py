@@ -40,7 +40,7 @@ def venue(cloud, tmp_path):
 def check_recovery(venue, calls, verified, around, **run_input):
     """`verified` is the job of the last verified release. Gives that of the one after this check."""
     undisturbed, calls.around = calls.around, around
-    result = venue.finish(venue.start(**run_input))
+    result = venue.finish(execution := venue.start(**run_input))
     calls.around = undisturbed
     venue.cloud.heal()
     eventually(lambda: venue.status() == "InService")
@@ -50,8 +50,10 @@ def check_recovery(venue, calls, verified, around, **run_input):
 
     newest = venue.release()
     venue.pipeline.rollback()
-    # A run that could not write its history down has a sound model that may not count.
-    assert ask(venue.endpoint) in ({verified, job_of(result)} if result.deployed else {verified})
+    # A run that could not write its history down has a sound model that may not count. One that is aborted while it
+    # writes has a sound model that does.
+    is_sound = result.deployed or "Record Verified" in path_of(execution)
+    assert ask(venue.endpoint) in ({verified, job_of(result)} if is_sound else {verified})
     assert newest.deployed
     return ask(venue.endpoint)
 

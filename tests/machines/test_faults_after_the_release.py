@@ -73,6 +73,7 @@ class BatchServing(Subject):
     def build(self, name):
         return TrainingPipeline(
             linear_job(),
+            inputs={"train": "s3://lake/train/"},
             pipeline_name=name,
             serving=Batch("ml.m5.large", keep=2),
             gate=GATE,
@@ -81,6 +82,7 @@ class BatchServing(Subject):
         )
 
     def furnish(self):
+        put("s3://lake/train/a.csv", "1")
         for _ in range(2):
             run(self.pipeline, **self.better())
 

@@ -43,6 +43,34 @@ REASONS = {
     ): "DeleteEndpoint does it with the caller's rights.",
     (MACHINE, "application-autoscaling:DeregisterScalableTarget"): "The same.",
     **{
+        (role, action): "tests/machines/test_safe_defaults.py has the runs that need it."
+        for role, actions in {
+            "PrepareSwitch": [
+                *("application-autoscaling:DeregisterScalableTarget", "cloudwatch:PutMetricAlarm"),
+                *(f"sagemaker:{verb}EndpointConfig" for verb in ("Create", "Delete", "Describe")),
+                *("sagemaker:AddTags", "sagemaker:ListTags"),
+            ],
+            "CleanUp": [
+                *("dynamodb:GetItem", "sagemaker:DescribeEndpoint", "states:StartExecution"),
+                *(
+                    "sagemaker:DescribeModelPackage",
+                    "sagemaker:ListModelPackages",
+                    "sagemaker:UpdateModelPackage",
+                ),
+            ],
+            "UpdateRegistry": ["sagemaker:DescribeModelPackage", "sagemaker:ListModelPackages"],
+        }.items()
+        for action in actions
+    },
+    **{
+        ("Judge", action): "It reads the job of a release that an earlier version made."
+        for action in (
+            *("logs:DescribeLogStreams", "logs:GetLogEvents", "sagemaker:DescribeEndpointConfig"),
+            *("sagemaker:DescribeTrainingJob", "sagemaker:ListTags"),
+        )
+    },
+    ("SmokeTest", "s3:ListBucket"): "Without it S3 reports a transform job's missing reply as a denial.",
+    **{
         (role, action): "Auto Scaling checks that whoever registers a target could do this."
         for role in ("Autoscaling", "CleanUp")
         for action in (
@@ -55,6 +83,7 @@ REASONS = {
 # What IAM cannot scope to a pipeline, and what all pipelines of an account share.
 UNSCOPED = (
     *("cloudwatch:GetMetricData", "logs:DescribeLogStreams", "ec2:", "elasticfilesystem:", "fsx:"),
+    "sagemaker:ListModelPackages",
     "application-autoscaling:",  # AWS chooses a target's ARN.
     "s3:ListBucket",  # It is granted on a whole bucket, and the local cloud's pipelines share one.
     # The local cloud has one training role. tests/cdk shows that a stack's pipelines cannot pass each other's.
@@ -107,6 +136,8 @@ def test_each_action_is_used_and_would_be_denied_on_another_pipeline(cloud, call
     }
     if not venue.tasks & {"Check Rules", "Check Trials"}:  # Its job is a .sync one, as those in REASONS are.
         granted.discard(("CleanUp", "sagemaker:StopTrainingJob"))
+    if not venue.pipeline.rules:  # It stops a job only if that cannot be checked.
+        granted.discard((MACHINE, "sagemaker:StopTrainingJob"))
     assert sorted(granted - {(need.role, need.action) for need in calls.needs} - REASONS.keys()) == []
 
     own = [

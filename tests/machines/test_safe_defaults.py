@@ -218,3 +218,19 @@ def test_from_job_is_judged_on_the_inputs_and_the_split_of_its_own_run():
     assert again.lineage["data"]["raw"]["uri"] == "s3://lake/new/"
     afresh = run(pipeline, from_job=job_of(trained), inputs={"raw": "s3://lake/train/"})
     assert afresh.steps[0]["outputs"] != trained.steps[0]["outputs"]
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "served_on"),
+    [
+        ("ml.p4d.24xlarge", "ml.g5.xlarge"),
+        ("ml.g4dn.12xlarge", "ml.g4dn.xlarge"),
+        ("ml.c5.xlarge", "ml.c5.xlarge"),
+    ],
+)
+def test_an_endpoint_that_nobody_described_has_one_instance_with_at_most_one_gpu(trained_on, served_on):
+    job = toy_job(
+        job={"framework": "pytorch", "version": "2.6.0", "instance_type": trained_on, "instance_count": 2}
+    )
+    variant = TrainingPipeline(job).to_asl()["States"]["Prepare"]["Assign"]["serving"]["variant"]
+    assert (variant["InstanceType"], variant["InitialInstanceCount"]) == (served_on, 1)

@@ -1,8 +1,12 @@
-"""Turns a definition into moto's program. moto's ANTLR parser is slow, so tokens and states are cached."""
+"""Turns a definition into moto's program. moto's ANTLR parser is slow, so tokens and states are cached.
+
+A run enters only some of its machine's states, so each is built when it is first needed.
+"""
 
 import json
 import re
 import threading
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -20,6 +24,7 @@ _errors = moto("asl.parse.asl_parser")
 
 _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[-+.\w]+|\S')
 _PARSING = threading.Lock()  # ANTLR's caches are shared between parsers.
+_SOUND_STATES: set[str] = set()
 
 
 def program_of(machine: Any) -> Any:
@@ -32,10 +37,33 @@ def syntax_problems(machine: Any) -> list[str]:
     if not isinstance(machine, dict) or not isinstance(machine.get("States"), dict):
         return ["A definition must be an object with StartAt and States"]
     try:
-        program_of(machine)
+        program = program_of(machine)
     except Exception as error:
-        return list(getattr(error, "errors", [str(error)]))
+        return _problems_in(error)
+    for name, state in machine["States"].items():
+        if (text := json.dumps([machine.get("QueryLanguage"), name, state])) not in _SOUND_STATES:
+            try:
+                program.states.states.get(name)
+            except Exception as error:
+                return [f"{name}: {each}" for each in _problems_in(error)]
+            _SOUND_STATES.add(text)
     return []
+
+
+def _problems_in(error: Exception) -> list[str]:
+    return list(getattr(error, "errors", [str(error)]))
+
+
+class _LazyStates(dict[str, Any]):
+    def __init__(self, build: Callable[[str], Any]) -> None:
+        self._build = build
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """The only way in which moto looks a state up."""
+        if name not in self:
+            with _PARSING:
+                self[name] = self._build(name)
+        return self[name]
 
 
 class _Preprocessor(_MotoPreprocessor):  # type: ignore[valid-type, misc]
@@ -54,14 +82,15 @@ class _Preprocessor(_MotoPreprocessor):  # type: ignore[valid-type, misc]
         if len(self._query_language_per_scope) > 1:
             return super().visitStates_decl(ctx)
         states = moto("asl.component.program.states:States")()
-        for name, state in self._machine["States"].items():
-            try:
-                states.states[name] = self.visit(
-                    _tree(f"{json.dumps(name)}:{json.dumps(state)}", "state_decl")
-                )
-            except Exception as error:
-                problems = getattr(error, "errors", [str(error)])
-                raise _errors.ASLParserException([f"{name}: {each}" for each in problems]) from error
+        scopes = list(self._query_language_per_scope)
+
+        def build(name: str) -> Any:
+            self._query_language_per_scope = list(scopes)
+            return self.visit(
+                _tree(f"{json.dumps(name)}:{json.dumps(self._machine['States'][name])}", "state_decl")
+            )
+
+        states.states = _LazyStates(build)
         return states
 
     def _open_query_language_scope(self, parse_tree: Any) -> None:
@@ -73,7 +102,7 @@ class _Preprocessor(_MotoPreprocessor):  # type: ignore[valid-type, misc]
         scopes[1:1] = enclosing
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=2048)
 def _tree(text: str, rule: str) -> Any:
     parser = _Parser(CommonTokenStream(ListTokenSource([_token(each) for each in _JSON_TOKEN.findall(text)])))
     parser.removeErrorListeners()

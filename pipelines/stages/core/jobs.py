@@ -70,12 +70,13 @@ class JobCall:
 
 def run_job(
     flow: "Builder", state: str, call: JobCall, then: Callable[[JobSummary], Assign] = lambda _: {}
-) -> None:
+) -> "Job":
     """`state` is the name of the Task that creates the job. `then` gives what to assign once it has completed."""
     job = Job(flow, call)
     job.start()
     job.create(state)
     job.expect_success(job.describe(), {**untrack(call.name), **then(job.summary)})
+    return job
 
 
 class Job:

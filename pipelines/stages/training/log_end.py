@@ -1,6 +1,6 @@
-"""For a machine with no functions: fails a completed job whose log ends with a loss that is not finite.
+"""For a job that no function watches: fails a completed job whose log ends with a loss that is not finite.
 
-Wait for Job Log → Find Job Log → Read Job Log → How did the loss end? ─ no loss yet ─→ Read Job Log
+Wait for Job Log → Find Job Log → Read Job Log → How did the job's loss end? ─ no loss yet ─→ Read Job Log
 """
 
 from pipelines.asl.expressions import Expr, concat
@@ -16,7 +16,7 @@ _LEADING_STREAM = Expr("""($names := [$states.result.LogStreams.LogStreamName];
     [$sort($names[$contains($, "/algo-1-")])[-1], $names[0], null][0])""")
 
 _READING = (
-    r"\b((?:[a-z]+[ .:-])?[a-z_\/]*loss[a-z_]*)(?: is| was| value)?[^a-z0-9\n]{1,12}(nan|inf|[0-9])([a-z]*)"
+    r"\b(([a-z]+[ .:-])?[a-z_\/]*loss[a-z_]*)( is| was| value)?[^a-z0-9\n]{1,12}(nan|inf|[0-9])([a-z]*)"
 )
 _NOT_A_LOSS = "best|min|max|scal|weight|num|nan"
 
@@ -31,20 +31,23 @@ def last_losses(messages: Expr) -> Expr:
     return Expr(
         f"""$merge([{{}}, $map([$match(<<plain>>, /{_READING}/)], function($found) {{(
           $name := $found.groups[0];
-          $found.groups[2] in ["", "inity", "e"] and $not($contains($name, /{_NOT_A_LOSS}/))
-            ? {{($contains($name, /val|test/) ? $name : $split($name, " ")[-1]): $found.groups[1]}} : {{}})}})])""",
+          $found.groups[4] in ["", "inity", "e"] and $not($contains($name, /{_NOT_A_LOSS}/))
+            ? {{($contains($name, /val|test/) ? $name : $split($name, " ")[-1]): $found.groups[3]}} : {{}})}})])""",
         plain=plain,
     )
 
 
 def check_last_loss(flow: Builder, job: Job) -> None:
     """A log that cannot be read is not trusted. One that holds no loss has nothing against the model."""
-    stream, page, losses, reads = (flow.variable(name) for name in ("stream", "page", "losses", "reads"))
+    noun = job.call.noun
+    stream, page, losses, reads = (
+        flow.variable(f"{noun} log {name}") for name in ("stream", "page", "losses", "reads")
+    )
     group, done = {"LogGroupName": job.call.kind.log_group}, flow.label()
     unread = flow.fail(job.call.error, *job.subject, " could not be checked for a NaN loss: ", CAUSE)
-    flow.wait("Wait for Job Log", _SETTLING_WAIT)
+    flow.wait(f"Wait for {noun} Log", _SETTLING_WAIT)
     find = flow.call(
-        "Find Job Log",
+        f"Find {noun} Log",
         "cloudwatchlogs:describeLogStreams",
         {**group, "LogStreamNamePrefix": concat(job.call.name, "/")},
         on=[job.logs[0].group_arn],
@@ -53,7 +56,7 @@ def check_last_loss(flow: Builder, job: Job) -> None:
     find.on_error(["CloudWatchLogs.ResourceNotFoundException"], done)  # No job in the account has logged yet.
     find.on_any_error(unread)
 
-    again, ended = flow.next(), flow.choice("How did the loss end?")
+    again, ended = flow.next(), flow.choice(f"How did the {noun.lower()}'s loss end?")
     bad = Expr('$keys($sift(<<losses>>, function($value) { $value in ["nan", "inf"] }))[0]', losses=losses)
     not_finite = job.fail(
         job.call.error, " ended with a ", bad, " of ", losses.get(bad), ", so its model is not released."
@@ -63,7 +66,7 @@ def check_last_loss(flow: Builder, job: Job) -> None:
     ended.otherwise(flow.next())
     token = REPLY.get("NextBackwardToken")
     read = flow.call(
-        "Read Job Log",
+        f"Read {noun} Log",
         "cloudwatchlogs:getLogEvents",
         page.updated(**group, LogStreamName=stream),
         on=[each.arn for each in job.logs],

@@ -28,6 +28,7 @@ from pipelines.stages.inputs.job import defaults_of, known_addresses
 from pipelines.stages.release.model import container
 from pipelines.stages.release.repack import repack
 from pipelines.stages.training.attempt import channels
+from pipelines.stages.training.log_end import check_last_loss
 
 _NAME = if_else(RUN.original_names, concat(PREPROCESSOR_PREFIX, RUN.name), concat(RUN.stem, "-preprocessor"))
 
@@ -166,12 +167,13 @@ class Preprocess(Stage):
             statements=[pass_role(job.request["RoleArn"])],
             sagemaker_statements=sagemaker_statements(job),
         )
-        run_job(
+        fitting = run_job(
             flow,
             StepId.TrainPreprocessor.value,
             call,
             lambda done: {fitted: {"artifact": done.artifact, "job_name": _NAME}},
         )
+        check_last_loss(flow, fitting)
 
     def _transform_channels(self, flow: Builder, own: _Preprocessor) -> None:
         count = flow.variable("transformed", 0)

@@ -1,7 +1,6 @@
 """The quotas of an execution that moto does not enforce."""
 
 import json
-from collections.abc import Iterable
 from typing import Any
 
 from pipelines.local.engine.patches.language import failure
@@ -31,15 +30,21 @@ def variable_sizes(patch: Patcher) -> None:
         store = env.variable_store
         assigned = getattr(store, "pending", {})
         everything = store._outer_scope | store._inner_scope | assigned
-        for what, values, limit in (
-            (f"The Assign of {', '.join(assigned)} takes", assigned.values(), MAX_ASSIGN_BYTES),
-            ("The execution's variables take", everything.values(), MAX_VARIABLES_BYTES),
+        # A variable is only ever replaced whole, so one that is the same object has the same size.
+        known = store.sizes = {
+            name: before
+            if (before := getattr(store, "sizes", {}).get(name)) and before[0] is value
+            else (value, _size(value))
+            for name, value in everything.items()
+        }
+        for what, names, limit in (
+            (f"The Assign of {', '.join(assigned)} takes", assigned, MAX_ASSIGN_BYTES),
+            ("The execution's variables take", everything, MAX_VARIABLES_BYTES),
         ):
-            if (size := _size(values)) > limit:
+            if (size := sum(known[name][1] for name in names)) > limit:
                 cause = f"{what} {size:,} bytes, and Step Functions allows {limit:,}."
                 raise failure(env, "States.DataLimitExceeded", cause)
 
 
-def _size(values: Iterable[Any]) -> int:
-    texts = (json.dumps(value, separators=(",", ":"), ensure_ascii=False) for value in values)
-    return sum(len(text.encode(errors="surrogatepass")) for text in texts)
+def _size(value: Any) -> int:
+    return len(json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode(errors="surrogatepass"))
