@@ -27,7 +27,7 @@ class Prefilter:
         """True only if parsing would find nothing, unless the line is a row of a table."""
         if len(shape) < _SHORT_LINE:
             return False
-        if (b"_f0" in shape or b" f0" in shape or b"r0" in shape) and _SHORT_SCORE.search(shape):
+        if shape.find(b"0.0") > 0 and _SHORT_SCORE.search(shape):
             return False
         words = shape.translate(_LETTERS_ONLY).split()
         if self._dull.issuperset(words):
