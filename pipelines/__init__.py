@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pipelines.errors import InvalidInput as InvalidInput
     from pipelines.errors import InvalidTemplate as InvalidTemplate
+    from pipelines.errors import MissingPackage as MissingPackage
     from pipelines.errors import PipelineError as PipelineError
     from pipelines.errors import StaleMachine as StaleMachine
     from pipelines.errors import TargetError as TargetError
@@ -45,7 +46,14 @@ if TYPE_CHECKING:
     from pipelines.templates.training import TrainingPipeline as TrainingPipeline
 
 _EXPORTS = {
-    "errors": ["InvalidInput", "InvalidTemplate", "PipelineError", "StaleMachine", "TargetError"],
+    "errors": [
+        "InvalidInput",
+        "InvalidTemplate",
+        "MissingPackage",
+        "PipelineError",
+        "StaleMachine",
+        "TargetError",
+    ],
     "runs.recipes": ["Recipes"],
     "runs.result": ["RunFailed", "RunResult"],
     "specs.jobs.file_system": ["FileSystem"],

@@ -24,6 +24,10 @@ class MachineStays(UserWarning):
     """`delete()` has left the state machine to the stack that owns it."""
 
 
+class MissingPackage(UserWarning):
+    """A script imports a package that its image on AWS lacks."""
+
+
 class StaleMachine(UserWarning):
     """`execute()` has started a machine that was deployed before its template changed."""
 

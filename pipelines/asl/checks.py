@@ -139,6 +139,11 @@ def _call_problems(integration: re.Match[str], arguments: object) -> Iterator[st
         yield f"{service} has no action {action!r}.{did_you_mean(action, actions)}"
     elif shape := model.operation_model(actions[action]).input_shape:
         yield from _field_problems(shape, arguments, action)
+        # botocore does without one, but Step Functions may not.
+        if (service, action) == ("s3", "putObject") and isinstance(arguments, dict):
+            yield from (
+                [] if arguments.keys() & {"Body", "Body.$"} else ["putObject lacks the required field 'Body'"]
+            )
 
 
 def _field_problems(shape: Any, value: object, path: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import client, retried_by_the_machine
-from pipelines.functions.lib.fingerprints import digest, fingerprint, fingerprint_if_allowed
+from pipelines.functions.lib.fingerprints import TooManyObjects, digest, fingerprint, fingerprint_if_allowed
 
 _PARTITION, _FORMAT = "cache", {"N": "1"}
 # Who runs a job, and where it writes, do not change what it makes.
@@ -39,7 +39,7 @@ def key_of(job: Any, account: str = "") -> str | None:
     """A hash of the job's description, with S3 addresses and the images of `account` replaced by their contents."""
     try:
         return digest(_by_contents(job, account))
-    except _UnknownContents:
+    except (_UnknownContents, TooManyObjects):
         return None
     except ClientError as error:
         if not error.response["Error"]["Code"].startswith("AccessDenied"):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from boto3.s3.transfer import TransferConfig
+from boto3.s3.transfer import TransferConfig, TransferManager
 from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
@@ -63,12 +63,20 @@ def _approved(arn: str) -> Mapping[str, Any]:
 
 def _copy(container: Mapping[str, Any], to: str, key: str | None) -> None:
     bucket, path = split_uri(container["ModelDataUrl"])
-    # Otherwise the copy would need the right to read the other account's tags.
-    options = {"TaggingDirective": "REPLACE"}
+    # Otherwise the copy would need the right to read the other account's tags and annotations.
+    options, s3 = {"TaggingDirective": "REPLACE"}, client("s3")
+    if "AnnotationDirective" in TransferManager.ALLOWED_COPY_ARGS:
+        options["AnnotationDirective"] = "EXCLUDE"
+    else:  # Lambda's boto3 may be older than S3's annotations.
+        s3.meta.events.register("before-call.s3.CopyObject", _without_annotations, unique_id="annotations")
     options |= {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": key} if key else {}
     # What was approved is the object as it was when it was registered.
     options |= {"CopySourceIfMatch": container["ModelDataETag"]} if container.get("ModelDataETag") else {}
-    client("s3").copy({"Bucket": bucket, "Key": path}, *split_uri(to), ExtraArgs=options, Config=_IN_PARTS)
+    s3.copy({"Bucket": bucket, "Key": path}, *split_uri(to), ExtraArgs=options, Config=_IN_PARTS)
+
+
+def _without_annotations(params: dict[str, Any], **_: object) -> None:
+    params["headers"]["x-amz-object-annotation-directive"] = "EXCLUDE"
 
 
 def _metrics(recorded: Mapping[str, str]) -> dict[str, float]:

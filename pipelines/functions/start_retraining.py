@@ -8,7 +8,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
-from pipelines.functions.lib.fingerprints import digest, fingerprint
+from pipelines.functions.lib.fingerprints import TooManyObjects, digest, fingerprint
 from pipelines.functions.lib.lineage import DRIFT, FORMAT_VERSION
 from pipelines.functions.lib.live_model import LiveRelease, live_release, rolled_back
 from pipelines.functions.lib.s3 import split_uri
@@ -88,6 +88,8 @@ def _new_data(live: LiveRelease) -> dict[str, str | None]:
         try:
             today[name] = fingerprint(client("s3"), each["uri"])
             has_changed = has_changed or _has_changed(each, today[name], trained)
+        except TooManyObjects as error:
+            unlisted.append(f"{each['uri']}, which {error}")
         except ClientError as error:
             if error.response["Error"]["Code"] != "AccessDenied":
                 raise

@@ -5,7 +5,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import client, retried_by_the_machine
-from pipelines.functions.lib.fingerprints import combined, fingerprint_if_allowed
+from pipelines.functions.lib.fingerprints import TooManyObjects, combined, fingerprint_if_allowed
 from pipelines.functions.lib.run_history import last_values, newest_first
 
 
@@ -14,11 +14,7 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
     lineage, manifests = event["lineage"], event.get("manifests", ())
     with retried_by_the_machine():
         s3 = client("s3")
-        # A manifest stays the same when the objects that it lists change.
-        found = {
-            name: {"uri": uri, "fingerprint": None if name in manifests else fingerprint_if_allowed(s3, uri)}
-            for name, uri in event["data"].items()
-        }
+        found = {name: _source(s3, uri, name in manifests) for name, uri in event["data"].items()}
         if "execution" in event:
             lineage |= _of_earlier_run(event["execution"])
             return {**lineage, "data": lineage["data"] | found}
@@ -27,6 +23,14 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
         name: each["fingerprint"] for name, each in found.items() if name not in event["not_for_training"]
     }
     return {**lineage, "data": found, "training_data": combined(training), "code": code or lineage["code"]}
+
+
+def _source(s3: Any, uri: str, is_manifest: bool) -> dict[str, Any]:
+    try:
+        # A manifest stays the same when the objects that it lists change.
+        return {"uri": uri, "fingerprint": None if is_manifest else fingerprint_if_allowed(s3, uri)}
+    except TooManyObjects as error:
+        return {"uri": uri, "fingerprint": None, "note": str(error)}
 
 
 def _of_earlier_run(execution: str) -> dict[str, Any]:

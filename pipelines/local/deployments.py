@@ -78,7 +78,13 @@ class Deployments:
         deployment = migrations.local_deployment(stored)
         self._objects.ensure_bucket(deployment["bucket"])
         for name, function in deployment["functions"].items():
-            self._functions.register(name, function["handler"], function["timeout"], function["user_code"])
+            self._functions.register(
+                name,
+                function["handler"],
+                function["timeout"],
+                function["user_code"],
+                function.get("statements"),
+            )
         for table in deployment["tables"]:
             self._tables.ensure(Table(**table))
         for name in self._rules.get(deployment["name"], []):

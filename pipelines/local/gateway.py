@@ -23,6 +23,9 @@ from pipelines.local.faults.fault import Faults
 from pipelines.local.isolation import LOOPBACK
 
 _CREDENTIAL = re.compile(r"Credential=([^/\s]+)/")
+_SERVICE = re.compile(r"/([\w-]+)/aws4_request")
+_RELIED_ON = ("", "dynamodb", "s3", "sns")
+"""A failure in these is a bug of ours, or of the disk."""
 
 
 class Gateway:
@@ -73,7 +76,16 @@ class Gateway:
         # moto would answer with success, although it knows none of our jobs and endpoints.
         if "/sagemaker" in request.headers.get("Authorization", "").partition("/aws4_request")[0]:
             raise unsupported(f"SageMaker's {request.method} {request.path}")
-        return self.moto(request)
+        try:
+            return self.moto(request)
+        except Exception as error:
+            service = found[1] if (found := _SERVICE.search(request.headers.get("Authorization", ""))) else ""
+            if service in _RELIED_ON and not isinstance(error, NotImplementedError):
+                raise
+            # moto lacks the service or the call, or a package that it needs for them.
+            call = target_of(request)[1] or f"{request.method} {request.path}"
+            missing = f", for which moto needs {error.name}" if isinstance(error, ImportError) else ""
+            raise unsupported(f"{service}'s {call}{missing}") from error
 
 
 def _explanation(error: Exception) -> str:

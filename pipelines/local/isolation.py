@@ -16,6 +16,7 @@ from botocore.exceptions import BotoCoreError
 from botocore.loaders import create_loader
 
 from pipelines.errors import TargetError
+from pipelines.local.aws.iam import assume_role
 
 LOOPBACK = "127.0.0.1"
 
@@ -99,6 +100,7 @@ class Redirection:
             if _AWS_HOST.search(urlsplit(kwargs.get("endpoint_url") or "").hostname or ""):
                 kwargs["endpoint_url"] = self.url
             self._guard(client := create_client(*args, **kwargs))
+            assume_role(client)
             return client
 
         os.environ.update(settings)

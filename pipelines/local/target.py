@@ -75,6 +75,10 @@ class LocalTarget(Target):
                 "handler": each.handler,
                 "timeout": each.timeout_seconds,
                 "user_code": dict(each.user_code),
+                # The library's own are held against theirs by its tests.
+                "statements": None
+                if each.handler.startswith("pipelines.functions.")
+                else self.resolve([statement.to_dict() for statement in each.statements]),
             }
             for each in plan.functions
         }

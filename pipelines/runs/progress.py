@@ -162,6 +162,8 @@ def summary(result: "RunResult") -> str:
         "note": result.note,
     }
     lines = [f"  {name + ':':<9} {value}" for name, value in facts.items() if value]
+    data = (result.other_keys.get("lineage") or {}).get("data", {})
+    lines += [f"  {'data:':<9} {each['uri']} {each['note']}." for each in data.values() if "note" in each]
     evidence = [each["detail"] for each in result.gate if "evaluation" in each]
     lines += [f"  {'gate:':<9} {each}" for each in evidence if each not in (result.note or "")]
     return printable("\n".join([f"Succeeded{after}.", *lines]))

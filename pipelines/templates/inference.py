@@ -8,6 +8,7 @@ from pipelines.specs.aws.shapes import request_problems
 from pipelines.specs.jobs.adapters import as_job
 from pipelines.specs.jobs.channels import s3_source
 from pipelines.specs.jobs.estimator import is_estimator, refuse_stop_action
+from pipelines.specs.jobs.server_limits import raised_limits
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.jobs.tuning import Tuning
 from pipelines.specs.names import PREPROCESSOR_PREFIX, Naming
@@ -145,6 +146,7 @@ class InferencePipeline(TrainingPipeline):
                 "InstanceCount": resources.get("InstanceCount", 1),
             },
             "MaxPayloadInMB": 20,
+            **raised_limits(),
         }
         named = request | {"TransformJobName": "job", "ModelName": "model"}
         if problems := request_problems("sagemaker", "CreateTransformJob", named):

@@ -246,6 +246,8 @@ class TrainingPipeline(WorkflowTemplate):
                 "job's CompressionType NONE."
             )
         containers = [*own, *(each.containers["for_serving"] for each in preprocessing)]
+        for each in containers if group else ():
+            each.check_for_registry()
         return Release(
             deploy=self.deploy,
             # Whether IAM sees a name in its own case or in lower case has changed over the years.

@@ -7,9 +7,9 @@ from pathlib import Path
 import aws_cdk as cdk
 
 from pipelines import RetrainingPipeline, Serving, TrainingJob, TrainingPipeline
+from pipelines.local.aws.iam import matches
 from pipelines.rules import ExplodingLoss, Scale
 from tests.support.iam_table import grant_problems
-from tests.support.policy import matches
 from tests.support.runs import TOY, toy_job
 
 ACCOUNT = "123456789012"

@@ -23,10 +23,10 @@ from pipelines.cdk import Pipeline
 from pipelines.cli import main
 from pipelines.local import LocalCloud
 from pipelines.local.aws.functions import Functions
+from pipelines.local.aws.iam import matches
 from pipelines.targets.aws import AwsTarget
 from tests.cdk.command_line import cdk, ministack
 from tests.cdk.synth import ACCOUNT, Synthesized, listed, new_stack, plain
-from tests.support.policy import matches
 from tests.support.runs import SKLEARN, TOY, eventually, toy_job
 
 pytestmark = pytest.mark.slow

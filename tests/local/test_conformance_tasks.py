@@ -2,12 +2,15 @@
 
 import json
 import sys
+import threading
+import time
 from datetime import datetime
 from types import SimpleNamespace
 
 import boto3
 import pytest
 
+from pipelines.functions.lib.clock import sleep
 from pipelines.local.faults import Throttle
 from pipelines.specs.aws.function import Function
 from tests.local.machines import (
@@ -42,9 +45,9 @@ class Finding(Exception):
 def function(shared_cloud, monkeypatch):
     """Makes a Task that calls a handler."""
 
-    def task(handler, **fields):
+    def task(handler, seconds=30, **fields):
         monkeypatch.setitem(sys.modules, "pipelines.functions.probe", SimpleNamespace(handler=handler))
-        shared_cloud._services.functions.register("probe", Function("probe").handler, 30, {})
+        shared_cloud._services.functions.register("probe", Function("probe").handler, seconds, {})
         arguments = {"FunctionName": "probe", "Payload": "{% $states.input %}"}
         return jsonata("Task", Resource="arn:aws:states:::lambda:invoke", Arguments=arguments, **fields)
 
@@ -70,6 +73,37 @@ def sdk(action, arguments, **fields):
 def test_a_functions_reply_is_the_payload(function):
     task = function(lambda event, _: [event], Output="{% $states.result.Payload %}")
     assert output_of({"A": task}, {"a": "é", "b": None}) == [{"a": "é", "b": None}]
+
+
+@pytest.mark.parametrize(("pause", "seconds"), [(time.sleep, 1), (sleep, 30)], ids=["real", "skipped"])
+def test_a_function_is_ended_at_its_time_limit(function, pause, seconds):
+    has_ended = threading.Event()
+
+    def handler(event, context):
+        try:
+            while True:
+                pause(0.01 if pause is time.sleep else 20)
+        finally:
+            has_ended.set()
+
+    ending = execute({"A": function(handler, seconds)})
+    assert (ending["error"], has_ended.wait(30)) == ("Sandbox.Timedout", True)
+    assert f"Task timed out after {seconds}.00 seconds" in ending["cause"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["glue:startJobRun.sync", "athena:startQueryExecution", "http:invoke", "aws-sdk:braket:searchJobs"],
+)
+def test_an_integration_that_the_cloud_lacks_fails_as_unsupported(call):
+    ending = execute({"A": jsonata("Task", Resource=f"arn:aws:states:::{call}", Arguments={"Filters": []})})
+    assert ending["cause"].startswith("The local cloud does not support ")
+    assert call.removeprefix("aws-sdk:").partition(":")[0] in ending["cause"]
+
+
+def test_put_object_needs_a_body():
+    states = {"A": sdk("s3:putObject", {"Bucket": "lake", "Key": "a"})}
+    assert error_code(create, states=states) == "InvalidDefinition"
 
 
 def test_a_functions_error_is_caught_by_its_name_with_its_message(function):

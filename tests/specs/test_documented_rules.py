@@ -4,7 +4,15 @@ import copy
 
 import pytest
 
-from pipelines import Batch, InvalidTemplate, ProcessingJob, Serving, TrainingJob, TrainingPipeline
+from pipelines import (
+    Batch,
+    InvalidTemplate,
+    ProcessingJob,
+    Serverless,
+    Serving,
+    TrainingJob,
+    TrainingPipeline,
+)
 from pipelines.specs.aws.deployment_defaults import DeploymentDefaults
 from pipelines.specs.aws.shapes import request_problems
 from tests.support.runs import split_job, toy_job
@@ -81,6 +89,19 @@ def test_a_processing_input_is_refused(change, message):
 def test_a_models_environment_is_measured_in_bytes(environment, message):
     with pytest.raises(InvalidTemplate, match=message):
         TrainingPipeline(toy_job(), serving=Serving("ml.m5.large", environment=environment))
+
+
+def test_the_registry_takes_at_most_16_variables():
+    serving = Serving("ml.m5.large", environment={f"V{n}": "1" for n in range(13)})
+    with pytest.raises(InvalidTemplate, match="17 environment variables, and the registry takes 16"):
+        TrainingPipeline(toy_job(), pipeline_name="p", serving=serving, register=True)
+
+
+def test_a_serverless_endpoint_takes_no_uncompressed_model():
+    job = toy_job()
+    job.request["OutputDataConfig"] = {"CompressionType": "NONE"}
+    with pytest.raises(InvalidTemplate, match="serverless endpoint takes no uncompressed model"):
+        TrainingPipeline(job, serving=Serving(serverless=Serverless()))
 
 
 def test_a_transform_has_at_most_100_instances():

@@ -3,33 +3,22 @@
 tests/cdk/test_permissions.py shows that the synthesized roles have exactly these statements.
 """
 
-import re
 import sys
 import threading
 from typing import Any, NamedTuple
 
 from botocore.client import BaseClient
 
-from pipelines.local.api import ACCOUNT
 from pipelines.local.aws.functions import Functions
+from pipelines.local.aws.iam import allows, permissions_for
 from pipelines.local.target import LocalTarget
-from pipelines.resource_kinds import KINDS, MODEL
 from pipelines.targets.target import Cloud
 from tests.support.runs import eventually
 
 MACHINE = "machine"
-_INVOKE = Functions.invoke.__code__
-_IAM_NAMES = {"efs": "elasticfilesystem", "sagemaker-runtime": "sagemaker", "stepfunctions": "states"}
-_S3_ACTIONS = {
-    "HeadObject": "s3:GetObject",
-    **dict.fromkeys(["CreateMultipartUpload", "CompleteMultipartUpload"], "s3:PutObject"),
-}
+_INVOKE = Functions._run.__code__
 # A run's own data is granted by `allow_inputs_from`, and the function does without what it may not read.
 _MAY_BE_DENIED = {("FindRequests", "s3:GetObject"), ("FindRequests", "s3:ListBucket")}
-_SAGEMAKER_NAMES = {
-    **{kind.name_field: f"{kind.arn_type}/{{}}" for kind in KINDS.values() if kind is not MODEL},
-    "ModelPackageGroupName": "model-package-group/{}",
-}
 
 
 class Caller(NamedTuple):
@@ -55,10 +44,6 @@ class Need(NamedTuple):
     resource: str
 
 
-def matches(pattern, text):
-    return re.fullmatch(re.escape(pattern).replace(r"\*", ".*").replace(r"\?", "."), text, re.DOTALL)
-
-
 def caller():
     """Who is making the call that this thread is in the middle of. None for the test and for the cloud itself.
 
@@ -70,62 +55,12 @@ def caller():
             context = (environment := frame.f_locals["env"]).states.context_object.context_object_data
             return Caller(context["StateMachine"]["Name"], MACHINE, context["State"]["Name"], environment)
         if frame.f_code is _INVOKE:
-            pipeline, _, function = frame.f_locals["name_or_arn"].rpartition(":")[2].rpartition("-")
+            pipeline, _, function = frame.f_locals["function"].name.rpartition("-")
             return Caller(pipeline, function)
         modules.add(frame.f_globals.get("__name__", ""))
     if unknown := [name for name in modules if name.startswith(("moto.stepfunctions", Functions.__module__))]:
         raise LookupError(f"{unknown[0]} makes a call for a role that caller() cannot identify.")
     return None
-
-
-def permissions_for(client, operation, request):
-    """The actions and resources that IAM would be asked about."""
-    service = _IAM_NAMES.get(name := client.meta.service_model.service_name, name)
-    here = f"arn:{client.meta.partition}:{service}:{client.meta.region_name}:{ACCOUNT}:"
-    action = f"{service}:{'InvokeFunction' if operation == 'Invoke' else operation}"
-    match service, request:
-        case "sagemaker", _:
-            return _for_sagemaker(action, request, here)
-        case "logs", {"logGroupName": group}:
-            return [(action, f"{here}log-group:{group}:log-stream:{request.get('logStreamName', '')}")]
-        case "application-autoscaling", _:
-            # Auto Scaling tries the caller's rights on CloudWatch, and names no alarm.
-            tried = ("DeleteAlarms", "DescribeAlarms", "PutMetricAlarm") * (
-                operation == "RegisterScalableTarget"
-            )
-            return [(action, f"{here}scalable-target/id"), *((f"cloudwatch:{each}", "*") for each in tried)]
-        case "cloudwatch", {"AlarmName": alarm} | {"AlarmNames": [alarm]}:
-            return [(action, f"{here}alarm:{alarm}")]
-        case "dynamodb", {"TableName": table}:
-            return [(action, f"{here}table/{table}")]
-        case "s3", {"Bucket": bucket} if operation == "ListObjectsV2":
-            return [("s3:ListBucket", f"arn:{client.meta.partition}:s3:::{bucket}")]
-        case "s3", {"Bucket": bucket, "Key": key, "CopySource": {"Bucket": other, "Key": source}}:
-            objects = f"arn:{client.meta.partition}:s3:::"
-            return [
-                ("s3:GetObject", f"{objects}{other}/{source}"),
-                ("s3:PutObject", f"{objects}{bucket}/{key}"),
-            ]
-        case "s3", {"Bucket": bucket, "Key": key}:
-            action = _S3_ACTIONS.get(operation, action)
-            return [(action, f"arn:{client.meta.partition}:s3:::{bucket}/{key}")]
-        case _, {"TopicArn": arn} | {"FunctionName": arn} | {"executionArn": arn} | {"stateMachineArn": arn}:
-            return [(action, arn)]
-    return [(action, "*")]
-
-
-def _for_sagemaker(action, request, here):
-    arns = [here + form.format(request[key]) for key, form in _SAGEMAKER_NAMES.items() if key in request]
-    arns += [request[key] for key in ("ResourceArn", "ModelPackageArn", "ModelPackageName") if key in request]
-    if action == "sagemaker:CreateModelPackage":
-        arns = [f"{here}model-package/{request['ModelPackageGroupName']}/1"]
-    arns = arns or [f"{here}model/{request['ModelName']}"]
-    job = request.get("TrainingJobDefinition", request)
-    return [
-        *((action, arn) for arn in arns),
-        *([("sagemaker:AddTags", arns[0])] if request.get("Tags") else []),
-        *(("iam:PassRole", job[key]) for key in ("RoleArn", "ExecutionRoleArn") if key in job),
-    ]
 
 
 class Calls:
@@ -152,10 +87,7 @@ class Calls:
         monkeypatch.setattr(BaseClient, "_make_api_call", check_and_call)
 
     def allows(self, pipeline, role, action, resource):
-        return any(
-            action in statement["Action"] and any(matches(each, resource) for each in statement["Resource"])
-            for statement in self.granted[pipeline].get(role, ())
-        )
+        return allows(self.granted[pipeline].get(role, ()), action, resource)
 
     def watch(self, pipeline, policy):
         """For a machine whose role has this policy."""
@@ -173,6 +105,6 @@ class Calls:
         # Users grant what their own steps need.
         if who.pipeline in self.granted and who.state in (None, *self._our_states[who.pipeline]):
             for action, resource in permissions_for(client, operation, request):
-                self.needs.add(need := Need(who.pipeline, who.role, action, resource))
+                self.needs.add(need := Need(who.pipeline, who.role, action, resource or "*"))
                 if not self.allows(*need) and need[1:3] not in _MAY_BE_DENIED:
                     self.denied.add(need)

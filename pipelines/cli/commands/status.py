@@ -52,7 +52,7 @@ def status(file: TemplateFile, as_json: bool, backend: Backend) -> None:
 def _facts(release: dict[str, Any]) -> list[tuple[str, str]]:
     lineage = release["lineage"] or {}
     data = [
-        ("data", f"{name}  {each['uri']}  {each['fingerprint'] or ''}".rstrip())
+        ("data", f"{name}  {each['uri']}  {each['fingerprint'] or each.get('note', '')}".rstrip())
         for name, each in lineage.get("data", {}).items()
     ]
     facts = [

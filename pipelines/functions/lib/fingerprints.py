@@ -10,6 +10,13 @@ from botocore.exceptions import ClientError
 from pipelines.functions.lib.s3 import split_uri
 
 _DIGITS = 20
+_MOST_OBJECTS = 200_000
+"""S3 lists 1,000 at a time, one page after another, so these take about a minute."""
+
+
+class TooManyObjects(Exception):
+    def __init__(self) -> None:
+        super().__init__(f"has over {_MOST_OBJECTS:,} objects, so it gets no fingerprint and no cache")
 
 
 def fingerprint(s3: Any, uri: str) -> str | None:
@@ -17,9 +24,9 @@ def fingerprint(s3: Any, uri: str) -> str | None:
 
     It holds one page at a time. Equal bytes can get another ETag, under KMS or when uploaded in other parts.
     """
-    bucket, prefix = split_uri(uri)
+    prefix = split_uri(uri)[1]
     hashed, is_empty = hashlib.sha256(), True
-    for each in _objects(s3, bucket, prefix):
+    for each in _objects(s3, uri):
         if not each["Key"].endswith("/"):  # The console makes such objects to show folders.
             name = each["Key"].removeprefix(prefix).lstrip("/")
             hashed.update(json.dumps([name, each["Size"], each["ETag"]]).encode())
@@ -46,10 +53,14 @@ def combined(fingerprints: dict[str, str | None]) -> str | None:
     return digest(fingerprints) if fingerprints and all(fingerprints.values()) else None
 
 
-def _objects(s3: Any, bucket: str, prefix: str) -> Iterator[dict[str, Any]]:
+def _objects(s3: Any, uri: str) -> Iterator[dict[str, Any]]:
+    """The objects below a prefix. Raises `TooManyObjects`."""
+    (bucket, prefix), count = split_uri(uri), 0
     try:
         for page in s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix):
-            yield from page.get("Contents", ())
+            if (count := count + len(objects := page.get("Contents", ()))) > _MOST_OBJECTS:
+                raise TooManyObjects
+            yield from objects
     except ClientError as error:
         if error.response["Error"]["Code"] != "NoSuchBucket":
             raise

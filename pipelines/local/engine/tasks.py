@@ -13,6 +13,7 @@ from moto.stepfunctions.parser.asl.component.state.exec.state_task.service impor
 from moto.stepfunctions.parser.asl.eval.callback.callback import CallbackOutcomeTimedOut
 
 from pipelines.asl.checks import botocore_name, pascal_case
+from pipelines.local.api import unsupported
 from pipelines.local.clock import Clock
 from pipelines.specs.aws.shapes import service_model
 
@@ -182,3 +183,20 @@ class SageMakerTask(SdkTask):
         if isinstance(ex, _JobDidNotComplete):
             return self._get_task_failure_event(env, "States.TaskFailed", str(ex))
         return super()._from_error(env, ex)
+
+
+class UnsupportedTask(SdkTask):
+    """An optimized integration that the local cloud lacks. moto would make up a reply, or call the network."""
+
+    def _validate_service_integration_is_supported(self) -> None:
+        """Step Functions takes it, and a run may never reach it."""
+
+    def _assert_integration_pattern_is_supported(self) -> None:
+        """Likewise."""
+
+    def _eval_execution(self, env: Any) -> None:
+        raise NotImplementedError
+
+    def _from_error(self, env: Any, ex: Exception) -> Any:
+        error = unsupported(f"Step Functions' integration {self.resource.resource_arn.partition(':::')[2]}")
+        return self._get_task_failure_event(env, error.code, error.message)

@@ -8,6 +8,7 @@ from typing import Any
 from pipelines.specs.aws.deployment_defaults import DeploymentDefaults
 from pipelines.specs.aws.placeholders import TRAINING_ROLE, derive
 from pipelines.specs.aws.tags import Tags, merge_tags
+from pipelines.specs.jobs.image_packages import warn_of_missing_packages
 from pipelines.specs.jobs.images import HelperImage
 from pipelines.specs.jobs.processing_job import ProcessingJob
 from pipelines.specs.jobs.training_job import TrainingJob
@@ -41,6 +42,7 @@ class JobDefaults:
         return cls(TRAINING_ROLE, output_path, all_tags, deployment.kms_key, deployment.vpc_config)
 
     def for_training(self, job: TrainingJob) -> TrainingJob:
+        warn_of_missing_packages(job.image, job.request)
         request = self._with_role(job.request)
         output = request.setdefault("OutputDataConfig", {})
         output.setdefault("S3OutputPath", self.output_path)
@@ -49,6 +51,7 @@ class JobDefaults:
 
     def for_processing(self, job: ProcessingJob) -> dict[str, Any]:
         """Its request. An output with no fixed address gets the pipeline's, below which a run makes a folder."""
+        warn_of_missing_packages(job.request["AppSpecification"]["ImageUri"], job.request)
         request = self._with_role(job.request)
         if self.helper_image and isinstance(request["AppSpecification"]["ImageUri"], HelperImage):
             request["AppSpecification"]["ImageUri"] = self.helper_image
@@ -78,6 +81,7 @@ def placed(
     force_output: bool,
     tags: Tags | None,
 ) -> TrainingJob:
+    warn_of_missing_packages(job.image, job.request)
     request = copy.deepcopy(job.request)
     if merged := {each["ChannelName"]: each for each in [*request.get("InputDataConfig", []), *channels]}:
         request["InputDataConfig"] = list(merged.values())

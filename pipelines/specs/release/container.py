@@ -10,14 +10,13 @@ from pipelines.specs.aws.placeholders import REGION, derive
 from pipelines.specs.aws.shapes import request_problems
 from pipelines.specs.aws.uploads import Code, uploads_in
 from pipelines.specs.jobs import entry_point
-from pipelines.specs.jobs.images import SERVED_BY_FLASK, framework_of, instance_kind
+from pipelines.specs.jobs.image_packages import warn_of_missing_packages
+from pipelines.specs.jobs.images import OFFLINE_PIP, SERVED_BY_FLASK, framework_of, instance_kind
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.release.serving import Serving
 
 CODE_IN_ARTIFACT = "/opt/ml/model/code"
 _DEFAULT_CPU, _DEFAULT_GPU = "ml.m5.large", "ml.g5.xlarge"
-# pip reads "0" as "do not isolate". An isolated build would download setuptools.
-_OFFLINE_PIP = {"PIP_NO_BUILD_ISOLATION": "0", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,7 @@ class Container:
             )
         program = serving.code.program if serving.code else job.serving_program
         code = serving.code or job.code_uri
+        warn_of_missing_packages(image, serving.code)
         environment: dict[str, str] = {}
         in_artifact = False
         if program:
@@ -55,7 +55,7 @@ class Container:
                 "SAGEMAKER_REGION": REGION,
             }
             if framework in SERVED_BY_FLASK and (isolated or job.request.get("VpcConfig")):
-                environment |= _OFFLINE_PIP
+                environment |= OFFLINE_PIP
         environment |= serving.environment or {}
         definition = {"Image": image} | ({"Environment": environment} if environment else {})
         if problems := request_problems(
@@ -63,7 +63,18 @@ class Container:
         ):
             raise InvalidTemplate("SageMaker would refuse this model:\n  " + "\n  ".join(problems))
         is_archive = job.request["OutputDataConfig"].get("CompressionType") != "NONE"
+        if serving.serverless and not is_archive:
+            raise InvalidTemplate(
+                "A serverless endpoint takes no uncompressed model. Drop the job's CompressionType NONE."
+            )
         return cls(definition, code if in_artifact else None, is_archive)
+
+    def check_for_registry(self) -> None:
+        request = {"InferenceSpecification": {"Containers": [self.definition]}}
+        if problems := request_problems("sagemaker", "CreateModelPackage", request):
+            raise InvalidTemplate(
+                "SageMaker would refuse to register this model:\n  " + "\n  ".join(problems)
+            )
 
     def to_dict(self) -> dict[str, Any]:
         return {"definition": self.definition, "code_to_add": self.code_to_add, "is_archive": self.is_archive}

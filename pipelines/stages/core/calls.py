@@ -59,10 +59,11 @@ _LAMBDA_ERRORS = [
     "Lambda.SdkClientException",
     "Lambda.ServiceException",
     "Lambda.TooManyRequestsException",
-    "Lambda.Unknown",
-    "Sandbox.Timedout",
     "ServiceBusy",
 ]
+_TIME_OUTS = ["Lambda.Unknown", "Sandbox.Timedout"]
+_LONGEST_REPEATED = 120
+"""A function that may take longer than this, and still runs out of time, has too much to do: it is not retried."""
 
 
 def integration(name: str) -> str:
@@ -114,7 +115,9 @@ def lambda_call(
         name,
         integration("lambda:invoke"),
         {"FunctionName": function, "Payload": payload},
-        retry=Retry(_LAMBDA_ERRORS, DEFAULT_RETRIES),
+        retry=Retry(
+            _LAMBDA_ERRORS + _TIME_OUTS * (function.timeout_seconds <= _LONGEST_REPEATED), DEFAULT_RETRIES
+        ),
         assign=assign,
         statements=[Statement(["lambda:InvokeFunction"], [function])],
         function=function,

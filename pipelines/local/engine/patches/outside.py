@@ -12,7 +12,9 @@ from botocore.config import Config
 
 from pipelines.local.clock import Clock
 from pipelines.local.engine.patches.patcher import COMMON, STATE, Patcher, moto
-from pipelines.local.engine.tasks import SageMakerTask, SdkTask, iso_time
+from pipelines.local.engine.tasks import SageMakerTask, SdkTask, UnsupportedTask, iso_time
+
+_AS_IN_MOTO = ("dynamodb", "events", "lambda", "sns", "sqs", "states")
 
 
 def integrations(patch: Patcher, clock: Clock, session: Any) -> None:
@@ -38,7 +40,9 @@ def integrations(patch: Patcher, clock: Clock, session: Any) -> None:
 
     @patch.wrap(moto(f"{STATE}.exec.state_task.state_task_factory"))
     def state_task_service_for(original: Any, service_name: str) -> Any:
-        return ours[service_name]() if service_name in ours else original(service_name)
+        if service_name in ours:
+            return ours[service_name]()
+        return original(service_name) if service_name in _AS_IN_MOTO else UnsupportedTask(clock)
 
 
 def nested_machines(patch: Patcher) -> None:

@@ -1,0 +1,60 @@
+"""A script that imports what its image lacks passes locally, so the template warns of it."""
+
+import warnings
+
+import pytest
+
+from pipelines import MissingPackage, ProcessingJob, Serving, TrainingJob, TrainingPipeline
+from tests.support.runs import SKLEARN, toy_job
+
+
+def warned(folder, files, build=None, **image):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+    with warnings.catch_warnings(record=True, action="always", category=MissingPackage) as caught:
+        if build:
+            build()
+        else:
+            TrainingPipeline(TrainingJob.from_script("train.py", source_dir=folder, **image or SKLEARN))
+    return {str(each.message).partition(",")[0] for each in caught if each.category is MissingPackage}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"train.py": "import os, pandas\nfrom lightgbm.sklearn import LGBMClassifier"},
+        {"train.py": "def main():\n    try:\n        import lightgbm\n    except KeyError:\n        pass"},
+        {
+            "train.py": "from lib import models",
+            "lib/models.py": "import lightgbm",
+            "unused.py": "import torch",
+        },
+    ],
+)
+def test_a_package_that_the_image_lacks_is_named(tmp_path, files):
+    assert warned(tmp_path, files) == {"train.py imports lightgbm"}
+
+
+@pytest.mark.parametrize(
+    ("files", "image"),
+    [
+        ({"train.py": "import lightgbm", "requirements.txt": "lightgbm"}, SKLEARN),
+        ({"train.py": "try:\n    import lightgbm\nexcept ImportError:\n    pass"}, SKLEARN),
+        ({"train.py": "import xgboost, matplotlib"}, {"framework": "xgboost", "version": "3.2-0"}),
+        ({"train.py": "import lightgbm"}, {"image": "mine"}),
+        ({"train.py": "not Python at all"}, SKLEARN),
+    ],
+)
+def test_a_script_that_will_find_its_packages_gets_no_warning(tmp_path, files, image):
+    assert warned(tmp_path, files, **image) == set()
+
+
+def test_processing_and_serving_scripts_are_checked_too(tmp_path):
+    def build():
+        split = ProcessingJob.from_script(tmp_path / "split.py", outputs=["train"], **SKLEARN)
+        serving = Serving("ml.m5.large", entry_point=tmp_path / "serve.py")
+        TrainingPipeline(toy_job(), inputs={"train": split.output("train")}, serving=serving)
+
+    found = warned(tmp_path, {"split.py": "import polars", "serve.py": "import shap"}, build)
+    assert found == {"split.py imports polars", "serve.py imports shap"}
