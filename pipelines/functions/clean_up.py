@@ -12,7 +12,7 @@ from pipelines.functions import autoscaling, update_registry
 from pipelines.functions.lib import run_history, run_records
 from pipelines.functions.lib.clients import ServiceBusy, client, is_transient, retried_by_the_machine
 from pipelines.functions.lib.clock import sleep
-from pipelines.functions.lib.live_model import NoLiveModel, describe_endpoint, live_release
+from pipelines.functions.lib.live_model import describe_endpoint, live_or_none
 from pipelines.functions.lib.temporary_resources import Outcome, leftovers_of, remove
 
 _WAIT = 10
@@ -80,9 +80,9 @@ def _settle_version(due: Mapping[str, Any], result: Mapping[str, Any]) -> None:
     """An abort may have overtaken the write that made the model live, so the release history decides."""
     is_live = result["deployed"]
     if due["followed"] and not is_live:
-        with suppress(NoLiveModel):
-            is_live = live_release(due["followed"]).name == due["release"]
-    update_registry.settle(due, is_released=is_live, why_not=result["cause"] or result["note"])
+        live = live_or_none(due["followed"])
+        is_live = live and live.name == due["release"]
+    update_registry.settle(due, is_released=bool(is_live), why_not=result["cause"] or result["note"])
 
 
 def _done(what: str, step: Callable[[], object], context: Any) -> dict[str, str]:

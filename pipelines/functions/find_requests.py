@@ -10,7 +10,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
-from pipelines.functions.lib.live_model import LiveRelease, NoLiveModel, live_release
+from pipelines.functions.lib.live_model import LiveRelease, live_or_none
 from pipelines.functions.lib.replies import has_non_finite
 from pipelines.functions.lib.s3 import read_json, split_uri, write, write_json
 from pipelines.functions.lib.training_rows import Request, new_request, requests_from
@@ -26,7 +26,10 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
     """
     folder, key = event["folder"], event["key"]
     with retried_by_the_machine():
-        source, required = ("smoke_test", event["tests"]) if event["tests"] else _of_live_model(event)
+        live = live_or_none(event["followed"])
+        source, required = (
+            ("smoke_test", event["tests"]) if event["tests"] else _of_live_model(live, event["now"])
+        )
         samples = requests_from(sorted(dict.fromkeys(event["data"]), key=lambda uri: "train" not in uri))
         if not (first := next(iter([*required, *samples]), None)):
             return {"content_type": None}
@@ -34,20 +37,20 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
             samples = [each for each in samples if each["content_type"] == first["content_type"]]
             for number, each in enumerate([*required, *samples]):
                 write(f"{folder}sent/{number}", base64.b64decode(each["body"]), key)
-        write_json(
-            f"{folder}requests.json", {"source": source, "required": required, "samples": samples}, key
-        )
+        like = _answers_of(live).get("form")
+        found = {"source": source, "required": required, "samples": samples, "like": like}
+        write_json(f"{folder}requests.json", found, key)
     return {"content_type": first["content_type"]}
 
 
-def _of_live_model(event: Mapping[str, Any]) -> tuple[str | None, list[Request]]:
-    try:
-        live = live_release(event["followed"])
-    except NoLiveModel:
-        return None, []
-    if captured := list(islice(_captured(live, event["now"]), _CAPTURED)):
+def _answers_of(live: LiveRelease | None) -> Mapping[str, Any]:
+    return (live.lineage.get("answers") if live else None) or {}
+
+
+def _of_live_model(live: LiveRelease | None, now: str) -> tuple[str | None, list[Request]]:
+    if live and (captured := list(islice(_captured(live, now), _CAPTURED))):
         return "captured", captured
-    stored = (live.lineage.get("answers") or {}).get("request")
+    stored = _answers_of(live).get("request")
     try:
         return ("live_release", read_json(stored)) if stored else (None, [])
     except client("s3").exceptions.NoSuchKey:  # A lifecycle rule has removed it.

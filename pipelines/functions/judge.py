@@ -12,7 +12,7 @@ from pipelines.functions.lib import gate
 from pipelines.functions.lib.clients import client, retried_by_the_machine
 from pipelines.functions.lib.final_values import final_values_of
 from pipelines.functions.lib.last_values import LastValues
-from pipelines.functions.lib.live_model import LiveRelease, NoLiveModel, live_release, rolled_back
+from pipelines.functions.lib.live_model import LiveRelease, live_or_none, rolled_back
 from pipelines.functions.lib.verdict import Case, Evidence, Verdict, judge
 
 _WHAT_ANSWERS_SHOW = {
@@ -25,11 +25,11 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
     """`action` is "keep" or "release"; or "score", if the evaluations have yet to score the `live` model.
 
     `evaluated` is the reply of `Judge Evaluation`, null until there is one, and absent if there is no evaluation.
-    `before` is this function's last reply in the run.
+    `before` is this function's last reply in the run. Only a call that `is_last` gives a verdict that releases.
     """
     new, followed, evaluated = event["model"], event["followed"], event.get("evaluated")
     with retried_by_the_machine():
-        live = _live(followed)
+        live = live_or_none(followed) if followed else None
         floors = gate.check_floors(event["gates"], new["metrics"], {})["gate"]
         gated = [{"gate": a, "verdict": b} for a, b in zip(event["gates"], floors, strict=True)]
         to_score = live.name if live and event["compare"] else None
@@ -59,17 +59,10 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
             "gate": verdict.gate,
             "note": " ".join(filter(None, sentences)) or None,
             "verdict": shown | {"live_model": live and live.name, "called": new["answers"].get("called")}
-            if is_final or not is_due
+            if is_final or (event["is_last"] and not is_due)
             else None,
         },
     }
-
-
-def _live(followed: Mapping[str, Any] | None) -> LiveRelease | None:
-    try:
-        return live_release(followed) if followed else None
-    except NoLiveModel:
-        return None
 
 
 def _record_of(live: LiveRelease, *, with_metrics: bool) -> dict[str, Any]:

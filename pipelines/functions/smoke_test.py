@@ -59,7 +59,7 @@ def _test(event: Mapping[str, Any], found: Mapping[str, Any], context: Any) -> d
     if problem and (event["compare"] or source not in _INHERITED):
         raise SmokeTestFailed(problem)
 
-    tried = _try_samples(ask, found["samples"], len(required), context)
+    tried = _try_samples(ask, list(enumerate(found["samples"], len(required))), found["like"], context)
     sound = [(each.request, _quality(each)) for each in tried if not each.problem]
     best, answers = max(sound, key=lambda each: each[1].get("fit", 0), default=(None, {}))
     if not best and (problem := problem or _nan_from_numbers(tried)):
@@ -70,7 +70,7 @@ def _test(event: Mapping[str, Any], found: Mapping[str, Any], context: Any) -> d
     # Captured requests are the callers' data, and are not kept beyond their own folder.
     if kept := [best] if best else [each | {"expect": None} for each in required if source != "captured"]:
         write_json(uri := f"{event['folder']}answered.json", kept, event["key"])
-        answers["request"] = uri
+        answers |= {"request": uri, "form": _form_of(kept[0])}
     return answers
 
 
@@ -85,10 +85,16 @@ def _first_problem(ask: _Ask, requests: Sequence[Request], *, inherited: bool = 
     return None
 
 
-def _try_samples(ask: _Ask, samples: Sequence[Request], first_number: int, context: Any) -> list[_Answer]:
-    """Up to the first form that the model answers."""
+def _try_samples(
+    ask: _Ask, samples: Sequence[tuple[int, Request]], like: object, context: Any
+) -> list[_Answer]:
+    """Up to the first form that the model answers. The live model's goes first, so that both are tried alike."""
+
+    def group(sample: tuple[int, Request]) -> tuple[bool, object]:
+        return _form_of(sample[1]) != like, sample[1].get("form")
+
     tried: list[_Answer] = []
-    for _, of_a_form in groupby(enumerate(samples, first_number), key=lambda each: each[1].get("form")):
+    for _, of_a_form in groupby(sorted(samples, key=lambda each: group(each)[0]), key=group):
         for number, request in of_a_form:
             if context.get_remaining_time_in_millis() < _TIME_TO_SPARE_MS:
                 return tried
@@ -98,6 +104,10 @@ def _try_samples(ask: _Ask, samples: Sequence[Request], first_number: int, conte
         if any(not each.problem for each in tried):
             break
     return tried
+
+
+def _form_of(request: Request) -> list[str | None]:
+    return [request.get("form"), request.get("leaves_out")]
 
 
 def _nan_from_numbers(tried: Sequence[_Answer]) -> str | None:

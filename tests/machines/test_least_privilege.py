@@ -46,6 +46,7 @@ REASONS = {
         (role, action): "tests/machines/test_safe_defaults.py has the runs that need it."
         for role, actions in {
             "PrepareSwitch": [
+                "application-autoscaling:DescribeScalingPolicies",
                 *("application-autoscaling:DeregisterScalableTarget", "cloudwatch:PutMetricAlarm"),
                 *(f"sagemaker:{verb}EndpointConfig" for verb in ("Create", "Delete", "Describe")),
                 *("sagemaker:AddTags", "sagemaker:ListTags"),

@@ -71,10 +71,10 @@ def test_a_loss_that_ends_as_nan_fails_the_run(options):
     assert re.search("loss (of|was) nan", result.cause)
 
 
-def test_no_flaw_of_a_silent_script_replaces_a_good_model(calls):
-    pipeline = sign_pipeline()
+def test_no_flaw_of_a_silent_script_replaces_a_good_model(tmp_path):
+    (data := tmp_path / "my rows.csv").write_text(ROWS)
+    pipeline = sign_pipeline(inputs={"train": data})
     good = run(pipeline)
-    assert calls.allows("live", "FindRequests", "s3:GetObject", "arn:aws:s3:::lake/train/rows.csv")
     assert (good.deployed, good.verdict["called"]) == (True, True)
     for flaw, error, said in [
         ("raises", "SmokeTestFailed", "the request that the live model answered"),
@@ -99,9 +99,10 @@ def test_a_worse_model_stays_out_until_the_notes_command_is_given():
     assert run(pipeline, **json.loads(re.search(r"\{.*\}", worse.note)[0])).deployed
 
 
-def test_a_batch_model_answers_in_a_transform_first():
+def test_a_batch_model_answers_in_a_transform_first(calls):
     pipeline = sign_pipeline(serving=Batch("ml.m5.large"))
     assert run(pipeline).verdict["called"]
+    assert calls.allows("live", "FindRequests", "s3:GetObject", "arn:aws:s3:::lake/train/rows.csv")
     result = run(pipeline, hyperparameters={"flaw": "raises"})
     assert (result.error, result.deployed, names_of("Endpoint")) == ("SmokeTestFailed", False, [])
     assert "the shapes do not match" in result.cause

@@ -68,6 +68,13 @@ def live_release(followed: Mapping[str, Any]) -> LiveRelease:
     return max(found, key=lambda each: each.entry.get("since", 0))
 
 
+def live_or_none(followed: Mapping[str, Any]) -> LiveRelease | None:
+    try:
+        return live_release(followed)
+    except NoLiveModel:
+        return None
+
+
 def rolled_back(followed: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The lineage of each release that a person has rolled back."""
     dynamodb, table = client("dynamodb"), followed["table"]

@@ -34,8 +34,9 @@ class Request(TypedDict):
     form: NotRequired[str]
     """How its rows are written. The requests of one form differ in the column that they leave out."""
     rows: NotRequired[int]
+    leaves_out: NotRequired[str | None]
+    """The "first" or the "last" column, whose values are the `labels`."""
     labels: NotRequired[list[str]]
-    """The column that it leaves out."""
     is_numeric: NotRequired[bool]
 
 
@@ -139,7 +140,8 @@ def _table_in(lines: list[str], suffix: str) -> _Table | None:
 
 def _requests_of(table: _Table) -> Iterator[Request]:
     width, by_form = len(table.rows[0]), defaultdict(list)
-    for label in (0, width - 1, None) if width > 1 else (None,):
+    columns = {"first": 0, "last": width - 1} if width > 1 else {}
+    for leaves_out, label in [*columns.items(), (None, None)]:
         kept = [n for n in range(width) if n != label]
         sample = _sample(table.rows, label)
         names, rows = (
@@ -149,7 +151,7 @@ def _requests_of(table: _Table) -> Iterator[Request]:
         is_numeric = all(isinstance(_typed(cell), int | float) for row in rows for cell in row)
         for form, content_type, count, body in _forms(names, rows, is_json=table.is_json):
             request = new_request(body.encode(), content_type)
-            request.update({"form": form, "rows": count, "is_numeric": is_numeric})
+            request.update({"form": form, "leaves_out": leaves_out, "rows": count, "is_numeric": is_numeric})
             if label is not None:
                 request["labels"] = [str(row[label]) for row in sample[:count]]
             by_form[form].append(request)

@@ -1,4 +1,4 @@
-"""Lists local data as S3 would. It stays where it is, so moto does not know it, and fingerprints need its listing."""
+"""Lists and serves local data as S3 would. It stays where it is, so moto does not know it."""
 
 import hashlib
 from datetime import UTC, datetime
@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from xml.sax.saxutils import escape
 
+from werkzeug.utils import send_file
 from werkzeug.wrappers import Request, Response
 
 from pipelines.local.api import RoutedCall, signed_for
@@ -20,11 +21,16 @@ class LinkedData:
         self._objects = objects
 
     def route(self, request: Request) -> RoutedCall | None:
-        if (
-            request.args.get("list-type") != "2"
-            or "delimiter" in request.args
-            or not signed_for(request, "s3")
-        ):
+        if request.method != "GET" or not signed_for(request, "s3"):
+            return None
+        if not request.args and self._objects.is_linked(uri := f"s3:/{request.path}"):
+            path = next((each.local_path for each in self._objects.under(uri) if each.uri == uri), None)
+            return (
+                ("GetObject", lambda: send_file(path, request.environ, "binary/octet-stream"))
+                if path
+                else None
+            )
+        if request.args.get("list-type") != "2" or "delimiter" in request.args:
             return None
         bucket = f"s3://{request.path.strip('/')}/"
         uri = bucket + request.args.get("prefix", "")

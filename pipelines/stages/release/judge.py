@@ -78,14 +78,14 @@ class Judge(Stage):
         unjudged = flow.fail(
             "DeployFailed", "The model could not be held against the live one: ", FUNCTION_ERROR
         )
-        self._invoke(flow, model, "Judge under Lock").on_any_error(unjudged)
+        self._invoke(flow, model, "Judge under Lock", is_last=True).on_any_error(unjudged)
         verdict = flow.choice("What is the verdict?")
         verdict.when(self.reply.action.equals("release"), flow.next(), "release")
         for branch in more:
             verdict.when(*branch)
         verdict.otherwise(stays)
 
-    def _invoke(self, flow: Builder, model: TrainedModel, state: str) -> Task:
+    def _invoke(self, flow: Builder, model: TrainedModel, state: str, *, is_last: bool = False) -> Task:
         payload: dict[str, Any] = {
             "model": model_record(model, self.answers),
             "followed": self.place.followed(flow) if self.place else None,
@@ -94,6 +94,7 @@ class Judge(Stage):
             "is_named": INPUT.get("from_job").exists() | is_promoted(model.job_name),
             "to_release": without_comparison(model),
             "note": RELEASE.note,
+            "is_last": is_last,
             "before": self.reply,
             **({"evaluated": self.evaluated} if self._has_evaluations else {}),
         }
