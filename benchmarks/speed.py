@@ -1,6 +1,6 @@
 """How long people wait for the library and its commands, and what a run costs in state transitions.
 
-    python -m benchmarks.speed [--metaflow PYTHON]
+    python -m benchmarks.speed [--metaflow PYTHON] [--released CHECKOUT]
 
 Each pair runs in turns, as whole processes with their bytecode cached, and the medians are compared.
 docs/performance.md gives the figures.
@@ -43,6 +43,14 @@ job = TrainingJob.from_script(
 )
 pipeline = RetrainingPipeline(job, pipeline_name="speed")
 """
+DIGITS = """
+from pipelines import RetrainingPipeline, TrainingJob
+job = TrainingJob.from_script(
+    {folder!r} + "/train.py", framework="sklearn", version="1.2-1", hyperparameters={{"epochs": 10}}
+)
+pipeline = RetrainingPipeline(job, inputs={{"train": {folder!r} + "/data/train"}}, pipeline_name="digits")
+"""
+FROM_CHECKOUT = "import sys; sys.path.insert(0, sys.argv.pop(1)); from pipelines.cli import main; main()"
 FLOW = """
 import subprocess, sys
 from metaflow import FlowSpec, step
@@ -89,6 +97,8 @@ class Bench:
         } | OFFLINE
         self.metaflow: str | None = None
         """A Python that has Metaflow."""
+        self.released: Path | None = None
+        """A checkout of the last release."""
 
     def compare(self, what: str, ours: Sequence[str], baseline: Sequence[str], rounds: int) -> None:
         times = [[self._timed(each) for each in (ours, baseline)] for _ in range(rounds + 1)][1:]
@@ -134,6 +144,19 @@ class Bench:
             self._env["METAFLOW_USER"] = "benchmark"
             self.compare("pipelines run, beside Metaflow", RUN, [self.metaflow, "flow.py", "run"], 3)
 
+    def checks(self) -> None:
+        """A scikit-learn model replaces a live one, which each side keeps in a folder of its own."""
+        if not self.released:
+            return
+        import examples.digits.pipeline as digits
+
+        (self.folder / "digits.py").write_text(DIGITS.format(folder=str(Path(digits.__file__).parent)))
+        sides = [("today", Path.cwd()), ("released", self.released.resolve())]
+        ours, theirs = (
+            ["-c", FROM_CHECKOUT, str(path), "run", "digits.py", "--root", name] for name, path in sides
+        )
+        self.compare("pipelines run of the digits, beside the last release", ours, theirs, 5)
+
     def rerun(self) -> None:
         """Each run follows an edit, so its code is packed and its machine updated."""
         up = [sys.executable, "-m", "pipelines", "up"]
@@ -171,14 +194,17 @@ class Bench:
 
 
 def main(arguments: Sequence[str] = ()) -> None:
-    parts = ["build", "commands", "run", "rerun", "transitions"]
+    parts = ["build", "commands", "run", "checks", "rerun", "transitions"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)
     parser.add_argument("--metaflow", metavar="PYTHON", help="A Python that has Metaflow, to compare with.")
+    parser.add_argument(
+        "--released", metavar="CHECKOUT", type=Path, help="The last release, to compare with."
+    )
     given = parser.parse_args(arguments)
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder))
-        bench.metaflow = given.metaflow
+        bench.metaflow, bench.released = given.metaflow, given.released
         for part in given.only:
             getattr(bench, part)()
 
