@@ -13,6 +13,9 @@ PREPROCESSOR_TAG = "pipelines:preprocessor"
 RESTORE_SUFFIX = "-restore"
 """Ends the name of a run that the clean-up starts, to take an unverified model off the endpoint."""
 
+LOG_HEADING, MODEL_HEADING = "\n\nThe log ends:", "\n\nThe model's answer:"
+"""What follows either in a failure's cause may show secrets or people's data, and stays out of notifications."""
+
 TRAINING_LOGS = "/aws/sagemaker/TrainingJobs"
 """Also the CloudWatch namespace of a job's metrics."""
 ENDPOINT_LOGS = "/aws/sagemaker/Endpoints/"

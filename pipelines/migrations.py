@@ -11,7 +11,8 @@ from typing import Any
 def local_deployment(stored: Mapping[str, Any]) -> dict[str, Any]:
     """A file of the local folder's `deployments/`.
 
-    The oldest have no `triggers`, and name a function by its `module` in `pipelines.functions`.
+    The oldest have no `triggers`, and name a function by its `module` in `pipelines.functions`. Older tables
+    have a `keeps_data`.
     """
     functions = {
         name: function
@@ -23,7 +24,8 @@ def local_deployment(stored: Mapping[str, Any]) -> dict[str, Any]:
         }
         for name, function in stored["functions"].items()
     }
-    return {"triggers": None, **stored, "functions": functions}
+    tables = [{"role": table["role"], "name": table["name"]} for table in stored["tables"]]
+    return {"triggers": None, **stored, "functions": functions, "tables": tables}
 
 
 def run_variables(stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -20,7 +20,14 @@ def test_a_folder_that_names_its_functions_by_module_opens_and_calls_them(tmp_pa
     with LocalCloud(tmp_path):
         pass
     functions = {"old-clean": {"module": "clean_up", "timeout": 60}}
-    stored = {"name": "old", "bucket": "pipelines-local", "functions": functions, "rules": {}, "tables": []}
+    table = {"role": "Releases", "name": "old-releases", "keeps_data": False}
+    stored = {
+        "name": "old",
+        "bucket": "pipelines-local",
+        "functions": functions,
+        "rules": {},
+        "tables": [table],
+    }
     (tmp_path / "deployments").mkdir(exist_ok=True)
     (path := tmp_path / "deployments/old.json").write_text(json.dumps(stored))
 
@@ -32,7 +39,7 @@ def test_a_folder_that_names_its_functions_by_module_opens_and_calls_them(tmp_pa
 
 def test_a_deployment_of_today_is_unchanged():
     function = {"handler": "mine.handler", "timeout": 5, "user_code": {"mine": "..."}}
-    stored = {"name": "new", "functions": {"f": function}, "triggers": {"machine": "arn"}}
+    stored = {"name": "new", "functions": {"f": function}, "tables": [], "triggers": {"machine": "arn"}}
     assert migrations.local_deployment(stored) == stored
 
 
@@ -62,3 +69,12 @@ def test_an_xgboost_recipe_sends_no_metric_definitions():
 def test_a_recipe_of_today_is_unchanged():
     stored = recipe("ecr/pytorch-training:2.1", metrics={"f1": "f1=(.+)"})
     assert migrations.recipe_variables(stored) == stored
+
+
+def test_a_release_with_no_answers_gets_what_its_jobs_log_showed():
+    def record(stored):
+        return migrations.release_record("a", stored, lambda _: "job", lambda _: {"training_loss": 1, "m": 0})
+
+    assert record({}) == {"run": "a", "job": "job", "metrics": {"training_loss": 1, "m": 0}, "answers": {}}
+    assert record({"job": "own", "metrics": {"m": 2}})["metrics"] == {"training_loss": 1, "m": 2}
+    assert record({"answers": {}, "metrics": {}}) == {"answers": {}, "metrics": {}}

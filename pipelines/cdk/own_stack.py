@@ -101,10 +101,7 @@ class _OwnPipeline(Pipeline):
             return cast(
                 dynamodb.Table, dynamodb.Table.from_table_name(self, f"{table.role}Table", table.name)
             )
-        made = super()._new_table(table)
-        # `delete()` leaves the endpoint, so a later `create()` must find its releases.
-        made.apply_removal_policy(cdk.RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE)
-        return made
+        return super()._new_table(table)
 
     def _new_resolver(self, parts: Parts) -> StackResolver:
         return _OwnResolver(self, self._plan, parts, self._target)

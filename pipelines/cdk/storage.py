@@ -49,11 +49,11 @@ def new_bucket(
 
 
 def new_table(scope: Construct, table: Table, retention: Retention) -> dynamodb.Table:
-    policy = retention.removal_policy if table.keeps_data else cdk.RemovalPolicy.DESTROY
+    policy = retention.removal_policy
     if policy == cdk.RemovalPolicy.RETAIN:
         # The name is fixed, so an empty table left by a failed first deployment would block the second.
         policy = cdk.RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE
-    made = dynamodb.Table(
+    return dynamodb.Table(
         scope,
         f"{table.role}Table",
         table_name=table.name,
@@ -61,10 +61,7 @@ def new_table(scope: Construct, table: Table, retention: Retention) -> dynamodb.
         sort_key=dynamodb.Attribute(name=KEYS[1], type=dynamodb.AttributeType.STRING),
         billing_mode=dynamodb.BillingMode.PAY_PER_REQUEST,
         point_in_time_recovery_specification=dynamodb.PointInTimeRecoverySpecification(
-            point_in_time_recovery_enabled=table.keeps_data
+            point_in_time_recovery_enabled=True
         ),
         removal_policy=policy,
     )
-    if not table.keeps_data:
-        acknowledge(made, "DDB3", "It describes models that come and go, so an older copy would be wrong.")
-    return made

@@ -58,7 +58,12 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
         "result": {
             "gate": verdict.gate,
             "note": " ".join(filter(None, sentences)) or None,
-            "verdict": shown | {"live_model": live and live.name, "called": new["answers"].get("called")}
+            "verdict": shown
+            | {
+                "live_model": live and live.name,
+                "called": new["answers"].get("called"),
+                "refusal": new["answers"].get("problem"),
+            }
             if is_final or (event["is_last"] and not is_due)
             else None,
         },
@@ -140,8 +145,8 @@ def _shown(evidence: Evidence) -> str:
 def _not_called(answers: Mapping[str, Any]) -> str | None:
     if answers.get("called") is not False:
         return None
-    if problem := answers.get("problem"):
-        why = f"it answered no request made of its training rows ({problem.rstrip('.')})"
+    if answers.get("problem"):
+        why = "it answered no request made of its training rows, and the verdict's refusal has its error"
     else:
         why = "no request for it is known"
     return f"The model was not called before its release: {why}. A SmokeTest or an Evaluation supplies one."

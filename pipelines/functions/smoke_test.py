@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from botocore.exceptions import ClientError
 
+from pipelines.constants import MODEL_HEADING
 from pipelines.functions.lib.clients import client, retried_by_the_machine
 from pipelines.functions.lib.replies import has_non_finite, quality
 from pipelines.functions.lib.s3 import read, read_json, write_json
@@ -54,7 +55,7 @@ def _test(event: Mapping[str, Any], found: Mapping[str, Any], context: Any) -> d
     ask = partial(_invoke, event["endpoint"]) if event["endpoint"] else partial(_transformed, event)
     problem = _first_problem(ask, required, inherited=source in _INHERITED)
     if problem and source in _INHERITED:
-        problem = f"It was sent {_INHERITED[source]}: {problem.rstrip('.')}. {event['if_meant']}"
+        problem = f"It was sent {_INHERITED[source]}. {event['if_meant']}{MODEL_HEADING} {problem}"
     # A person who skips the comparison may mean the model to take other requests. It must still answer some.
     if problem and (event["compare"] or source not in _INHERITED):
         raise SmokeTestFailed(problem)
@@ -113,7 +114,8 @@ def _form_of(request: Request) -> list[str | None]:
 def _nan_from_numbers(tried: Sequence[_Answer]) -> str | None:
     """An error may only mean that the model takes other requests. NaN for a row of numbers cannot."""
     answer = next((each for each in tried if each.reply is not None and each.request.get("is_numeric")), None)
-    return answer and f"It was sent rows of its training data: {answer.problem}"
+    said = "It was sent rows of its training data, and gave a number that is not finite."
+    return f"{said}{MODEL_HEADING} {answer.problem}" if answer else None
 
 
 def _quality(answer: _Answer) -> dict[str, Any]:

@@ -94,12 +94,13 @@ def test_data_and_what_live_endpoints_need_outlast_the_stack(everything):
         "Bucket/Policy",
         "Key",
         "RecipesTable",
+        "ReleasesTable",
         "Logs",
         "TrainingRole",
         "TrainingRole/DefaultPolicy",
     ]
     assert all(map(is_kept, [*kept, "Network/Vpc", "Network/Vpc/S3", "Network/SecurityGroup"]))
-    assert not any(map(is_kept, ["StateMachine", "StateMachine/Role", "ReleasesTable", "CleanUp/Function"]))
+    assert not any(map(is_kept, ["StateMachine", "StateMachine/Role", "CleanUp/Function"]))
 
 
 def test_destroy_keeps_nothing():

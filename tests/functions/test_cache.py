@@ -16,7 +16,7 @@ OUTPUT = "s3://lake/out/"
 
 @pytest.fixture(autouse=True)
 def _stored(cloud):
-    boto3.client("dynamodb").create_table(**Table("Releases", "cache", keeps_data=False).create_request())
+    boto3.client("dynamodb").create_table(**Table("Releases", "cache").create_request())
     put("s3://lake/in/a", "1")
     put(f"{OUTPUT}model", "weights")
 

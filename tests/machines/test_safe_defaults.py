@@ -108,7 +108,7 @@ def test_a_batch_model_answers_in_a_transform_first(calls):
     assert "the shapes do not match" in result.cause
 
 
-def test_captured_traffic_comes_before_the_live_releases_request():
+def test_captured_traffic_comes_before_the_live_releases_request(capsys):
     pipeline = sign_pipeline(serving=Serving("ml.m5.large", data_capture=DataCapture()))
     run(pipeline)
     boto3.client("sagemaker-runtime").invoke_endpoint(
@@ -116,6 +116,9 @@ def test_captured_traffic_comes_before_the_live_releases_request():
     )
     result = run(pipeline, hyperparameters={"flaw": "overflows"})
     assert (result.error, "a captured request" in result.cause) == ("SmokeTestFailed", True)
+    notified = capsys.readouterr().err
+    assert ["shapes do not match" in text for text in (result.cause, notified)] == [True, False]
+    assert "a captured request" in notified
 
 
 def test_a_smoke_test_that_expects_nothing_still_refuses_nan():

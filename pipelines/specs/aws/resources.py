@@ -19,8 +19,6 @@ class Table:
     role: str
     """What it is for, as one word that may serve as a construct id."""
     name: str
-    keeps_data: bool
-    """Whether it holds what a user would miss, and so must outlast its machine."""
 
     @property
     def arn(self) -> str:
@@ -40,7 +38,7 @@ class Table:
 
 def releases_table(naming: Naming) -> Table:
     """It holds a pipeline's release histories, their lineage and its cache."""
-    return Table("Releases", f"{naming.prefix}-releases", keeps_data=False)
+    return Table("Releases", f"{naming.prefix}-releases")
 
 
 @dataclass(frozen=True)

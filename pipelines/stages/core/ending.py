@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from pipelines.asl.expressions import Expr, concat, if_else
 from pipelines.asl.states import Choice, Fail, Pass, Route, Succeed
+from pipelines.constants import LOG_HEADING, MODEL_HEADING
 from pipelines.specs.aws.permissions import LogStreams
 from pipelines.stages.core.calls import FEW_RETRIES, REPLY
 from pipelines.stages.core.sizes import LONGEST_CAUSE
@@ -18,8 +19,6 @@ from pipelines.stages.core.variables import ATTEMPT, EARLIER, FAILURE, HAS_FAILE
 
 if TYPE_CHECKING:
     from pipelines.stages.core.builder import Builder
-
-_LOG_HEADING = "\n\nThe log ends:"
 
 ALL_ATTEMPTS = if_else(
     ATTEMPT.equals(None), EARLIER, Expr("$append(<<all>>, [<<last>>])", all=EARLIER, last=ATTEMPT)
@@ -56,9 +55,9 @@ LOG_TEXT = Expr(r"""(
     $length($text) > 4000 ? "..." & $substring($text, -4000) : $text
 )""")
 
-# The end of a log stays out of notifications: it may show the job's environment.
 _NEWS = Expr(
-    """<<failure>> != null ? $substring($substringBefore(<<failure.cause>>, <<heading>>), 0, 4000)
+    """<<failure>> != null ?
+      $substring($substringBefore($substringBefore(<<failure.cause>>, <<log>>), <<answer>>), 0, 4000)
     : "Run " & <<run.name>> & " succeeded. "
       & (<<release.deployed>> and <<release.endpoint_name>> != null
            ? "Endpoint " & <<release.endpoint_name>> & " serves " & <<release.model_name>> & ". "
@@ -70,7 +69,8 @@ _NEWS = Expr(
            ? "It is " & $detail & ". " : "")""",
     attempts=ALL_ATTEMPTS,
     failure=FAILURE,
-    heading=_LOG_HEADING,
+    log=LOG_HEADING,
+    answer=MODEL_HEADING,
     run=RUN,
     release=RELEASE,
     attempt=ATTEMPT,
@@ -151,7 +151,7 @@ class Ending:
 
         # A page may be empty although the stream is not, so go back a few.
         again, was_read = flow.next(), flow.choice("Was the log read?")
-        with_log = FAILURE.updated(cause=concat(FAILURE.cause, f"{_LOG_HEADING}\n", text))
+        with_log = FAILURE.updated(cause=concat(FAILURE.cause, f"{LOG_HEADING}\n", text))
         was_read.when(text.differs_from(""), done.assigning({FAILURE: with_log}), "yes")
         was_read.when(stream.equals(None) | reads.at_least(5), done, "no log")
         was_read.otherwise(flow.next())

@@ -57,7 +57,7 @@ _ABOUT_THE_RUN = Expr(
 
 
 def recipes_table(naming: Naming) -> Table:
-    return Table("Recipes", f"{naming.prefix}-recipes", keeps_data=True)
+    return Table("Recipes", f"{naming.prefix}-recipes")
 
 
 class FindRecipe(Stage):
