@@ -3,10 +3,13 @@
 import json
 
 import boto3
+import pytest
+from botocore.exceptions import ClientError
 
-from pipelines import migrations
+from pipelines import RetrainingPipeline, migrations
 from pipelines.local import LocalCloud
 from pipelines.runs import history
+from tests.support.runs import toy_job
 
 METRICS = [{"Name": "auc", "Regex": "auc=(.+)"}]
 
@@ -39,7 +42,13 @@ def test_a_folder_that_names_its_functions_by_module_opens_and_calls_them(tmp_pa
 
 def test_a_deployment_of_today_is_unchanged():
     function = {"handler": "mine.handler", "timeout": 5, "user_code": {"mine": "..."}}
-    stored = {"name": "new", "functions": {"f": function}, "tables": [], "triggers": {"machine": "arn"}}
+    stored = {
+        "name": "new",
+        "functions": {"f": function},
+        "tables": [],
+        "triggers": {"machine": "arn"},
+        "machine_format": 3,
+    }
     assert migrations.local_deployment(stored) == stored
 
 
@@ -78,3 +87,14 @@ def test_a_release_with_no_answers_gets_what_its_jobs_log_showed():
     assert record({}) == {"run": "a", "job": "job", "metrics": {"training_loss": 1, "m": 0}, "answers": {}}
     assert record({"job": "own", "metrics": {"m": 2}})["metrics"] == {"training_loss": 1, "m": 2}
     assert record({"answers": {}, "metrics": {}}) == {"answers": {}, "metrics": {}}
+
+
+def test_a_machine_of_an_earlier_release_is_deployed_again_before_it_runs(cloud):
+    arn = (pipeline := RetrainingPipeline(toy_job(), pipeline_name="old", deploy=False)).create()
+    (path,) = (cloud.root / "deployments").iterdir()
+    stored = json.loads(path.read_text())
+    del stored["machine_format"]
+    path.write_text(json.dumps(stored))
+    with pytest.raises(ClientError, match="An earlier version of the library deployed old"):
+        boto3.client("stepfunctions").start_execution(stateMachineArn=arn)
+    assert pipeline.execute().wait().model_data

@@ -7,7 +7,6 @@ import json
 from dataclasses import asdict, replace
 from typing import Any, NoReturn
 
-from pipelines.functions.lib import gate
 from pipelines.functions.lib.clients import client, retried_by_the_machine
 from pipelines.functions.lib.final_values import final_values
 from pipelines.functions.lib.gpu_metrics import gpu_utilization
@@ -61,7 +60,7 @@ class _Check:
             job,
             event.get("metrics"),
             self._before.get("last_values"),
-            event.get("floors") or event.get("gates", ()),
+            event.get("floors", ()),
         )
         self._evaluator = Evaluator(
             self._rules,
@@ -174,27 +173,13 @@ class _Check:
             "unreadable": self._last_values.unreadable | self._last_values.too_low_as_fractions(minimums),
             "evidence": evidence,
         }
-        if "gates" in self._event:
-            reply["gate"] = self._pass_gates()
         notes = [f"unchecked: {'; '.join(unchecked)}"] if unchecked else []
         if suspicion := self._evaluator.suspicion:
             notes.append(f"in doubt: {suspicion.detail}")
         return reply | ({"note": ". It is also ".join(notes)} if notes else {})
 
-    def _pass_gates(self) -> Any:
-        """For a stored machine that has no state Check Gate, and expects its verdicts from here."""
-        result = gate.check_floors(
-            self._event["gates"], self._last_values.values, self._last_values.unreadable
-        )
-        if result["missed"]:
-            self._raise(
-                Finding("GateMissed", result["missed"], self._evaluator.evidence()), gate=result["gate"]
-            )
-        return result["gate"]
-
     def _awaits_metrics(self) -> bool:
-        gated = self._event.get("gated") or [each["metric"] for each in self._event.get("gates", ())]
-        return any(map(self._last_values.may_arrive, gated))
+        return any(map(self._last_values.may_arrive, self._event.get("gated", ())))
 
     def _check_debugger_rules(self) -> dict[Debugger, str | None]:
         """Gives the rules that have no verdict, each with its reason, or None while it may still reach one."""
@@ -223,8 +208,8 @@ class _Check:
         if finding:
             self._raise(finding)
 
-    def _raise(self, finding: Finding, **more: Any) -> NoReturn:
+    def _raise(self, finding: Finding) -> NoReturn:
         """Lambda reports an exception's class as the error, which is what the rule's Catch matches."""
         context = {"notices": self.state()["notices"], "metrics": self._last_values.values}
-        message = asdict(self._evaluator.with_context(finding)) | context | more
+        message = asdict(self._evaluator.with_context(finding)) | context
         raise type(finding.rule, (Exception,), {})(json.dumps(message))

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from pipelines import migrations
 from pipelines.errors import InvalidTemplate, TargetError
+from pipelines.functions.lib.run_history import FORMAT_VERSION
 from pipelines.local.api import Request, RoutedCall, body_of, json_reply, target_of, unsupported
 from pipelines.local.folder import read_json, slug, write_json
 from pipelines.local.locking import Address
@@ -31,6 +32,14 @@ if TYPE_CHECKING:
     from pipelines.local.aws.triggers import TriggerRunner
 
 _SERVICE = "LocalCloud"
+
+
+def is_outdated(root: Path, machine: str) -> bool:
+    """Whether an earlier release deployed it. It would call today's functions, which it does not understand."""
+    if not (path := root / "deployments" / f"{slug(machine)}.json").exists():
+        return False
+    deployment = migrations.local_deployment(read_json(path))
+    return bool(deployment["functions"]) and deployment["machine_format"] < FORMAT_VERSION
 
 
 class Deployments:

@@ -8,7 +8,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from pipelines.functions.lib.run_history import FORMAT_VERSION
 from pipelines.local.api import ACCOUNT, Request, partition_of
+from pipelines.local.deployments import is_outdated
 from pipelines.plan import Plan
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.uploads import Code, LocalData, Upload
@@ -37,10 +39,14 @@ class LocalTarget(Target):
     ) -> None:
         super().__init__(name, s3_bucket)
         self._scratch, self._client, self._deploy = root / "work", client, deploy
+        self._root = root
         self.region, self.partition = region, partition_of(region)
 
     def client(self, service: str) -> Any:
         return self._client(service)
+
+    def is_outdated(self) -> bool:
+        return is_outdated(self._root, self.name)
 
     def account(self) -> str:
         return ACCOUNT
@@ -91,6 +97,7 @@ class LocalTarget(Target):
         parts: dict[str, Any] = {
             "functions": functions,
             "rules": rules,
+            "machine_format": FORMAT_VERSION,
             "tables": [asdict(table) for table in plan.tables],
         }
         parts["triggers"] = {"machine": self.machine_arn, **plan.trigger_settings()}

@@ -97,6 +97,8 @@ class Workflow(_workflow.Workflow):  # type: ignore[name-defined]
 
     def execute(self, name: str | None = None, inputs: Mapping[str, Any] | None = None) -> Execution:
         plan, inputs = cache(self._plan), {} if inputs is None else inputs
+        if self._target.is_outdated():
+            self.create()
         # This checkout's commit is true of the deployed code only while the two are the same.
         is_current = warn_if_stale(self._target, plan) and "commit" in plan().input_keys
         if is_current and isinstance(inputs, Mapping) and (commit := commit_of(plan())):

@@ -110,6 +110,10 @@ class Target(Resolver):
     def prepare(self, plan: Plan) -> None:
         """Get ready for the plan's machine, or raise if it cannot run here."""
 
+    def is_outdated(self) -> bool:
+        """Whether the machine must be deployed again to run at all. On AWS it keeps the functions of its day."""
+        return False
+
     def ensure_table(self, table: Table) -> None:
         """For a target whose `prepare` has not made the plan's tables."""
         return

@@ -113,14 +113,6 @@ def test_a_finding_carries_the_metrics(check):
     assert json.loads(str(raised.value))["metrics"] == {"accuracy": 0.5}
 
 
-def test_a_stored_machine_still_gets_its_gate_judged(check):
-    assert check(["accuracy=0.97#015"], described=ACCURACY, gates=GATES)["gate"][0]["passed"]
-    with pytest.raises(Exception, match="below the minimum") as raised:
-        check(["accuracy=0.95", "accuracy=1e-3"], described=ACCURACY, listed={"accuracy": 1}, gates=GATES)
-    assert type(raised.value).__name__ == "GateMissed"
-    assert json.loads(str(raised.value))["gate"][0]["value"] == 0.001
-
-
 def test_a_slow_expression_hangs_neither_a_rule_nor_the_local_cloud(check, monkeypatch):
     monkeypatch.setattr(slow_expressions, "CPU_SECONDS", 0.2)
     with pytest.raises(slow_expressions.SlowExpression, match="of a rule"):

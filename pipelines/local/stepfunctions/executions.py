@@ -12,8 +12,9 @@ from typing import Any
 
 from pipelines.constants import RESTORE_SUFFIX
 from pipelines.local import engine
-from pipelines.local.api import ApiError, Request
+from pipelines.local.api import ApiError, Request, invalid
 from pipelines.local.clock import Clock
+from pipelines.local.deployments import is_outdated
 from pipelines.local.folder import names_in, read_json, write_json
 from pipelines.local.stepfunctions.archive import Archive
 from pipelines.local.stepfunctions.machines import check_name
@@ -103,6 +104,9 @@ class Executions:
         machine = self._archive.machine(request["stateMachineArn"])["description"]
         name, given = request.get("name") or str(uuid.uuid4()), request.get("input", "{}")
         check_name(name)
+        if is_outdated(self._runs.parent, machine["name"]):
+            advice = "Run it once with execute() or `pipelines run`, which deploys it again."
+            raise invalid(f"An earlier version of the library deployed {machine['name']}. {advice}")
         _check_json(given, "InvalidExecutionInput", "Invalid State Machine Execution Input")
         arn = f"{machine['stateMachineArn'].replace(':stateMachine:', ':execution:', 1)}:{name}"
         with self._starting:
