@@ -14,7 +14,8 @@ if not (DATA / "validation" / "tickets.csv").exists():
 job = TrainingJob.from_script(
     HERE / "train.py",
     framework="huggingface",
-    version="4.49.0",
+    version="5.3.0",
+    serving_version="5.5.3",
     instance_type="ml.g5.xlarge",
     distribution="torchrun",
     keep_alive=600,

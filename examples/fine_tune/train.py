@@ -19,7 +19,7 @@ def accuracy(result: Any) -> dict[str, float]:
 
 
 def main() -> None:
-    from transformers import DataCollatorWithPadding, Trainer, TrainingArguments
+    from transformers import Trainer, TrainingArguments
 
     parser = argparse.ArgumentParser()
     parser.add_argument("--model_name", required=True, help="A name on huggingface.co, or a folder.")
@@ -51,14 +51,14 @@ def main() -> None:
             report_to="none",
             disable_tqdm=True,
         ),
-        data_collator=DataCollatorWithPadding(tokenizer),
+        processing_class=tokenizer,  # It pads each batch, and is saved with the model.
         train_dataset=encoded(train),
         eval_dataset=encoded(validation),
         compute_metrics=accuracy,
     )
     trainer.train()
     trainer.evaluate()
-    trainer.save_model(os.environ["SM_MODEL_DIR"])  # With the collator's tokenizer.
+    trainer.save_model(os.environ["SM_MODEL_DIR"])
 
 
 def model_fn(model_dir: str) -> Any:

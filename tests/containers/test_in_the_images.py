@@ -42,8 +42,8 @@ def test_every_example_that_has_a_script_is_run_here_in_the_image_that_it_names(
     assert named == dict.fromkeys(REQUESTS, FrameworkImage("sklearn", "1.9-0", "training", "cpu")) | {
         "churn": FrameworkImage("xgboost", "3.2-0", "training", "cpu"),
         "tensorflow_debugger": FrameworkImage("tensorflow", "2.5.1", "training", "cpu"),
-        # tests/machines/test_deep_learning.py runs it, on a newer transformers than this image's.
-        "fine_tune": FrameworkImage("huggingface", "4.49.0", "training", "gpu"),
+        # tests/machines/test_deep_learning.py runs it.
+        "fine_tune": FrameworkImage("huggingface", "5.3.0", "training", "gpu"),
     }
 
 

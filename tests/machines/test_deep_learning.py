@@ -33,8 +33,9 @@ def test_torchrun_is_told_of_the_instance_type_that_a_run_chose(cloud):
 
 
 @pytest.mark.slow
-def test_a_transformer_is_repaired_from_a_bad_rate_and_serves(cloud, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(images.environment("huggingface")))
+def test_a_transformer_is_repaired_from_a_bad_rate_and_serves_with_its_images_versions(cloud, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(images.environment("huggingface-5.3.0")))
+    images.add_huggingface(cloud, "local/huggingface-inference:5.5.3-cpu")
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
     pipeline.create()
     result = pipeline.execute().wait(timeout=900)

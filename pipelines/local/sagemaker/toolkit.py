@@ -43,6 +43,9 @@ def launch(host: TrainingHost, objects: Objects) -> LaunchSpec:
     facts = _training_env(host)
     name, arguments = str(facts["user_entry_point"]), _arguments(facts["hyperparameters"])
     program = code / name
+    distribution = _distribution(facts["additional_framework_parameters"])
+    if distribution == "torch" and (not name.endswith(".py") or (code / "setup.py").exists()):
+        raise ValueError("torchrun starts only a Python script, and none whose code has a setup.py.")
     if framework_of(host.job["AlgorithmSpecification"].get("TrainingImage")) == "xgboost":
         variables = host.job.get("Environment", {})
         if host.job.get("EnableNetworkIsolation") and variables.get("PIP_NO_BUILD_ISOLATION") != "0":
@@ -76,7 +79,7 @@ def launch(host: TrainingHost, objects: Objects) -> LaunchSpec:
         code=code,
         program=program,
         requirements=code / "requirements.txt",
-        distribution=_distribution(facts["additional_framework_parameters"]),
+        distribution=distribution,
     )
 
 

@@ -176,6 +176,11 @@ class TrainingJob:
         request["HyperParameters"] |= hp.for_distribution(
             distribution, framework_of(training_image), instance_type
         )
+        if distribution and (code.is_package or not program.endswith(".py")):
+            raise InvalidTemplate(
+                "The image's toolkit starts only a Python script with torchrun, and none whose source_dir has a "
+                "setup.py. List its packages in a requirements.txt instead."
+            )
         if keep_alive is not None:
             check_whole("keep_alive", keep_alive, 1, 3600)
             if spot:

@@ -33,4 +33,14 @@ def add_sklearn(cloud, image, *, online=True):
 
 def add_pytorch(cloud, image):
     path = f"PYTHONPATH={environment('pytorch')}"
-    cloud.add_image(image, serve=["env", path, sys.executable, HERE / "pytorch_image.py"])
+    cloud.add_image(image, serve=["env", path, sys.executable, HERE / "model_server_image.py", "pytorch"])
+
+
+def add_huggingface(cloud, image):
+    path = os.pathsep.join(
+        str(environment(each)) for each in ("huggingface-5.5.3", "huggingface-5.3.0", "pytorch")
+    )
+    cloud.add_image(
+        image,
+        serve=["env", f"PYTHONPATH={path}", sys.executable, HERE / "model_server_image.py", "huggingface"],
+    )
