@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test test-all images test-aws lint bench lock
+.PHONY: install run test test-all images validate-aws test-aws lint bench lock
 
 install: .venv/installed
 
@@ -30,7 +30,8 @@ test-all: node_modules/installed install images
 	$(BIN)/pytest -q -n auto --dist worksteal $(PYTEST_ARGS)
 
 # What the slow tests need of AWS's images: their Pythons, libraries and toolkits.
-IMAGES := pytorch huggingface $(if $(shell command -v micromamba),sklearn-1.9-0 xgboost-3.2-0 sklearn-1.2-1 tensorflow-2.5.1)
+IMAGES := pytorch huggingface-5.3.0 huggingface-5.5.3 \
+	$(if $(shell command -v micromamba),sklearn-1.9-0 xgboost-3.2-0 sklearn-1.2-1 tensorflow-2.5.1)
 PYTHON_OF_sklearn-1.9-0 := 3.12
 PYTHON_OF_sklearn-1.2-1 := 3.9
 PYTHON_OF_tensorflow-2.5.1 := 3.7
@@ -44,7 +45,7 @@ images: $(IMAGES:%=.venv/images/%/installed)
 	$(BIN)/python $(INSTALL) --upgrade --target $(@D) -r $<
 	@touch $@
 
-.venv/images/huggingface/installed: tests/containers/images/huggingface.txt | .venv/images/pytorch/installed
+.venv/images/huggingface-%/installed: tests/containers/images/huggingface-%.txt | .venv/images/pytorch/installed
 	$(BIN)/python $(INSTALL) --upgrade --target $(@D) -r $<
 	@touch $@
 
@@ -58,9 +59,13 @@ images: $(IMAGES:%=.venv/images/%/installed)
 	$(@D)/bin/python $(INSTALL) -r $<
 	@touch $@
 
+# Asks your AWS account whether it takes the examples' definitions. That is free, and creates nothing.
+validate-aws: install
+	PYTHONPATH=tests $(BIN)/python -m aws validate
+
 # Uses your AWS account, and asks first. See docs/deploy.md.
 test-aws: node_modules/installed install
-	$(BIN)/python tests/aws
+	PYTHONPATH=tests $(BIN)/python -m aws
 
 lint: install
 	$(BIN)/ruff check .

@@ -15,6 +15,8 @@ from pipelines import Gate, RetrainingPipeline, Serving, SmokeTest, TrainingJob,
 from pipelines.specs.aws.placeholders import BUCKET, join
 from pipelines.specs.jobs.debugger import EvaluatorImage
 
+from . import live_model
+
 MOUNT = {
     "FileSystemId": "fs-00000000",
     "FileSystemType": "EFS",
@@ -43,7 +45,7 @@ def _job(**options):
     return TrainingJob.from_script(
         Path(__file__).parents[1] / "support" / "toy.py",
         framework="sklearn",
-        version="1.2-1",
+        version="1.9-0",
         hyperparameters={"learning_rate": 0.1},
         metrics={"accuracy": r"accuracy=(\S+)"},
         max_run=1800,
@@ -63,6 +65,10 @@ def template(name):
     return RetrainingPipeline(_job(), pipeline_name=name, serving=serving, gate=gate)
 
 
+def all_templates(name):
+    return [template(name), search_template(name), *live_model.live_templates(name)]
+
+
 class Site:
     """A deployed pipeline, and a role for small machines beside it."""
 
@@ -71,6 +77,7 @@ class Site:
         self.sagemaker, self.machines = boto3.client("sagemaker"), boto3.client("stepfunctions")
         self.prefix, self.undo = pipeline.naming().prefix, ExitStack()
         self.search = search_template(pipeline.name)
+        self.live, self.drift, self.scoring = live_model.live_templates(pipeline.name)
         self.partition = self.sagemaker.meta.partition
 
     def jobs(self, **filters):
@@ -139,13 +146,16 @@ class Site:
         return lambda: self.until(ended)
 
     def clean_up(self):
-        for execution in self.pipeline.workflow.list_executions():
-            if execution.describe()["status"] == "RUNNING":
-                execution.stop()
+        for each in (self.pipeline, self.live, self.drift, self.scoring):
+            for execution in each.workflow.list_executions():
+                if execution.describe()["status"] == "RUNNING":
+                    execution.stop()
         for job in self.jobs(StatusEquals="InProgress"):
             self.stop(job)
-        self.search.delete()
-        self.pipeline.delete(endpoints=True)
+        for each in (self.search, self.drift, self.scoring):
+            each.delete()
+        for each in (self.live, self.pipeline):
+            each.delete(endpoints=True)
         # An endpoint needs its role, which goes with the stack, until it is gone.
         self.until(lambda: not self.sagemaker.list_endpoints(NameContains=self.pipeline.name)["Endpoints"])
 
@@ -241,10 +251,10 @@ def throttling(site):
 
 def ask_all(site, say):
     """Gives whether every question got its answer."""
-    failures = 0
+    failures, following = 0, (live_model.evaluation, live_model.drift, live_model.scoring)
     with site.undo:
         site.undo.callback(site.clean_up)
-        for question in (roles, trials, fields, debugger, sync, throttling):
+        for question in (roles, trials, *following, fields, debugger, sync, throttling):
             say(f"\n{question.__doc__}")
             try:
                 for line in question(site):

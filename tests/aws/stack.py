@@ -1,17 +1,20 @@
-"""The CDK app of `make test-aws`: `stack.py NAME`. Nothing in it outlasts the stack."""
+"""The CDK app of `make test-aws`: `python -m aws.stack NAME`. Nothing in it outlasts the stack."""
 
 import sys
 
 import aws_cdk as cdk
 from aws_cdk import aws_iam as iam
-from questions import search_template, template
 
 from pipelines.cdk import Pipeline
 
+from .questions import all_templates
+
 stack = cdk.Stack(app := cdk.App(), name := sys.argv[1])
 temporary = {"removal_policy": cdk.RemovalPolicy.DESTROY, "auto_delete_objects": True}
-pipeline = Pipeline(stack, "Trial", template=(trial := template(name)), **temporary)
-Pipeline(stack, "Search", template=search_template(name), **temporary)
+trial, *others = all_templates(name)
+pipeline = Pipeline(stack, "Trial", template=trial, **temporary)
+for construct, each in zip(("Search", "Live", "Drift", "Scoring"), others, strict=True):
+    Pipeline(stack, construct, template=each, **temporary)
 # For the small machines that ask the questions.
 probe = iam.Role(stack, "Probe", assumed_by=iam.ServicePrincipal("states.amazonaws.com"))
 pipeline.training_role.grant_pass_role(probe)

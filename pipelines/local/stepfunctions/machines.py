@@ -36,6 +36,7 @@ class Machines:
         self.operations: dict[str, Callable[[Request], dict[str, Any]]] = {
             "CreateStateMachine": self._create,
             "UpdateStateMachine": self._update,
+            "ValidateStateMachineDefinition": _validate,
             "TagResource": lambda request: self._retag(request["resourceArn"], request["tags"], []),
             "UntagResource": lambda request: self._retag(request["resourceArn"], [], request["tagKeys"]),
         }
@@ -84,6 +85,18 @@ class Machines:
         if len(distinct) > _MAX_TAGS:
             raise ApiError("TooManyTags", f"A resource may have at most {_MAX_TAGS} tags.", resourceName=arn)
         write_json(self._archive.machine_file(arn), {"description": description, "tags": distinct})
+
+
+def _validate(request: Request) -> dict[str, Any]:
+    try:
+        check_definition(request["definition"])
+    except ApiError as error:
+        code, _, message = error.message.partition(": ")
+        return {
+            "result": "FAIL",
+            "diagnostics": [{"severity": "ERROR", "code": code, "message": message or code}],
+        }
+    return {"result": "OK", "diagnostics": []}
 
 
 def _checked(request: Request) -> dict[str, Any]:
