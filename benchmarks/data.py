@@ -75,7 +75,7 @@ class Bench:
         return path
 
     def job(self, text: str, **arguments: Any) -> TrainingJob:
-        return TrainingJob.from_script(self.script(text), framework="sklearn", version="1.2-1", **arguments)
+        return TrainingJob.from_script(self.script(text), framework="sklearn", version="1.9-0", **arguments)
 
     def pipe(self) -> None:
         job = self.job(DRAIN, input_mode="Pipe")

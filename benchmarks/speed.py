@@ -39,14 +39,14 @@ if __name__ == "__main__":
 PIPELINE = """
 from pipelines import RetrainingPipeline, TrainingJob
 job = TrainingJob.from_script(
-    "train.py", framework="sklearn", version="1.2-1", hyperparameters={"learning_rate": 0.1, "seconds": 10}
+    "train.py", framework="sklearn", version="1.9-0", hyperparameters={"learning_rate": 0.1, "seconds": 10}
 )
 pipeline = RetrainingPipeline(job, pipeline_name="speed")
 """
 DIGITS = """
 from pipelines import RetrainingPipeline, TrainingJob
 job = TrainingJob.from_script(
-    {folder!r} + "/train.py", framework="sklearn", version="1.2-1", hyperparameters={{"epochs": 10}}
+    {folder!r} + "/train.py", framework="sklearn", version="1.9-0", hyperparameters={{"epochs": 10}}
 )
 pipeline = RetrainingPipeline(job, inputs={{"train": {folder!r} + "/data/train"}}, pipeline_name="digits")
 """
@@ -176,7 +176,7 @@ class Bench:
         job = TrainingJob.from_script(
             self.folder / "train.py",
             framework="sklearn",
-            version="1.2-1",
+            version="1.9-0",
             hyperparameters={"learning_rate": 0.1, "seconds": 0},
             max_run=2 * 86_400,
         )

@@ -42,7 +42,7 @@ def through_the_machine(
         "play.py",
         source_dir=str(folder),
         framework="sklearn",
-        version="1.2-1",
+        version="1.9-0",
         hyperparameters=sweep.hyperparameters | {sweep.rate_name: start},
         metrics={"result": r"result=(\S+)"},
     )

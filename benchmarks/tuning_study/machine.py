@@ -33,7 +33,7 @@ class LongSearch:
 
 def _pipeline(trials: int, parallel: int, seed: int) -> TrainingPipeline:
     job = TrainingJob.from_script(
-        trial.__file__, framework="sklearn", version="1.2-1", metrics={"score": r"score=([0-9.]+)"}
+        trial.__file__, framework="sklearn", version="1.9-0", metrics={"score": r"score=([0-9.]+)"}
     )
     space = {"rate": Range(0.1, 1.0)}
     tuning = Tuning(space, maximize="score", trials=trials, parallel=parallel, seed=seed)

@@ -43,6 +43,7 @@ def _recipes_of(file: TemplateFile, backend: Backend) -> Iterator[Recipes]:
 @click.option("--entry-point", help="The script inside SCRIPT, if that is an archive.")
 @click.option("--framework", help="Such as sklearn or pytorch.")
 @click.option("--version", help="The framework's.")
+@click.option("--serving-version", help="That of the image that serves, if it is another.")
 @click.option("--image", help="In place of a framework.")
 @click.option("--instance-type", help="By default ml.m5.large.")
 @click.option("-p", "--param", "params", multiple=True, metavar="KEY=VALUE", help="Set a hyperparameter.")

@@ -189,6 +189,7 @@ def _serving_image(clone: Any, framework: str | None, instance_type: str) -> str
         image: str = clone.create_model().serving_image_uri(session.boto_region_name, instance_type)
     except ValueError as error:
         raise InvalidTemplate(
-            f"The SDK has no image to serve this model on {instance_type}: {error}"
+            f"The SDK has no image to serve this model on {instance_type}. Give Serving an image, or give "
+            f"deploy=False. It says: {error}"
         ) from error
     return image

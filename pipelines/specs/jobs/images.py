@@ -118,16 +118,9 @@ class FrameworkImage(Placeholder):
                 f"AWS has no {self.framework} {self.version} image in {region}. {self.remedy}"
             )
         newer = self._newer()
-        image_uris = import_sagemaker("sagemaker.image_uris", "sagemaker.core.image_uris")
-        uri: str = image_uris.retrieve(
-            self.framework,
-            region,
-            version=newer.beside if newer else self.version,
-            py_version=self._entry().get("py_versions", [None])[-1],
-            instance_type=EXAMPLE_INSTANCES[self.kind],
-            image_scope=self.scope,
-            base_framework_version=self._entry().get("base"),
-        )
+        entry = self._entry()
+        version, python = newer.beside if newer else self.version, entry.get("py_versions", [None])[-1]
+        uri = _retrieve(self.framework, region, version, python, self.kind, self.scope, entry.get("base"))
         return f"{uri.partition('/')[0]}/{newer.names[self.kind]}" if newer else uri
 
     def _newer(self) -> NewerImage | None:
@@ -173,6 +166,23 @@ class HelperImage(FrameworkImage):
 
     def __new__(cls) -> Self:
         return super().__new__(cls, "sklearn", "1.9-0", "training", "cpu")
+
+
+@cache
+def _retrieve(
+    framework: str, region: str, version: str, python: str | None, kind: str, scope: str, base: str | None
+) -> str:
+    """The SDK reads its tables anew for each call, and a stack asks for every region."""
+    uri: str = import_sagemaker("sagemaker.image_uris", "sagemaker.core.image_uris").retrieve(
+        framework,
+        region,
+        version=version,
+        py_version=python,
+        instance_type=EXAMPLE_INSTANCES[kind],
+        image_scope=scope,
+        base_framework_version=base,
+    )
+    return uri
 
 
 @cache

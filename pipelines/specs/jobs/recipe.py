@@ -22,7 +22,7 @@ from pipelines.specs.values import check_type, listed
 _ARCHIVES = (".tar.gz", ".tgz")
 _JOB_FIELDS = (
     *("framework", "version", "image", "instance_type", "instance_count", "hyperparameters", "metrics"),
-    *("environment", "max_run", "spot", "volume_size"),
+    *("environment", "max_run", "spot", "volume_size", "serving_version"),
 )
 
 
@@ -44,6 +44,7 @@ class Recipe:
     source_dir: PathLike | None = None
     framework: str | None = None
     version: str | None = None
+    serving_version: str | None = None
     image: str | None = None
     instance_type: str = "ml.m5.large"
     instance_count: int = 1

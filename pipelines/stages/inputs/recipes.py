@@ -8,6 +8,7 @@ from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement, s3_access
 from pipelines.specs.aws.placeholders import join
 from pipelines.specs.aws.resources import Table
+from pipelines.specs.jobs.images import OFFLINE_PIP
 from pipelines.specs.names import Naming
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import FUNCTION_ERROR, PAYLOAD
@@ -27,20 +28,41 @@ from pipelines.stages.core.variables import (
 
 RECIPE = INPUT.get("recipe")
 
+
+def with_offline_pip(holder: Expr, image: Expr, frameworks: str) -> Expr:
+    """A request or a container, for a deployment's VPC. A recipe is stored before that is known."""
+    return Expr(
+        """$exists(<<ours.request>>.VpcConfig) and <<is_affected>>
+        ? $merge([<<holder>>, {"Environment": $merge([<<offline>>, <<holder>>.Environment])}]) : <<holder>>""",
+        ours=DEFAULTS,
+        is_affected=image.matches(frameworks),
+        holder=holder,
+        offline=OFFLINE_PIP,
+    )
+
+
+_REQUEST, _CONTAINER = PAYLOAD.get("defaults").get("request"), PAYLOAD.get("serving").get("container")
+_DEFINITION = _CONTAINER.get("definition")
 # What a deployment decides, and whoever stores a recipe does not: the role, the output, keys and the network.
 _DEFAULTS = Expr(
     """(
     $fixed := $sift(<<ours.request>>, function($v, $key) { $key in ["RoleArn", "OutputDataConfig", "VpcConfig"] });
-    $merge([<<own>>, {"request": $merge([<<own>>.request, $fixed])}])
+    $merge([<<own>>, {"request": $merge([<<request>>, $fixed])}])
     )""",
     ours=DEFAULTS,
     own=PAYLOAD.get("defaults"),
+    request=with_offline_pip(
+        _REQUEST, _REQUEST.get("AlgorithmSpecification").get("TrainingImage"), "xgboost"
+    ),
 )
 _FROM_THE_RECIPE = {
     DEFAULTS: _DEFAULTS,
     PIPELINE_TAGS: Expr("$append(<<ours>>, <<own>>.defaults.tags)", ours=PIPELINE_TAGS, own=PAYLOAD),
     SERVING: Expr(
-        '<<own>> = null ? null : $merge([<<own>>, {"model": <<ours.model>>}])',
+        '<<own>> = null ? null : $merge([<<own>>, {"model": <<ours.model>>, "container": <<container>>}])',
+        container=_CONTAINER.updated(
+            definition=with_offline_pip(_DEFINITION, _DEFINITION.get("Image"), "xgboost|scikit-learn")
+        ),
         own=PAYLOAD.get("serving"),
         ours=SERVING,
     ),
