@@ -54,7 +54,7 @@ def released(
     for _ in range(trials):
         truth = (random.permutation(rows) < (positives or rows // 2)).astype(int)
         scores = Scores(two_models(random, truth, gain, groups), groups if names_groups else None)
-        low, high = scores.overall({"metric": metric, "confidence": 0.95})["difference"] or (0, 0)
+        low, high = scores.of_gate({"metric": metric, "confidence": 0.95})["difference"] or (0, 0)
         wins += high < 0 if metric == "log_loss" else low > 0
     return f"{wins / trials:.1%}"
 
@@ -75,10 +75,10 @@ def with_slices(metric: str, trials: int, gain: float, harmed: bool = False) -> 
                 part == SLICES - 1, random.permutation(own := models["candidate"].numbers), own
             )
             models["candidate"] = Predictions(chances.tolist(), models["live"].labels)
-        scores = Scores(models)
-        is_refused = any(missed_slices(gate, scores.by_slice(wanted, list(map(str, sizes)), part)))
+        score = Scores(models).of_gate(wanted, (list(map(str, sizes)), part))
+        is_refused = any(missed_slices(gate, score["slices"]))
         refused += is_refused
-        wins += not is_refused and scores.overall(wanted)["difference"][0] > 0
+        wins += not is_refused and score["difference"][0] > 0
     return f"released in {wins / trials:.1%}, refused by a slice in {refused / trials:.1%}"
 
 

@@ -1,4 +1,4 @@
-"""Reads text as people save it: with a byte order mark, in UTF-16 from PowerShell, or compressed."""
+"""Reads the text and the JSON that a command is given."""
 
 import gzip
 import io
@@ -29,20 +29,13 @@ def opened(name: str, errors: str = "strict") -> Iterator[TextIO]:
         if source.peek(2).startswith(b"\x1f\x8b"):
             source = io.BufferedReader(gzip.GzipFile(fileobj=source))
         try:
-            yield io.TextIOWrapper(source, json.detect_encoding(source.peek(4)), errors, newline="")
+            if b"\0" in source.peek(4)[:4]:  # UTF-16, which `errors` would let pass.
+                raise UnicodeError
+            yield io.TextIOWrapper(source, "utf-8-sig", errors, newline="")
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise Refused(f"{name} is a damaged gzip file: {error}.") from None
         except UnicodeError:
-            raise Refused(f"{name} is neither UTF-8 nor UTF-16. Save it as UTF-8.") from None
-
-
-def decoded(data: bytes) -> str | None:
-    """None if it is not text."""
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeError:
-        return None
-    return None if "\0" in text else text
+            raise Refused(f"{name} is not a text file in UTF-8. Save it as UTF-8.") from None
 
 
 def json_object(option: str, given: str) -> dict[str, Any]:

@@ -34,7 +34,7 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
         if event["settings"]:
             columns = live.columns()
             settings = {**event["settings"], "columns": columns, "instances": hardware["InstanceCount"]}
-            write_json(event["settings_uri"], settings)
+            write_json(event["settings_uri"], settings, event["key"])
             note = None if columns else _UNCHECKED
     for last in model.get("Containers") or [model["PrimaryContainer"]]:
         # AWS may describe an archive in both ways, and a transform job takes no ModelDataSource.

@@ -3,9 +3,9 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from pipelines.functions.lib.clients import client, retried_by_the_machine
+from pipelines.functions.lib.clients import retried_by_the_machine
 from pipelines.functions.lib.live_model import LiveRelease, NoLiveModel, live_release
-from pipelines.functions.lib.s3 import split_uri, write_json
+from pipelines.functions.lib.s3 import captured_since, write_json
 
 
 class CannotCheck(Exception):
@@ -28,19 +28,17 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
         # Releases of earlier versions of this library share one folder.
         released = datetime.fromtimestamp(live.entry.get("since", 0) // 1000, UTC)
         start = max(datetime.fromisoformat(event["now"]) - timedelta(seconds=event["window"]), released)
-        if not (keys := _keys_since(folder, start)):
+        if not (keys := [name for name, _ in captured_since(folder, start)]):
             since = f"{start:%Y-%m-%d %H:%M} UTC"
             return {"name": live.name, "note": f"No request to {live.name} has been captured since {since}."}
         manifest, settings = f"{event['folder']}manifest.json", f"{event['folder']}settings.json"
-        write_json(manifest, [{"prefix": folder}, *keys])
+        write_json(manifest, [{"prefix": folder}, *keys], event["key"])
         of_the_release = {
             "start": f"{start:%Y-%m-%dT%H:%M:%SZ}",
             "columns": live.columns(),
             "is_evaluation": not event["has_reference"],
-            "has_predictions": bool(files),
-            "evaluated_rows": (live.lineage.get("evaluation") or {}).get("rows"),
         }
-        write_json(settings, event["settings"] | of_the_release)
+        write_json(settings, event["settings"] | of_the_release, event["key"])
     # A job cannot have an empty input, so the settings stand in for one that the release lacks.
     inputs = {"reference": files.get("features", settings), "predictions": files.get("predictions", settings)}
     return {"name": live.name, "note": None, "inputs": {"captured": manifest, "settings": settings, **inputs}}
@@ -53,19 +51,3 @@ def _capture_folder(live: LiveRelease) -> str:
             "data_capture=DataCapture(), and release a model."
         )
     return folder
-
-
-def _keys_since(folder: str, start: datetime) -> list[str]:
-    """SageMaker files a request under the hour in which it was made."""
-    bucket, prefix = split_uri(folder)
-    pages = (
-        client("s3")
-        .get_paginator("list_objects_v2")
-        .paginate(Bucket=bucket, Prefix=prefix, StartAfter=f"{prefix}{start:%Y/%m/%d/%H}")
-    )
-    return [
-        each["Key"].removeprefix(prefix)
-        for page in pages
-        for each in page.get("Contents", ())
-        if each["Size"]
-    ]

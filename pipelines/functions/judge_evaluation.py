@@ -3,6 +3,8 @@
 import json
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import zip_longest
 from typing import Any
 
 from botocore.exceptions import ClientError
@@ -11,6 +13,7 @@ from pipelines.functions.lib import gate
 from pipelines.functions.lib.clients import client, retried_by_the_machine
 from pipelines.functions.lib.lineage import read_lineage
 from pipelines.functions.lib.s3 import read_json, split_uri
+from pipelines.functions.lib.slices import missed_slices
 
 _LARGEST_REPORT = 10 << 20
 
@@ -28,57 +31,120 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
     results, gated, live = [], [], event["live"]
     for each in event["evaluations"]:
         with retried_by_the_machine():
-            if live and each.get("columns"):
-                _check_columns(each, live, event["table"])
-            rows, scores = (_of_rows if "report" in each else _of_script)(each, live)
-        metrics: dict[str, Any] = {}
-        for one, score in zip(each["gates"], scores, strict=True):
-            metrics.setdefault(one["metric"], score)
-            verdict = gate.check_floors([one], {one["metric"]: score["candidate"]}, {})["gate"][0]
-            verdict |= {"evaluation": each["name"], "detail": f"On {each['name']}, {verdict['detail']}"}
-            gated.append(
-                {"gate": one, "verdict": verdict, "live": score["live"], "difference": score["difference"]}
+            is_compared = bool(live) and not (
+                each.get("columns") and _has_other_columns(each, live, event["table"])
             )
-        results.append({"name": each["name"], "rows": rows, "live_model": live, "metrics": metrics})
+            rows, scores = (_of_script if "candidate" in each else _of_rows)(each, is_compared)
+        result = {"name": each["name"], "rows": rows, "live_model": live, "metrics": {}}
+        for one, score in zip(each["gates"], scores, strict=True):
+            result["metrics"].setdefault(one["metric"], _shown(score))
+            for value, of_slice in score.get("slices", {}).items():
+                by_value = result.setdefault("slices", {}).setdefault(str(one["by"]), {})
+                by_value.setdefault(value, {}).setdefault(one["metric"], _shown(of_slice))
+            gated.append(_gated(each["name"], one, score))
+        results.append(result)
     missed = "; ".join(each["verdict"]["detail"] for each in gated if not each["verdict"]["passed"])
     return {"evaluations": results, "live": live, "gated": gated, "missed": missed or None}
 
 
-def _check_columns(evaluation: Mapping[str, Any], live: str, table: str) -> None:
-    """CSV has no names. A live model that is sent other columns than it knows loses to any model at all."""
+def _shown(score: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: score[key] for key in ("candidate", "live", "difference")}
+
+
+def _gated(evaluation: str, one: Mapping[str, Any], score: Mapping[str, Any]) -> dict[str, Any]:
+    name = one["full_name"]
+    verdict = gate.check_floors([{**one, "metric": name}], {name: score["candidate"]}, {})["gate"][0]
+    where = (
+        f"{evaluation} and its {len(score['slices'])} slices by {one['by']}" if "by" in one else evaluation
+    )
+    verdict |= {
+        "metric": one["metric"],
+        "evaluation": evaluation,
+        "detail": f"On {where}, {verdict['detail']}",
+    }
+    verdict |= {"by": one["by"]} if "by" in one else {}
+    missed = missed_slices(one, score.get("slices", {}))
+    if missed.bounds:
+        verdict |= {"passed": False, "detail": f"{verdict['detail']}; {missed.bounds}"}
+    return {
+        "gate": one,
+        "verdict": verdict,
+        "live": score["live"],
+        "difference": score["difference"],
+        "too_few": score.get("too_few"),
+        "worse_slices": missed.comparison,
+    }
+
+
+def _has_other_columns(evaluation: Mapping[str, Any], live: str, table: str) -> bool:
+    """CSV has no names. A live model that is sent other columns than it knows loses to any model at all.
+
+    The data checks stop such rows, unless a person has accepted them or another model has gone live since.
+    """
     files = (read_lineage(client("dynamodb"), table, live) or {}).get("evaluation_files")
     try:
         known = files and read_json(files["columns"])
     except client("s3").exceptions.NoSuchKey:  # A lifecycle rule has removed it.
-        return
+        return False
     sent = read_json(evaluation["columns"])
-    if known and sent and [name.casefold() for name in known] != [name.casefold() for name in sent]:
+    if not (known and sent) or [name.casefold() for name in known] == [name.casefold() for name in sent]:
+        return False
+    if any(each["beat_live"] for each in evaluation["gates"]):
         raise LiveNotScored(
             f"On {evaluation['name']}: It takes the columns {', '.join(known)[:300]}, and the rows have "
             f"{', '.join(sent)[:300]}. If that change is meant, the endpoint's callers must change too."
         )
+    return True
 
 
-def _of_rows(evaluation: Mapping[str, Any], live: str | None) -> tuple[int | None, list[dict[str, Any]]]:
+def _of_rows(evaluation: Mapping[str, Any], is_compared: bool) -> tuple[int | None, list[Any]]:
     report = _read(evaluation["report"], CandidateNotScored)
-    if report.get("of") == "candidate" or (report.get("of") and live):
+    if report.get("of") == "candidate" or (report.get("of") and is_compared):
         error = CandidateNotScored if report["of"] == "candidate" else LiveNotScored
         raise error(f"On {evaluation['name']}: {report['problem']}")
-    if live and not all("difference" in score for score in report["scores"]):
+    if is_compared and any(score and score["live"] is None for score in report["scores"]):
         raise LiveNotScored(f"On {evaluation['name']}: It gave no predictions.")
     # The report may still hold the scores of a model that has stopped being live.
-    unscored = {} if live else {"live": None, "difference": None}
-    return report["rows"], [score | unscored for score in report["scores"]]
+    return report["rows"], [
+        score if is_compared or not score else _alone(score) for score in report["scores"]
+    ]
 
 
-def _of_script(evaluation: Mapping[str, Any], live: str | None) -> tuple[int | None, list[dict[str, Any]]]:
-    def values(whose: str, error: type[Exception]) -> list[float]:
-        report = _read(evaluation[whose], error)
-        return [_value(report, one["metric"], error) for one in evaluation["gates"]]
+def _alone(score: Mapping[str, Any]) -> dict[str, Any]:
+    slices = {name: _alone(each) for name, each in score.get("slices", {}).items()}
+    return {**score, "live": None, "difference": None, "too_few": None, "slices": slices}
 
-    new = values("candidate", CandidateNotScored)
-    old = values("live", LiveNotScored) if live else [None] * len(new)
-    return None, [{"candidate": a, "live": b, "difference": None} for a, b in zip(new, old, strict=True)]
+
+def _of_script(evaluation: Mapping[str, Any], is_compared: bool) -> tuple[int | None, list[Any]]:
+    """A metric that `scores.jsonl` has is the mean of its rows."""
+    gates, scores = evaluation["gates"], []
+    rows, by_row = _of_rows(evaluation, is_compared) if evaluation["report"] else (None, [])
+
+    def total(whose: str, metric: str) -> float:
+        error = CandidateNotScored if whose == "candidate" else LiveNotScored
+        return _value(_read(evaluation[whose], error), metric, error)
+
+    for one, score in zip_longest(gates, by_row):
+        metric, stated = one["metric"], None
+        if score:
+            with suppress(CandidateNotScored):  # The totals may be left out.
+                stated = total("candidate", metric)
+            if stated is not None and not math.isclose(
+                stated, score["candidate"], rel_tol=0.01, abs_tol=0.005
+            ):
+                raise CandidateNotScored(
+                    f"evaluation.json gives {metric} as {stated:g}, and its mean in scores.jsonl is "
+                    f"{score['candidate']:g}. Only a metric that is a mean over the rows can be given for each."
+                )
+        elif option := next((key for key in ("by", "confidence") if key in one), None):
+            raise CandidateNotScored(
+                f"The gate on {metric} has {option}, so the script must write it to scores.jsonl."
+            )
+        else:
+            new, live = total("candidate", metric), total("live", metric) if is_compared else None
+            score = {"candidate": new, "live": live, "difference": None}
+        scores.append(score)
+    return rows, scores
 
 
 def _read(folder: str, error: type[Exception]) -> Any:

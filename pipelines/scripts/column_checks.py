@@ -93,20 +93,14 @@ def _commonest(values: Values) -> tuple[int, tuple[Any, int]]:
     """How many cells are filled, and the commonest value with its count."""
     if values.is_word.any():
         return values.counts.total(), values.counts.most_common(1)[0]
-    found, counts = np.unique(values.ordered, return_counts=True)
+    found, counts = values.distinct
     return len(values.ordered), (float(found[counts.argmax()]), int(counts.max()))
 
 
 def _codes(before: Values, now: Values, has_risen: Any) -> Change | None:
     """New codes have taken the place of old ones, or the same few have changed places."""
-    is_few = (
-        not before.holds_codes and max(len(np.unique(each.ordered)) for each in (before, now)) <= _MOST_CODES
-    )
-    if (
-        not (before.holds_codes or is_few)
-        or len(before.counts) < 2
-        or _DATE.match(str(next(iter(before.counts))))
-    ):
+    is_few = not before.holds_codes and max(len(each.distinct[0]) for each in (before, now)) <= _MOST_CODES
+    if not (before.holds_codes or is_few) or len(before.counts) < 2 or _holds_times(before):
         return None
     of_before, of_now = before.counts.total(), now.counts.total()
     unseen, gone = now.unseen_in(before), before.unseen_in(now)
@@ -140,7 +134,9 @@ def _spread(ordered: Any) -> tuple[float, float]:
     if len(distances := distances[distances > 1e-9 * np.abs(ordered).max()]) < FEWEST_VALUES // 2:
         return 0, np.inf
     doubt = 2.5 * np.sqrt(0.09 / len(distances))
-    low, high = np.quantile(distances, [0.9 - doubt, min(0.9 + doubt, 1)])
+    low, high = np.sort(distances)[
+        [round(share * (len(distances) - 1)) for share in (0.9 - doubt, min(0.9 + doubt, 1))]
+    ]
     return low, high
 
 
@@ -162,7 +158,7 @@ def _outliers(before: Values, now: Values, has_risen: Any) -> Change | None:
 
 
 def _level(before: Values, now: Values, has_risen: Any) -> Change | None:
-    means = [np.clip(each.ordered, *np.quantile(each.ordered, [0.01, 0.99])).mean() for each in (before, now)]
+    means = [np.clip(each.ordered, *each.quantiles([0.01, 0.99])).mean() for each in (before, now)]
     was = before.ordered.std()
     deviation = np.clip(now.ordered.std(), was, 1.5 * was)
     doubt = 2 * np.sqrt(1 / len(before.ordered) + 1 / len(now.ordered))
@@ -171,11 +167,17 @@ def _level(before: Values, now: Values, has_risen: Any) -> Change | None:
 
 
 def _counts_time(values: Values) -> bool:
-    """A row's number, or seconds or milliseconds since 1970, move on in each export."""
+    """A row's number moves on in each export, as a time does."""
     steps = np.diff(values.numbers[np.isfinite(values.numbers)])
+    return bool((steps >= 0).all() and not (values.ordered % 1).any()) or _holds_times(values)
+
+
+def _holds_times(values: Values) -> bool:
+    """Dates, or seconds or milliseconds since 1970."""
+    if not values.holds_numbers:
+        return bool(_DATE.match(str(next(iter(values.counts)))))
     low, high = values.ordered[[0, -1]]
-    is_counter = (steps >= 0).all() and not (values.ordered % 1).any()
-    return bool(is_counter or any(1e9 * unit < low <= high < 3e9 * unit for unit in (1, 1000)))
+    return any(1e9 * unit < low <= high < 3e9 * unit for unit in (1, 1000))
 
 
 def _in_figures(check: str, before: Values, now: Values) -> Change:
@@ -183,5 +185,5 @@ def _in_figures(check: str, before: Values, now: Values) -> Change:
 
 
 def figures(values: Values) -> str:
-    median, low, high = np.quantile(values.ordered, [0.5, 0, 1])
+    median, low, high = values.quantiles([0.5, 0, 1])
     return "median {:g} ({:g} to {:g})".format(*(float(f"{each:.4g}") for each in (median, low, high)))

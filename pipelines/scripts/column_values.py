@@ -36,7 +36,16 @@ class Values:
         """Its numbers, sorted."""
         return np.sort(self.numbers[np.isfinite(self.numbers)])
 
-    @property
+    def quantiles(self, shares: Any) -> Any:
+        return self.ordered[np.rint(np.multiply(shares, len(self.ordered) - 1)).astype(int)]
+
+    @cached_property
+    def distinct(self) -> tuple[Any, Any]:
+        """Its distinct numbers, and how often it has each."""
+        found, counts = np.unique(self.ordered, return_counts=True)
+        return found, counts
+
+    @cached_property
     def holds_numbers(self) -> bool:
         return bool(len(self.ordered) > self.is_word.sum())
 
@@ -45,7 +54,7 @@ class Values:
         """Text, or large whole numbers that lie far apart, such as the numbers of stores."""
         if not self.holds_numbers:
             return True
-        found = np.unique(self.ordered)
+        found = self.distinct[0]
         is_spread = len(found) >= _FEWEST_CODES and np.ptp(found) >= _ROOM_FOR_A_CODE * len(found)
         return bool(is_spread and found[0] >= _SMALLEST_CODE and not (found % 1).any())
 

@@ -18,11 +18,12 @@ ABOVE_THE_HEADER = "Remove any title or note above the header."
 
 _SEPARATORS = ",;\t|"
 _FIRST_ROWS = 50
-# A wide table needs large blocks, or the work for each column of each block would outgrow that for its cells.
-_SMALLEST_BLOCK, _BLOCK_FOR_A_COLUMN, _LARGEST_BLOCK = 2 << 20, 50_000, 32 << 20
+_BLOCK = 2 << 20
+# A wide table needs large chunks, or the work for each column of each would outgrow that for its cells.
+_FEWEST_ROWS, _LARGEST_CHUNK = 10_000, 64 << 20
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
 
-csv.field_size_limit(_LARGEST_BLOCK)
+csv.field_size_limit(_LARGEST_CHUNK)
 
 
 def open_text(path: Path) -> io.TextIOWrapper:
@@ -71,20 +72,23 @@ class CsvFile:
                 f"Row 2 of {self._name} is a second header: {listed(self._start[1])}. {ABOVE_THE_HEADER}"
             )
         blocks = self._blocks()
-        block, is_only = next(blocks).slice(int(header)), True
+        block, is_first = next(blocks).slice(int(header)), True
         for following in blocks:
-            yield block
-            block, is_only = following, False
+            # The first is given at once, since a table is opened by reading it.
+            if is_first or len(block) >= _FEWEST_ROWS or block.get_total_buffer_size() >= _LARGEST_CHUNK:
+                yield block
+                block, is_first = following, False
+            else:
+                block = pa.concat_tables([block, following])
         if block.num_columns == 1:  # Its blank lines are rows with a missing value, but for those at the end.
             filled = np.flatnonzero(block[0].is_valid())
             block = block.slice(0, filled[-1] + 1 if len(filled) else 0)
         if len(block):
-            self._check_end(block, is_only)
+            self._check_end(block, is_first)
         yield block
 
     def _blocks(self) -> Iterator[Any]:
         names, uneven = [str(n) for n in range(len(self.first_row))], []
-        size = min(max(_SMALLEST_BLOCK, _BLOCK_FOR_A_COLUMN * len(names)), _LARGEST_BLOCK)
 
         def note(row: Any) -> str:
             uneven.append(row)
@@ -93,7 +97,7 @@ class CsvFile:
         try:
             for batch in pyarrow.csv.open_csv(
                 self._path,
-                pyarrow.csv.ReadOptions(column_names=names, block_size=size, use_threads=False),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK, use_threads=False),
                 pyarrow.csv.ParseOptions(
                     delimiter=self.sep,
                     newlines_in_values=True,

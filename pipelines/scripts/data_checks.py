@@ -12,7 +12,7 @@ from captured_requests import Traffic
 from column_checks import Change, column_change
 from column_values import Values
 from own_job import listed
-from relation_checks import Columns, broken_relations, leaks, swapped_columns
+from relation_checks import Columns, broken_relations, leaks, lost_label, swapped_columns
 from request_bodies import text_columns
 
 _SIGNIFICANCE = 0.005
@@ -46,14 +46,13 @@ def changed_values(
     now: Any,
     captured: Path | None = None,
     names: list[str] | None = None,
-    *,
-    by_name: bool = False,
 ) -> Iterator[dict[str, Any]]:
     """Between two profiles. `captured` has the live endpoint's latest requests, whose columns are `names`."""
     (old, old_label), (new, new_label) = _columns(before), _columns(now)
     if len(old) != len(new):
         yield finding(None, Change("names", f"{len(old)} columns", f"{len(new)} columns"))
         return
+    by_name = old.keys() == new.keys()
     old = {name: old[name] for name in new} if by_name else dict(zip(new, old.values(), strict=True))
     leaking = dict(leaks(old, new, old_label, new_label))
     yield from (finding(name, change) for name, change in leaking.items())
@@ -62,7 +61,9 @@ def changed_values(
     if changes and captured and (traffic := _latest_rows(captured, list(new), names)):
         real = _changes(old, traffic).keys() - _changes(new, traffic).keys()
     yield from (finding(name, change, is_real=name in real) for name, change in changes.items())
-    if change := column_change(old_label, new_label, _SIGNIFICANCE):
+    if change := column_change(old_label, new_label, _SIGNIFICANCE) or lost_label(
+        old, new, old_label, new_label
+    ):
         yield finding(now.column_names[-1], change)
 
 

@@ -42,9 +42,8 @@ def evaluate(stored: Path, replies: Path, settings: dict[str, Any]) -> dict[str,
         models = {whose: model(whose, folder) for whose, folder in folders.items()}
         scores, found = Scores(models, groups, settings["seed"], functions, frame), []
         for wanted in settings["metrics"]:
-            found.append(scores.overall(wanted))
-            if wanted.get("by") is not None:
-                found[-1]["slices"] = scores.by_slice(wanted, *distinct(columns[f"by {wanted['by']}"]))
+            by = columns.get(f"by {wanted.get('by')}")
+            found.append(scores.of_gate(wanted, None if by is None else distinct(by)))
         return {"rows": len(labels), "scores": found}
 
     candidate, live = {"candidate": replies / "candidate"}, max(replies.glob("live-*"), default=None)

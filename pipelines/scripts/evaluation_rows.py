@@ -12,12 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from cells import as_numbers, is_missing
+from labels import MOST_SLICES
 from own_job import BadData, listed
 from request_files import Request, Requests
 from table_files import CSV, Chunk, Sample, Table, data_files
-
-MOST_SLICES = 100
-"""Each has an entry in the run's result, whose size is limited."""
 
 _MOST_SAMPLED, _FEWEST_SAMPLED, _SAMPLED_CELLS = 30_000, 3000, 600_000
 _NO_LABEL = ("", "nan", "null", "n/a", "#n/a")

@@ -1,18 +1,41 @@
-"""Splits an evaluation's rows into the features that a model is sent, and the labels that it never sees."""
+"""Splits an evaluation's rows into requests and labels, and writes what the data checks find to `checks.json`."""
 
 import json
 import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
 
-from evaluation_rows import split_files, split_rows
-from own_job import channel, output, run
+import pyarrow.parquet as pq
+from data_checks import changed_names, changed_values, finding
+from evaluation_rows import Split, split_files, split_rows
+from overlap_check import overlap
+from own_job import channel, output, read_json, run
+
+
+def check_data(
+    split: Split, settings: Mapping[str, Any], found: Mapping[str, Path]
+) -> Iterator[dict[str, Any]]:
+    """`found` has those of the folders `profile`, `captured` and `training` that there is anything for."""
+    if "training" in found and (change := overlap(split, found["training"], settings)):
+        yield finding(None, change)
+    is_ordered = settings["content_type"] == "text/csv"
+    yield from (renamed := list(changed_names(settings["live_columns"], split.names, is_ordered=is_ordered)))
+    if "profile" in found and not renamed:
+        before = pq.read_table(found["profile"] / "profile.parquet")
+        yield from changed_values(before, split.profile, found.get("captured"), split.names)
 
 
 def main() -> str | None:
-    settings = json.loads("".join(sys.argv[1:]))
-    split = split_files if settings["is_folder"] else split_rows
-    found = split(channel(settings["name"]), output("features"), output("labels"), settings)
-    print(f"{found.rows:,} rows")
-    return found.hint
+    settings = json.loads("".join(sys.argv[1:])) | read_json(channel("checks.settings") / "settings.json")
+    stored, split_data = output("labels"), split_files if settings["is_folder"] else split_rows
+    split = split_data(channel(settings["name"]), output("features"), stored, settings)
+    pq.write_table(split.profile, stored / "profile.parquet")
+    found = {name: channel(f"checks.{name}") for name, is_there in settings["has"].items() if is_there}
+    findings = list(check_data(split, settings, found))
+    (stored / "checks.json").write_text(json.dumps(findings))
+    print(f"{split.rows:,} rows", *findings, sep="\n")
+    return split.hint
 
 
 if __name__ == "__main__":

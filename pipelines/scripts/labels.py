@@ -9,6 +9,8 @@ import numpy as np
 from cells import as_numbers
 from own_job import BadData, listed
 
+MOST_SLICES = 100
+"""Each has an entry in the run's result, whose size is limited."""
 GIVE_CLASSES = "Give the Evaluation classes=[...], in the model's order, with the positive class last."
 
 _NO_AND_YES = (["0", "1"], ["-1", "1"], ["no", "yes"], ["n", "y"], ["negative", "positive"])

@@ -14,9 +14,10 @@ from own_job import BadData
 from predictions import Predictions
 
 OF_NUMBERS = ("mae", "rmse", "r2")
+SHARES = ("accuracy", "f1", "precision", "recall", "auc", "pr_auc")
 
 _LEAST_PROBABILITY = 1e-15
-_MOST_THRESHOLDS = 250
+_MOST_THRESHOLDS = 100
 
 
 class Sums:
@@ -39,7 +40,7 @@ def formula(metric: str, options: Mapping[str, float], model: Predictions, rows:
         return _of_numbers(metric, model.labels.numbers[rows], model.numbers[rows])
     if metric == "log_loss":
         chances = model.probabilities[np.arange(len(model.truth)), model.truth]
-        return _mean(-np.log(np.clip(chances[rows], _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)))
+        return mean(-np.log(np.clip(chances[rows], _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)))
     truth, is_binary = model.truth[rows], len(model.classes) == 2
     if options and not is_binary:
         raise BadData(f"{next(iter(options))} needs two classes, and the labels have {len(model.classes)}.")
@@ -51,7 +52,7 @@ def formula(metric: str, options: Mapping[str, float], model: Predictions, rows:
         )
     chosen = (model.scores[:, 1] >= options["threshold"]).astype(int) if options else model.chosen
     if metric == "accuracy":
-        return _mean(truth == chosen[rows])
+        return mean(truth == chosen[rows])
     if is_binary:
         model.labels.check_order_is_known(model.classes)
         if chosen.max() > 1:
@@ -59,7 +60,7 @@ def formula(metric: str, options: Mapping[str, float], model: Predictions, rows:
     return partial(_of_choices, metric, truth, chosen[rows], is_binary)
 
 
-def _mean(values: Any) -> Formula:
+def mean(values: Any) -> Formula:
     ones = np.ones(len(values))
     return lambda sums: (sums(values) / sums(ones))[:, 0]
 
@@ -70,13 +71,13 @@ def _mean_of_defined(by_class: Any) -> Any:
 
 def _of_numbers(metric: str, labels: Any, predicted: Any) -> Formula:
     if metric == "mae":
-        return _mean(np.abs(predicted - labels))
-    squared, centered = _mean((predicted - labels) ** 2), labels - labels.mean()
+        return mean(np.abs(predicted - labels))
+    squared, centered = mean((predicted - labels) ** 2), labels - labels.mean()
     if metric == "rmse":
         return lambda sums: np.sqrt(squared(sums))
     if np.ptp(labels) == 0:
         return lambda sums: squared(sums) * np.nan
-    return lambda sums: 1 - squared(sums) / (_mean(centered**2)(sums) - _mean(centered)(sums) ** 2)
+    return lambda sums: 1 - squared(sums) / (mean(centered**2)(sums) - mean(centered)(sums) ** 2)
 
 
 def _of_choices(metric: str, truth: Any, chosen: Any, is_binary: bool, sums: Sums) -> Any:

@@ -13,7 +13,7 @@ from evaluation_rows import Split, file_hash
 from own_job import BadData
 from table_files import Table, data_files
 
-_MOST_COLUMNS, _MOST_ROWS = 8, 2_000_000
+_MOST_COLUMNS, _MOST_ROWS = 6, 2_000_000
 _LEAST_SHARE = 0.1
 
 
@@ -33,7 +33,8 @@ def overlap(split: Split, training: Path, settings: Mapping[str, Any]) -> Change
         known, known_counts = np.unique(np.concatenate(theirs), return_counts=True)
         if len(keys := keys[counts == 1]) < FEWEST_VALUES:
             continue
-        share, expected = np.isin(keys, known).mean(), 1 - (known_counts == 1).sum() / known_counts.sum()
+        matches = known[np.searchsorted(known, keys) % len(known)] == keys
+        share, expected = matches.mean(), 1 - (known_counts == 1).sum() / known_counts.sum()
         if share - expected > _LEAST_SHARE * (1 - expected) + 4 * np.sqrt(
             expected * (1 - expected) / len(keys)
         ):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +14,7 @@ class BadData(Exception):
 
 
 def channel(name: str) -> Path:
-    return Path(os.environ[f"SM_CHANNEL_{name.upper().replace('-', '_')}"])
+    return Path(os.environ[f"SM_CHANNEL_{re.sub('[-.]', '_', name.upper())}"])
 
 
 def output(name: str) -> Path:

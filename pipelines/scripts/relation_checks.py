@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from column_checks import FEWEST_VALUES, Change, figures
 from column_values import Values
+from scipy import special
 
 Columns = Mapping[str, Values]
 
 _MOST_ROWS = 3000
-_MOST_CLASSES = 50
+_MOST_CLASSES, _BINS = 50, 6
 _PERCENTILES = np.linspace(0.1, 0.9, 9)
 
 
@@ -22,9 +23,7 @@ def swapped_columns(before: Columns, now: Columns) -> Iterator[tuple[str, Change
     ]
     if len(names) < 2:
         return
-    old, new = (
-        np.array([np.quantile(each[name].ordered, _PERCENTILES) for name in names]) for each in (before, now)
-    )
+    old, new = (np.array([each[name].quantiles(_PERCENTILES) for name in names]) for each in (before, now))
     spread = np.array([before[name].ordered.std() for name in names]) + 1e-12
     moved = np.flatnonzero(np.abs(new - old).mean(axis=1) / spread > 0.4)
     gaps = np.abs(new[moved, None] - old[moved]).mean(axis=2) / spread[moved]
@@ -39,15 +38,13 @@ def swapped_columns(before: Columns, now: Columns) -> Iterator[tuple[str, Change
 
 def broken_relations(before: Columns, now: Columns) -> Iterator[tuple[str, Change]]:
     """A column has lost its tie to another, as after a wrong join, or has become a copy of one."""
-    names = [name for name in before if before[name].holds_numbers and now[name].holds_numbers]
+    names = [name for name in before if before[name].holds_numbers == now[name].holds_numbers]
     if len(names) < 2 or min(rows := [min(len(each[names[0]]), _MOST_ROWS) for each in (before, now)]) < 100:
         return
-    old, new = (_correlations([each[name] for name in names]) for each in (before, now))
+    numbers = [[_as_numbers(each[name], before[name]) for name in names] for each in (before, now)]
+    old, new = map(_correlations, numbers)
     # A column that is mostly one value has only its other rows to go by.
-    known = [
-        np.array([_varied_share(each[name]) for name in names]) * n
-        for each, n in zip((before, now), rows, strict=True)
-    ]
+    known = [np.array(list(map(_varied_share, each))) * n for each, n in zip(numbers, rows, strict=True)]
     doubt = np.sqrt(sum(1 / np.maximum(np.minimum.outer(each, each), 1) for each in known))
     is_sure = np.abs(np.arctanh(old * 0.9999) - np.arctanh(new * 0.9999)) > 5 * doubt
     is_lost = (np.abs(old) > 0.4) & (new * np.sign(old) < np.abs(old) / 4)
@@ -79,6 +76,20 @@ def leaks(
             before[name], now[name], old, new
         ):
             yield name, change
+
+
+def lost_label(before: Columns, now: Columns, old_label: Values, new_label: Values) -> Change | None:
+    """The label was surely related to a column, and is now related to none, as if it had slipped by a row."""
+    rows = min(len(old_label), len(new_label), _MOST_ROWS)
+
+    def relations(columns: Columns, label: Values) -> Iterator[tuple[str, float]]:
+        bins = _bins(label, rows)
+        return ((name, _p_of_no_relation(_bins(values, rows), bins)) for name, values in columns.items())
+
+    if any(p * len(now) < 0.005 for _, p in relations(now, new_label)):
+        return None
+    best, p = min(relations(before, old_label), key=lambda each: each[1])
+    return Change("relation", f"related to {best}", "related to no column") if p < 1e-15 else None
 
 
 class _Label:
@@ -139,18 +150,44 @@ def _tie(values: Values, label: _Label) -> float:
     return float(abs(_ranks(_codes(values)) @ label.ranks))
 
 
-def _correlations(columns: list[Values]) -> Any:
+def _correlations(columns: list[Any]) -> Any:
     """Spearman's. A missing value has the middle rank."""
     step = len(columns[0]) // _MOST_ROWS + 1
-    ranks = np.zeros((len(columns), len(columns[0].numbers[::step])))
+    ranks = np.zeros((len(columns), len(columns[0][::step])))
     for row, values in zip(ranks, columns, strict=True):
-        is_known = np.isfinite(numbers := values.numbers[::step])
+        is_known = np.isfinite(numbers := values[::step])
         row[is_known] = _ranks(np.unique(numbers[is_known], return_inverse=True)[1])
     return ranks @ ranks.T
 
 
-def _varied_share(values: Values) -> float:
-    return float(np.count_nonzero(values.ordered != values.ordered[len(values.ordered) // 2]) / len(values))
+def _as_numbers(values: Values, before: Values) -> Any:
+    """A code stands for how common it was."""
+    if values.holds_numbers:
+        return values.numbers
+    return np.array([before.counts.get(name, np.nan) for name in values.names()])
+
+
+def _varied_share(numbers: Any) -> float:
+    known = np.sort(numbers[np.isfinite(numbers)])
+    return float(np.count_nonzero(known != known[len(known) // 2]) / len(numbers)) if len(known) else 0
+
+
+def _bins(values: Values, rows: int) -> Any:
+    """For so many evenly spaced rows. Each bin has about as many, or is one code."""
+    codes = _codes(values)[np.linspace(0, len(values) - 1, rows).astype(int)]
+    sizes = np.bincount(codes)
+    if np.count_nonzero(sizes) > (_BINS if values.holds_numbers else rows / 5):
+        codes = (_BINS * (np.cumsum(sizes) - sizes / 2) / rows).astype(int)[codes]
+    return np.unique(codes, return_inverse=True)[1]
+
+
+def _p_of_no_relation(first: Any, second: Any) -> float:
+    """By the G-test."""
+    counts = np.zeros((first.max() + 1, second.max() + 1))
+    np.add.at(counts, (first, second), 1)
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(first)
+    freedom = max(first.max() * second.max(), 1)
+    return float(special.chdtrc(freedom, max(2 * special.xlogy(counts, counts / expected).sum(), 0)))
 
 
 def _codes(values: Values) -> Any:

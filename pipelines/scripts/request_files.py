@@ -45,7 +45,7 @@ class Requests:
         for n in self._columns:
             for name, text in self._spread(chunk, n):
                 features[name] = text
-                self.hint = self.hint or _hint(chunk, n, text, self._is_csv)
+                self.hint = self.hint or (_hint(chunk, n, text) if self._is_csv else None)
         lines = (
             _csv_lines(chunk, list(features.values())) if self._is_csv else self._json_lines(chunk, features)
         )
@@ -67,7 +67,7 @@ class Requests:
 
     def _spread(self, chunk: Chunk, n: int) -> Iterator[tuple[str, Any]]:
         """In CSV, a column of lists becomes several."""
-        name = chunk.cells.column_names[n] if self._names else f"column {n}"
+        name = chunk.cells.field(n).name if self._names else f"column {n}"
         if not (self._is_csv and pa.types.is_nested(chunk.cells[n].type)):
             yield name, chunk.text(n)
             return
@@ -132,11 +132,8 @@ def _not_for_csv(place: str, value: Any) -> BadData:
     )
 
 
-def _hint(chunk: Chunk, n: int, text: Any, is_csv: bool) -> str | None:
-    is_odd = (
-        np.isnan(as_numbers(text)) if is_csv and (chunk.kind == CSV or _may_be_odd(chunk, n, text)) else []
-    )
-    if not np.any(is_odd):
+def _hint(chunk: Chunk, n: int, text: Any) -> str | None:
+    if (n in chunk.numeric and not text.null_count) or not (is_odd := np.isnan(as_numbers(text))).any():
         return None
     row = int(np.argmax(is_odd))
     cell = text[row].as_py()
@@ -145,8 +142,3 @@ def _hint(chunk: Chunk, n: int, text: Any, is_csv: bool) -> str | None:
         "takes only numbers. If that is the cause, correct the cell, exclude the column, or give the script an "
         "input_fn that reads it."
     )
-
-
-def _may_be_odd(chunk: Chunk, n: int, text: Any) -> bool:
-    kind = chunk.cells[n].type
-    return bool(text.null_count) or not (pa.types.is_integer(kind) or pa.types.is_floating(kind))

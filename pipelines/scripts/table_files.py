@@ -36,28 +36,36 @@ class Chunk:
     original: Any = None
     """Parquet's rows with all their columns, or the lines of JSON Lines."""
     marks: Mapping[str, Any] = field(default_factory=dict)
+    numeric: set[int] = field(default_factory=set)
+    """The columns in which `text` has found only plain numbers and empty cells."""
 
     def __len__(self) -> int:
         return len(self.cells)
 
     def place(self, row: int, column: int | None = None) -> str:
         where = f"Row {self.row_numbers[row]} of {self.file}"
-        return where if column is None else f"{where}, in the column {self.cells.column_names[column]!r},"
+        return where if column is None else f"{where}, in the column {self.cells.field(column).name!r},"
 
     def column(self, n: int) -> Any:
         return self.cells[n].combine_chunks()
 
     def text(self, n: int) -> Any:
         """A column as a model reads it: with no spaces around a cell, and no spreadsheet's marks in a number."""
+        column = self.column(n)
         if self.kind != CSV:
-            return as_text(self.column(n))
+            self.numeric |= (
+                {n} if pa.types.is_integer(column.type) or pa.types.is_floating(column.type) else set()
+            )
+            return as_text(column)
         try:
-            return with_plain_numbers(self.column(n), **self.marks)
+            text = with_plain_numbers(column, **self.marks)
         except UnclearNumber as error:
             raise BadData(
                 f"{self.place(error.row, n)} has {self.cells[n][error.row]}. Say how the numbers are written, as "
                 'in decimal=",", thousands="." or decimal=".", thousands=",". With thousands="", such a cell is text.'
             ) from None
+        self.numeric |= {n} if text is column else set()
+        return text
 
     def without_empty_rows(self) -> "Chunk":
         if not all(column.null_count for column in self.cells.columns):
@@ -78,6 +86,7 @@ class Table:
     def __init__(self, folder: Path, options: Mapping[str, Any], known_names: Iterable[str] = ()) -> None:
         self._options, self._known_names = options, set(known_names)
         self.files = {path.relative_to(folder).as_posix(): path for path in data_files(folder)}
+        self.files |= {folder.name: folder} if folder.is_file() else {}
         self.names: list[str] | None = None
         """The columns' names, if the files give them."""
         self.width = 0

@@ -103,6 +103,7 @@ class Deployable(ABC):
         from_job: str | None = None,
         from_model: str | None = None,
         compare: bool | None = None,
+        accept_data: bool | None = None,
         cache: bool | None = None,
     ) -> "Execution":
         """Start a run. What is given here applies to this run only; local `inputs` are uploaded first.
@@ -110,6 +111,7 @@ class Deployable(ABC):
         `from_job` names one of the pipeline's completed jobs, to be checked and released with no training.
         `from_model` is the ARN of an approved version of a group in `accept_from`, to be released likewise.
         `compare=False` skips the comparison with the live model, and floors still hold.
+        `accept_data=True` lets the run go on whatever the data checks find.
         `cache=False` runs every job afresh.
         """
         hardware = {"instance_type": instance_type, "instance_count": instance_count, "spot": spot}
@@ -120,6 +122,7 @@ class Deployable(ABC):
             from_job=from_job,
             from_model=from_model,
             compare=compare,
+            accept_data=accept_data,
             cache=cache,
             **hardware,
         )

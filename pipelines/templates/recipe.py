@@ -109,6 +109,7 @@ class RecipePipeline(WorkflowTemplate):
         from_job: str | None = None,
         from_model: str | None = None,
         compare: bool | None = None,
+        accept_data: bool | None = None,
         cache: bool | None = None,
     ) -> "Execution":
         """Start a run of `recipe`. A `job_name` is your own key for it, by which its record can be found."""
@@ -121,6 +122,7 @@ class RecipePipeline(WorkflowTemplate):
             from_job=from_job,
             from_model=from_model,
             compare=compare,
+            accept_data=accept_data,
             cache=cache,
             **hardware,
         )

@@ -49,7 +49,7 @@ class Release:
         place = LivePlace(self.endpoints) if self.deploy and (self.endpoints or self.for_batch) else None
         has_judge = place or self.beat_live or any(gate.beat_live for gate in self.gates)
         judge = Judge(place, has_evaluations=bool(self.gates)) if has_judge else None
-        evaluate = Evaluate(self.gates, judge) if self.gates else None
+        evaluate = Evaluate(self.gates, judge, self.readable) if self.gates else None
         key_access = endpoint_key_access(self.key) if self.key else []
 
         stages: list[Stage | None] = [judge]

@@ -31,11 +31,8 @@ FORMS = {
     "crlf": PLAIN.replace("\n", "\r\n"),
     "cr": PLAIN.replace("\n", "\r"),
     "bom": PLAIN.encode("utf-8-sig"),
-    "powershell": PLAIN.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16 with no mark": PLAIN.encode("utf-16-be"),
     "windows-1252": f"café\n{PLAIN}".encode("cp1252"),
     "get-log-events": json.dumps({"events": EVENTS, "nextForwardToken": "f/1"}, indent=4),
-    "get-log-events in powershell": json.dumps({"events": EVENTS}, indent=4).encode("utf-16"),
     "pages saved backwards": json.dumps({"events": EVENTS[3:]}) + "\n" + json.dumps({"events": EVENTS[:3]}),
     "query for messages": json.dumps(MESSAGES, indent=4),
     "query for events": json.dumps(EVENTS),
@@ -83,6 +80,12 @@ def test_every_way_to_save_a_log_reads_the_same(project, form):
     assert [(finding["rule"], set(finding)) for finding in document["findings"]] == [
         ("ExplodingLoss", {"rule", "detail"})
     ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
+def test_a_log_in_utf_16_is_refused(project, encoding):
+    reply = check(project, PLAIN.encode(encoding))
+    assert (reply.exit_code, "Save it as UTF-8" in reply.stderr) == (2, True)
 
 
 def test_streams_are_judged_apart(project):

@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from pipelines.cli.csv_checks import csv_problem
 from tests.cli.commands import Project
 
 ECHO = """
@@ -26,7 +25,7 @@ def echo(tmp_path_factory):
 @pytest.mark.parametrize(
     ("name", "content", "content_type", "body"),
     [
-        ("rows.csv", "1,2\r\n3,4\r\n".encode("utf-16"), "text/csv", "1,2\n3,4\n"),
+        ("rows.csv", "1,2\r\n3,4\r\n".encode("utf-8-sig"), "text/csv", "1,2\n3,4\n"),
         ("rows.txt", "[[1, 2]]".encode("utf-8-sig"), "application/json", "[[1, 2]]"),
         ("image.png", b"\x89P\r\n", "image/png", [0x89, 80, 13, 10]),
     ],
@@ -55,28 +54,7 @@ def test_a_bad_body(echo, body, advice):
     assert (reply.exit_code, advice in reply.stderr) == (2, True)
 
 
-@pytest.mark.parametrize(
-    ("body", "cause"),
-    [
-        ("width,height\n1,2", "header"),
-        ('"width","height"\r\n"1","2"', "header"),
-        (",0,width\n0,1,2", "header"),
-        ('"1","2"', "quotes"),
-        ("1;2", "semicolons"),
-        ("a;b\n1,5;2,5", "semicolons"),
-        ("1\t2", "tabs"),
-        ("1,2\n3,", "Row 2 has an empty value"),
-        ("1,red\n2,blue", "'red', which is not a number"),
-        ("1, -2.5e3\n\n3,nan\n", None),
-        ("a fine film, with few faults", None),
-    ],
-)
-def test_a_csv_body_that_would_be_read_as_nan_is_sent_with_a_warning(body, cause):
-    problem = csv_problem(body)
-    assert cause in problem if cause else problem is None
-
-
-def test_the_warning_on_a_csv_body_stays_out_of_the_reply(echo):
-    called = echo("invoke", "toy", "a,b\n1,2")
-    assert json.loads(called.stdout)[2] == "a,b\n1,2"
-    assert "header" in called.stderr
+def test_text_that_is_not_utf_8_is_refused(echo):
+    (echo.folder / "wide.csv").write_text("1,2", encoding="utf-16")
+    reply = echo("invoke", "toy", "@wide.csv")
+    assert (reply.exit_code, "Save it as UTF-8" in reply.stderr) == (2, True)

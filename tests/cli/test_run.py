@@ -33,7 +33,7 @@ def test_a_misspelt_command(project):
 def test_parameters_merge_over_the_input_and_reach_the_script_as_typed(project):
     project.write("pipeline.py", "{'deploy': False}", "import os\nprint('chatter'); os.system('echo more')\n")
     given = '{"hyperparameters": {"a": 2.0, "b": 1, "learning_rate": 7}, "job_name": "try-1"}'
-    (project.folder / "input.json").write_text(given.replace(", ", ",\r\n"), encoding="utf-16")
+    (project.folder / "input.json").write_text(given.replace(", ", ",\r\n"), encoding="utf-8-sig")
     typed = ["learning_rate=1.0", "version=1.10", "id=007", "note=a=b {% 1 %} é"]
 
     with project.started(

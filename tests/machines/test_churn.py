@@ -21,8 +21,8 @@ def test_the_model_of_the_drifted_week_wins_and_a_repeated_run_pays_only_for_its
 
     before = {kind: set(names_of(kind)) for kind in ("TrainingJob", "ProcessingJob")}
     again = run(pipeline, inputs={"raw": WEEK_2})
-    assert [name for kind in before for name in set(names_of(kind)) - before[kind]] == [
-        again.steps[-1]["job_name"]
+    assert [name for kind in before for name in sorted(set(names_of(kind)) - before[kind])] == [
+        each["job_name"] for each in sorted(again.steps[-2:], key=lambda each: each["job_name"])
     ]
     assert (again.steps[-1]["name"], again.deployed) == ("test-metrics", False)
 

@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from examples.inference.pipeline import DATA, HERE
 from pipelines import (
+    Batch,
     Evaluation,
     Gate,
     InferencePipeline,
@@ -17,7 +18,19 @@ from pipelines import (
     TrainingPipeline,
 )
 from pipelines.runs.report import report_html
-from tests.support.runs import SKLEARN, TOY, ask, eventually, job_of, names_of, path_of, put, run, toy_job
+from tests.support.runs import (
+    SKLEARN,
+    TOY,
+    ask,
+    eventually,
+    job_of,
+    linear_job,
+    names_of,
+    path_of,
+    put,
+    run,
+    toy_job,
+)
 
 SCRIPT = TOY.with_name("threshold.py")
 _chance = random.Random(0)
@@ -28,6 +41,30 @@ COLUMNS = [
     for gap in (0.05, 0.25, 0.8)
 ]
 AUC = [roc_auc_score(LABELS, column) for column in COLUMNS]
+
+AS_AWS_WRITES_IT = """
+import json, pathlib, tarfile
+with tarfile.open("/opt/ml/processing/model/model.tar.gz") as archive:
+    archive.extractall(path="..")
+column = json.load(open("model.json"))["column"]
+rows = [line.split(",") for line in open("/opt/ml/processing/test/rows.csv")][1:]
+errors = [abs(float(row[1 + column]) - int(row[0])) for row in rows]
+(folder := pathlib.Path("/opt/ml/processing/evaluation")).mkdir(parents=True, exist_ok=True)
+(folder / "evaluation.json").write_text(json.dumps({"metrics": {"error": {"value": sum(errors) / len(rows)}}}))
+lines = (json.dumps({"error": each, "half": n // 100}) for n, each in enumerate(errors))
+(folder / "scores.jsonl").write_text("\\n".join(lines))
+"""
+PLAIN_HUGGING_FACE = """
+import os, pathlib
+def model_fn(model_dir):
+    def classify(inputs):
+        if isinstance(inputs, bytes):
+            return [{"label": inputs.decode(), "score": 0.9}, {"label": "bird", "score": 0.1}]
+        return [{"label": text[:3], "score": 0.9} for text in inputs]
+    return classify
+if __name__ == "__main__":
+    pathlib.Path(os.environ["SM_MODEL_DIR"], "config.json").write_text("{}")
+"""
 
 
 def rows(width=3):
@@ -85,17 +122,23 @@ def test_a_better_model_is_released_on_evidence_and_an_equal_one_is_not(cloud):
 
 
 @pytest.mark.slow
-def test_a_live_model_that_cannot_be_scored_fails_the_run_and_the_cause_gives_the_way_on(cloud):
+def test_rows_that_the_live_model_cannot_read_stop_the_run_and_each_cause_gives_the_way_on(cloud):
     pipeline = pipeline_with()
     live = with_column(pipeline, 2)
     put("s3://lake/narrow/rows.csv", rows(width=2))
     narrow = {"test": "s3://lake/narrow/"}
-    failed = with_column(pipeline, 1, inputs=narrow)
-    assert failed.error == "EvaluationFailed"
+    stopped = with_column(pipeline, 1, inputs=narrow)
+    assert (stopped.error, stopped.attempts) == ("DataCheckFailed", [])
+    assert '{"accept_data": true, "compare": false}' in stopped.cause
+
+    failed = pipeline.execute(hyperparameters={"column": 1}, inputs=narrow, accept_data=True).wait(
+        check=False
+    )
+    assert (failed.error, failed.data_checks[0]["outcome"]) == ("EvaluationFailed", "accepted")
     assert f'{{"from_job": "{job_of(failed)}", "compare": false}}' in failed.cause
     assert ask("p") == job_of(live)
 
-    released = run(pipeline, from_job=job_of(failed), compare=False, inputs=narrow)
+    released = run(pipeline, from_job=job_of(failed), compare=False)
     assert "the run skips the comparison" in released.note
     assert ask("p") == job_of(failed)
 
@@ -124,6 +167,15 @@ def test_bad_rows_cost_no_training_and_bad_replies_give_no_number(cloud):
     assert (unlabelled.error, unlabelled.attempts) == ("EvaluationFailed", [])
     assert "The label column 'left' is missing" in unlabelled.cause
 
+    put("s3://lake/gap/rows.csv", rows() + "1,0.5,,0.5\n")
+    numbers_only = TrainingPipeline(
+        linear_job(), pipeline_name="q", gate=pipeline.evaluation_gates, deploy=False
+    )
+    assert (
+        "Row 202 of rows.csv, in the column 'b', is empty"
+        in run(numbers_only, inputs={"test": "s3://lake/gap/"}).cause
+    )
+
     short = run(pipeline, hyperparameters={"skip": 1})
     assert (short.error, short.evaluation) == ("EvaluationFailed", None)
     assert "199 predictions for 200 rows" in short.cause
@@ -143,28 +195,50 @@ def test_your_own_script_scores_each_model_beside_a_gate_on_the_job(cloud):
 
 
 @pytest.mark.slow
-def test_a_request_for_approval_gives_both_values_and_the_interval(cloud):
-    with_column(pipeline_with(), 1)
-    (pipeline := pipeline_with(approval=True)).create()
-    execution = pipeline.execute(hyperparameters={"column": 2})
-    eventually(lambda: execution.awaits_approval)
-    request = cloud.notifications[-1].message
-    execution.approve()
-    detail = execution.wait().gate[0]["detail"]
-    assert ("the difference is" in detail, detail in request) == (True, True)
+def test_a_script_in_the_layout_of_aws_runs_unedited_and_its_rows_get_an_interval(cloud, tmp_path):
+    (script := tmp_path / "evaluate.py").write_text(AS_AWS_WRITES_IT)
+    own = Evaluation.from_script(script, inputs={"test": "s3://lake/test/"}, metrics=["error"], **SKLEARN)
+    pipeline = pipeline_with(
+        Gate(own.metric("error"), beat_live="lower", by="half"), serving=Batch("ml.m5.large")
+    )
+    first, better = (with_column(pipeline, column) for column in (1, 2))
+    assert (first.deployed, better.deployed) == (True, True), (first.cause, better.cause)
+    score = better.evaluation["metrics"]["error"]
+    assert score["difference"][0] < score["candidate"] - score["live"] < score["difference"][1] < 0
+    assert better.evaluation["slices"]["half"].keys() == {"0", "1"}
+
+
+@pytest.mark.slow
+def test_text_and_a_folder_of_files_need_only_a_hugging_face_scripts_model_fn(cloud, tmp_path):
+    (script := tmp_path / "train.py").write_text(PLAIN_HUGGING_FACE)
+    put("s3://lake/text/rows.csv", 'team,text\ncat,"cat, or\nkitten"\ndog,dog\ndog,cat\ncat,cat\n')
+    for name, content in (("cat/1.wav", "cat"), ("dog/1.wav", "dog"), ("dog/2.wav", "cat")):
+        put(f"s3://lake/sounds/{name}", content)
+    text = Evaluation("s3://lake/text/", label="team")
+    sounds = Evaluation("s3://lake/sounds/", label="folder", content_type="audio/wave", name="sounds")
+    gates = [Gate(each.metric("accuracy"), minimum=0.5) for each in (text, sounds)]
+    job = TrainingJob.from_script(
+        script, framework="huggingface", version="4.49.0", instance_type="ml.g5.xlarge"
+    )
+    result = run(TrainingPipeline(job, pipeline_name="p", gate=gates, deploy=False))
+    assert [each["value"] for each in result.gate] == pytest.approx([3 / 4, 2 / 3]), result.cause
 
 
 @pytest.mark.slow
 def test_an_inference_pipeline_is_scored_on_raw_rows_also_from_a_job(cloud):
+    lines = DATA.read_text().splitlines(keepends=True)
+    put("s3://lake/fit/rows.csv", "".join(lines[300:]))
+    put("s3://lake/held/rows.csv", "".join(lines[:300]))
+
     def scored(gate):
         jobs = (TrainingJob.from_script(HERE / name, **SKLEARN) for name in ("preprocess.py", "train.py"))
         return InferencePipeline(
-            *jobs, {"train": DATA.parent}, pipeline_name="p", serving=Serving("ml.m5.large"), gate=gate
+            *jobs, {"train": "s3://lake/fit/"}, pipeline_name="p", serving=Serving("ml.m5.large"), gate=gate
         )
 
-    accuracy = Evaluation(DATA.parent, label=0).metric("accuracy")
+    accuracy = Evaluation("s3://lake/held/", label=0).metric("accuracy")
     first = run(scored(Gate(accuracy, minimum=0.85)))
-    assert (first.deployed, first.evaluation["rows"]) == (True, 1000), first.cause
+    assert (first.deployed, first.evaluation["rows"]) == (True, 300), first.cause
 
     again = run(scored(Gate(accuracy, beat_live="higher")), from_job=job_of(first))
     value = first.gate[0]["value"]

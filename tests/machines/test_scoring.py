@@ -1,5 +1,6 @@
 """A pipeline with `Batch` serving has a live model and no endpoint, and a `ScoringPipeline` runs that model."""
 
+import boto3
 import pytest
 
 from pipelines import (
@@ -37,14 +38,19 @@ def test_the_live_model_scores_into_a_new_folder_and_a_header_stays_a_header(clo
     live = release(model := source(), 2)
     put(f"{DATA}a.csv", "id,x\nann,1\nbob,2.5\n")
     put(f"{DATA}b/c.csv", "x,id\n4,cy\n")
-    result = run(ScoringPipeline(model, DATA, OUTPUT, exclude="id"))
+    result = run(ScoringPipeline(model, DATA, OUTPUT, exclude="id", instance_count=2))
+    jobs = [
+        boto3.client("sagemaker").describe_processing_job(ProcessingJobName=each["job_name"])
+        for each in result.steps
+    ]
+    assert [each["ProcessingResources"]["ClusterConfig"]["InstanceCount"] for each in jobs] == [2, 2]
     assert (result.error, result.model_name, result.model_data) == (None, live.model_name, live.model_data)
     assert result.output.startswith(f"{OUTPUT}/m-scores-")
     assert "unchecked" in result.note
     assert files_in(result.output) == {
         "_SUCCESS": "",
         "a.csv": "id,x,prediction\nann,1,2\nbob,2.5,5\n",
-        "b/c.csv": "id,x,prediction\ncy,4,8\n",
+        "b/c.csv": "x,id,prediction\n4,cy,8\n",
     }
     assert (names_of("Model"), names_of("EndpointConfig"), live.endpoint_name) == (
         [live.model_name],
@@ -80,8 +86,8 @@ def test_with_batch_serving_both_models_are_evaluated_and_the_evaluated_columns_
     # The live model would be sent z for x, and lose to anything.
     put("s3://lake/test/rows.csv", "y,z,x\n" + "".join(f"{3 * n},1,{n}\n" for n in range(40)))
     swapped = release(model, 50)
-    assert (swapped.error, swapped.deployed) == ("EvaluationFailed", False)
-    assert "It takes the columns x, z, and the rows have z, x." in swapped.cause
+    assert (swapped.error, swapped.deployed) == ("DataCheckFailed", False)
+    assert "Before: x, z. Now: z, x." in swapped.cause
 
 
 @pytest.mark.slow

@@ -19,7 +19,7 @@ def compare(metric="auc", rows=slice(None), groups=None):
     models = {
         whose: Predictions(each[rows].tolist(), labels) for whose, each in (("candidate", NEW), ("live", OLD))
     }
-    return Scores(models, groups).overall({"metric": metric, "confidence": 0.95})
+    return Scores(models, groups).of_gate({"metric": metric, "confidence": 0.95})
 
 
 @pytest.mark.parametrize(

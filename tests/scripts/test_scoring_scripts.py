@@ -124,7 +124,7 @@ def test_csv_is_sent_as_json_with_its_numbers_and_json_lines_keep_their_text(tmp
 
 
 def test_a_file_of_many_chunks_keeps_its_order_and_has_one_header(tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_files, "_LARGEST_BLOCK", 16)
+    monkeypatch.setattr(csv_files, "_BLOCK", 16)
     scores = score(tmp_path, {"r.csv": "a\n" + "".join(f"{n}\n" for n in range(25))})
     assert scores == {"r.csv": "a,prediction\n" + "".join(f"{n},<{n}>\n" for n in range(25))}
 

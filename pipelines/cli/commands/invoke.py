@@ -3,15 +3,14 @@
 import json
 import mimetypes
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
 from pipelines.cli.backend import Backend, backend_options
-from pipelines.cli.csv_checks import csv_problem
 from pipelines.cli.failures import RUN_FAILED, Refused
-from pipelines.cli.input_files import decoded
 from pipelines.cli.terminal import Terminal
 from pipelines.errors import did_you_mean
 from pipelines.specs.names import name_problem
@@ -41,11 +40,6 @@ def invoke(
     if problem := name_problem("ENDPOINT", endpoint):
         raise Refused(problem)
     data, content_type = _request(body, content_type)
-    if content_type.startswith("text/csv") and (problem := csv_problem(data.decode(errors="replace"))):
-        Terminal(stderr=True).say(
-            f"Warning: {problem} Unless the script has its own input_fn, the model fails or gets NaN there.",
-            "finding",
-        )
     with backend.connected() as account:
         runtime = account.client("sagemaker-runtime")
         try:
@@ -87,8 +81,7 @@ def _request(body: str | None, content_type: str | None) -> tuple[bytes, str]:
 
     is_text = content_type is None or content_type.startswith("text/") or "json" in content_type
     # With a charset the user has said what the bytes are.
-    text = decoded(data) if is_text and "charset" not in (content_type or "") else None
-    if text is not None:
+    if is_text and "charset" not in (content_type or "") and (text := _text(data, content_type)):
         content_type = content_type or ("application/json" if _is_json(text) else "text/csv")
         data = (
             text.replace("\r\n", "\n").replace("\r", "\n") if content_type == "text/csv" else text
@@ -98,6 +91,15 @@ def _request(body: str | None, content_type: str | None) -> tuple[bytes, str]:
         raise Refused(f"The body is {problem}. Give a row, such as 5.1,3.5, or a few of them as @rows.csv.")
     is_npy = data.startswith(b"\x93NUMPY")
     return data, content_type or ("application/x-npy" if is_npy else "application/octet-stream")
+
+
+def _text(data: bytes, content_type: str | None) -> str | None:
+    with suppress(UnicodeError):
+        if "\0" not in (text := data.decode("utf-8-sig")):
+            return text
+    if content_type:
+        raise Refused(f"The body is {content_type}, and is not UTF-8. Save it as UTF-8.")
+    return None
 
 
 def _is_json(text: str) -> bool:

@@ -37,7 +37,8 @@ class Case:
     new: Model
     live: Model | None = None
     gated: Sequence[Mapping[str, Any]] = ()
-    """For each gate: the `gate`, its floor's `verdict`, and from an evaluation `live` and `difference`."""
+    """For each gate: the `gate`, its floor's `verdict`, and from an evaluation `live`, `difference`, `too_few`
+    and `worse_slices`."""
     rolled_back: Sequence[Model] = ()
     compare: bool = True
     is_named: bool = False
@@ -129,7 +130,13 @@ def _against_live(gated: Mapping[str, Any], live: Model | None, why_not: str) ->
     value = gated["live"] if "evaluation" in floor else _values_of(live).get(gate["metric"])
     if value is None:
         return gates.not_compared(floor, "the live model has none recorded")
-    return gates.against_live(gate, floor, value, gated.get("difference"))
+    if too_few := gated.get("too_few"):
+        detail = f"{floor['detail']}; the live model's is {value:.7g}, and there are {too_few}"
+        return {**floor, "live": value, "difference": None, "passed": False, "detail": detail}
+    verdict = gates.against_live(gate, floor, value, gated.get("difference"))
+    if worse := gated.get("worse_slices"):
+        return verdict | {"passed": False, "detail": f"{verdict['detail']}; {worse}"}
+    return verdict
 
 
 def _of_evaluations(gated: Sequence[Mapping[str, Any]]) -> Iterator[Evidence]:
@@ -139,7 +146,7 @@ def _of_evaluations(gated: Sequence[Mapping[str, Any]]) -> Iterator[Evidence]:
         if live is None or (side := _better_side(gate)) is None:
             continue
         low, high = each["difference"] or [new - live] * 2
-        is_sure = high < 0 if side == "higher" else low > 0
+        is_sure = (high < 0 if side == "higher" else low > 0) and not each.get("too_few")
         is_clear = _is_worse(gate["metric"], side, new, live, None, same_data=True)
         yield Evidence(gate["metric"], new, live, not (is_sure and is_clear))
 

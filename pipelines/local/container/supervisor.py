@@ -1,6 +1,7 @@
 """Runs a command as a container's init process does: when the command ends, its children are killed.
 
 Usage: supervisor.py FOLDER [COMMAND...]. Unless it is empty, FOLDER is what the command sees at /opt/ml.
+A command that starts in / gets one of its own to write to, which is kept beside FOLDER.
 
 A `T` on standard input sends the command SIGTERM, and an `I` SIGINT. Any other byte sends SIGKILL, and so does the end
 of the input. That ends the command if the local cloud is killed.
@@ -17,7 +18,7 @@ from pathlib import Path
 
 _PR_SET_CHILD_SUBREAPER = 36
 _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
-_BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
+_BIND, _RECURSIVE, _UNBINDABLE, _PRIVATE = 0x1000, 0x4000, 0x20000, 0x40000
 
 
 def _call(function: str, *arguments: object) -> None:
@@ -44,15 +45,29 @@ def _show_at_opt_ml(folder: str) -> None:
         # Only a new /opt has room for a mount point. The interpreter may live in the old one, so all of that stays.
         old = Path(f"/proc/self/fd/{os.open('/opt', os.O_RDONLY)}")
         _mount("tmpfs", "/opt", 0, b"tmpfs")
-        for entry in old.iterdir():
-            new = Path("/opt", entry.name)
-            if entry.is_symlink():
-                new.symlink_to(entry.readlink())
-            else:
-                (new.mkdir if entry.is_dir() else new.touch)()
-                _mount(entry, new, _BIND | _RECURSIVE)
+        _show_entries(old, Path("/opt"))
         Path("/opt/ml").mkdir()
     _mount(folder, "/opt/ml", _BIND | _RECURSIVE)
+
+
+def _show_entries(old: Path, folder: Path) -> None:
+    for entry in old.iterdir():
+        new = folder / entry.name
+        if entry.is_symlink():
+            new.symlink_to(entry.readlink())
+        else:
+            (new.mkdir if entry.is_dir() else new.touch)()
+            _mount(entry, new, _BIND | _RECURSIVE)
+
+
+def _enter_own_root(root: Path) -> None:
+    """AWS's scripts unpack a model into "." or "..", and both are / there."""
+    root.mkdir()
+    _mount(root, root, _BIND)
+    _mount("none", root, _UNBINDABLE)  # Otherwise it would show up again below itself.
+    _show_entries(Path("/"), root)
+    os.chroot(root)
+    os.chdir("/")
 
 
 def _signal_group(leader: int, number: int) -> None:
@@ -86,6 +101,8 @@ def main() -> None:
     try:
         if folder:
             _show_at_opt_ml(folder)
+            if words and Path.cwd() == Path("/"):
+                _enter_own_root(Path(f"{folder}-root"))
         if not words:
             return
         command = subprocess.Popen(words, stdin=subprocess.DEVNULL, process_group=0)

@@ -167,7 +167,14 @@ class _ProcessingRun(threading.Thread):
             environment = {name: value.replace(OPT_ML, str(host)) for name, value in environment.items()}
         variables = runtime.without_pip(runtime.variables(host, None, environment))
         variables["AWS_REGION"] = self._backends.region
-        return ContainerProcess(command, host, variables, stream.append, opt_ml=None if problem else host)
+        # AWS's images start in /.
+        return ContainerProcess(
+            command,
+            host if problem else Path("/"),
+            variables,
+            stream.append,
+            opt_ml=None if problem else host,
+        )
 
     def _supervise(self) -> int:
         """Wait until every host has ended, or one has failed. Gives its exit code."""

@@ -28,6 +28,10 @@ _START_SCRIPT = (
     " && { [ ! -f requirements.txt ] || pip install -r requirements.txt; }"
     ' && PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}" exec python3 -u "./$0" "$@"'
 )
+# A script with no files beside it starts where its image does, as under AWS's ScriptProcessor.
+_START_LONE_SCRIPT = (
+    '(cd "$SM_CHANNEL_CODE" && tar -xzf sourcedir.tar.gz) && exec python3 -u "$SM_CHANNEL_CODE/$0" "$@"'
+)
 
 
 class Output(Reference):
@@ -119,10 +123,11 @@ class ProcessingJob:
         name = _named_after(code.program) if name is None else name
         for each in outputs:
             _checked_name(f"An output of {name}", each)
+        start = _START_SCRIPT if source_dir or dependencies else _START_LONE_SCRIPT
         request: dict[str, Any] = {
             "AppSpecification": {
                 "ImageUri": image_and_traits(framework, version, image, str(instance_type))[0],
-                "ContainerEntrypoint": ["/bin/bash", "-c", _START_SCRIPT, code.program],
+                "ContainerEntrypoint": ["/bin/bash", "-c", start, code.program],
                 **({"ContainerArguments": list(map(str, arguments))} if arguments else {}),
             },
             "ProcessingResources": {

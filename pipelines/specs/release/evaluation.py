@@ -3,21 +3,30 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipelines.errors import InvalidTemplate, did_you_mean
-from pipelines.specs.aws.uploads import PathLike
+from pipelines.specs.aws.uploads import Code, PathLike, uploads_in
+from pipelines.specs.jobs.channels import data_uri
+from pipelines.specs.jobs.images import framework_of
 from pipelines.specs.jobs.own_scripts import own_job
 from pipelines.specs.jobs.processing_job import ProcessingJob
+from pipelines.specs.jobs.references import check_is_intact
 from pipelines.specs.jobs.table_format import Column, checked_column, excluded_columns, table_format
+from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.jobs.transform import TABLE_TYPES, check_transform, transform_request
 from pipelines.specs.release.metric import BETTER, EvaluationMetric, Metric, checked_options
 from pipelines.specs.values import check_type, check_whole
 
+if TYPE_CHECKING:
+    from pipelines.specs.release.gate import Gate
+
 _CSV, _JSON = "text/csv", "application/json"
 _LONGEST_ARGUMENT, _MOST_ARGUMENTS = 256, 100
-_UNPACK_MODEL = (
-    'cd "$SM_CHANNEL_MODEL" && { [ ! -f model.tar.gz ] || tar -xzf model.tar.gz; } && exec "$0" "$@"'
+# AWS's usual evaluation scripts look for model/, test/ and evaluation/ right below /opt/ml/processing.
+_LAY_OUT = (
+    '(cd "$SM_CHANNEL_MODEL" && { [ ! -f model.tar.gz ] || tar -xzf model.tar.gz; }'
+    ' && cd ../.. && for f in output/* input/*; do [ -e "${f#*/}" ] || ln -s "$f" .; done) && exec "$0" "$@"'
 )
 
 
@@ -81,24 +90,19 @@ class Evaluation:
             "group": None if group is None else checked_column("Evaluation: group", group),
             "exclude": excluded_columns(exclude),
             "is_folder": label == "folder" and content_type is not None,
-            "keeps_rows": bool(self._own),
             **table_format(sep, decimal, thousands, header),
         }
         self._check_reading(content_type)
-        self.content_type = content_type or _CSV
-        self.accept = accept or (_JSON if self._reading["is_folder"] else self.content_type)
+        self._content_type, self._accept = content_type, accept
         self._hardware = {"InstanceType": instance_type, "InstanceCount": 1}
-        check_transform(self._hardware, self.content_type, self.accept)
+        check_transform(self._hardware, content_type or _CSV, accept or _CSV)
         self._statistics = {
             "classes": classes and list(map(str, classes)),
             "prediction": prediction,
             "seed": seed,
         }
-        settings = self._reading | {"name": name, "content_type": self.content_type}
-        self.rows = _own_job(
-            "rows", name, inputs={name: data}, outputs=["features", "labels"], arguments=_in_pieces(settings)
-        )
-        """The job that parts the features from the labels."""
+        self.sources = [check_is_intact(name, data_uri(name, data))]
+        """The data that it reads."""
 
     @classmethod
     def from_script(
@@ -113,7 +117,7 @@ class Evaluation:
         """Your own script scores each model. `options` are those of `ProcessingJob.from_script`.
 
         It finds the model under `SM_CHANNEL_MODEL`, and writes `evaluation.json`, which holds `metrics`, to
-        `SM_OUTPUT_EVALUATION`.
+        `SM_OUTPUT_EVALUATION`. If it also writes `scores.jsonl`, with an object for each row, they get an interval.
         """
         is_list = isinstance(metrics, list | tuple) and all(
             isinstance(each, str) and each for each in metrics
@@ -127,8 +131,9 @@ class Evaluation:
         job = ProcessingJob.from_script(script, name=name, inputs=inputs, outputs=["evaluation"], **options)
         if "model" in (inputs or ()):
             raise InvalidTemplate("Evaluation: the input 'model' is the model to be scored. Rename yours.")
-        job.request["AppSpecification"]["ContainerEntrypoint"][:0] = ["/bin/bash", "-c", _UNPACK_MODEL]
+        job.request["AppSpecification"]["ContainerEntrypoint"][:0] = ["/bin/bash", "-c", _LAY_OUT]
         self.script = EvaluationJob(job.request, name=name)
+        self.sources = list(self.script.inputs.values())
         return self
 
     def metric(self, name: str, **options: float) -> EvaluationMetric:
@@ -145,19 +150,51 @@ class Evaluation:
         metric.evaluation, metric.options = self, checked_options(name, options, is_built_in=not self.script)
         return metric
 
-    def statistics(self, metrics: Sequence[tuple[Any, float]]) -> ProcessingJob:
-        """The job that works out each metric, and its interval at the confidence beside it."""
-        wanted = [{"metric": each, "options": each.options, "confidence": level} for each, level in metrics]
-        own = {key: each for key, each in self._own.items() if any(one["metric"] == key for one in wanted)}
-        settings = self._statistics | {
-            "metrics": wanted,
-            "functions": {key: [each.module, each.name] for key, each in own.items()},
-            "code": {module: source for each in own.values() for module, source in each.code.items()},
-        }
-        return _own_job("metrics", self.name, outputs=["evaluation"], arguments=_in_pieces(settings))
+    def check_slices(self, column: Column) -> None:
+        if self.script and not isinstance(column, str):
+            raise InvalidTemplate(f"by is {column!r}. For a script's metric, give a key of its scores.jsonl.")
+        if not self.script and self._reading["is_folder"] and column != "folder":
+            raise InvalidTemplate(f'by is {column!r}, and a folder of files can be sliced only by "folder".')
 
-    def transform_request(self, model: str, features: str, output: str) -> dict[str, Any]:
-        return transform_request(model, features, output, self._hardware, self.content_type, self.accept)
+    def content_type(self, job: TrainingJob | None) -> str:
+        return self._content_type or (_JSON if job and _is_plain_hugging_face(job) else _CSV)
+
+    def rows_job(self, gates: Sequence["Gate"], job: TrainingJob | None) -> ProcessingJob:
+        """It parts the features from the labels, and checks the data."""
+        by = list(dict.fromkeys(gate.by for gate in gates if gate.by is not None))
+        keeps_rows = any(gate.metric in self._own for gate in gates)
+        settings = {
+            "name": self.name,
+            "content_type": self.content_type(job),
+            "by": by,
+            "keeps_rows": keeps_rows,
+        }
+        return _own_job(
+            "rows",
+            self.name,
+            inputs={self.name: self.sources[0]},
+            outputs=["features", "labels"],
+            arguments=_in_pieces(self._reading | settings),
+        )
+
+    def metrics_job(self, gates: Sequence["Gate"]) -> ProcessingJob:
+        """It works out each gate's metric and interval: from predictions, or from a script's scores for each row."""
+        settings: dict[str, Any] = {"metrics": [_wanted(gate) for gate in gates]}
+        if not self.script:
+            own = {key: each for key, each in self._own.items() if any(gate.metric == key for gate in gates)}
+            settings |= self._statistics | {
+                "functions": {key: [each.module, each.name] for key, each in own.items()},
+                "code": {module: source for each in own.values() for module, source in each.code.items()},
+            }
+        what = "scores" if self.script else "metrics"
+        return _own_job(what, self.name, outputs=["evaluation"], arguments=_in_pieces(settings))
+
+    def transform_request(
+        self, job: TrainingJob | None, model: str, features: str, output: str
+    ) -> dict[str, Any]:
+        content_type = self.content_type(job)
+        accept = self._accept or (_JSON if self._reading["is_folder"] else content_type)
+        return transform_request(model, features, output, self._hardware, content_type, accept)
 
     def __repr__(self) -> str:
         return f"Evaluation({self.name!r})"
@@ -187,6 +224,22 @@ class Evaluation:
             raise InvalidTemplate("Evaluation: with header=False, columns have no names. Give their indexes.")
 
 
+def _is_plain_hugging_face(job: TrainingJob) -> bool:
+    """The image's default hooks take text in JSON, and no CSV without a header."""
+    if framework_of(job.image) != "huggingface":
+        return False
+    scripts = [path for code in uploads_in(job.request) if isinstance(code, Code) for _, path in code.files()]
+    return not any(
+        re.search(rb"\b(input|transform)_fn\b", each.read_bytes()) for each in scripts if each.suffix == ".py"
+    )
+
+
+def _wanted(gate: "Gate") -> dict[str, Any]:
+    assert isinstance(gate.metric, EvaluationMetric)
+    wanted = {"metric": gate.metric, "options": gate.metric.options, "confidence": gate.confidence}
+    return wanted | {"by": gate.by, "has_bounds": (gate.minimum, gate.maximum) != (None, None)}
+
+
 def _own_job(what: str, name: str, **arguments: Any) -> ProcessingJob:
     return own_job(EvaluationJob, f"evaluation_{what}", f"{name}-{what}", **arguments)
 
@@ -206,7 +259,9 @@ def _checked_metrics(metrics: Mapping[str, Metric] | None) -> Mapping[str, Metri
     example = '{"cost": Metric(cost, better="lower")}'
     check_type("Evaluation: metrics", metrics, Mapping, f"a dict, such as {example}")
     for name, metric in (metrics or {}).items():
-        if not (isinstance(name, str) and 0 < len(name) <= 60 and isinstance(metric, Metric)):
+        if not (
+            isinstance(name, str) and re.fullmatch(r"[\w .-]{1,60}", name) and isinstance(metric, Metric)
+        ):
             raise InvalidTemplate(
                 f"Evaluation: metrics has {name!r}: {metric!r}. Give a dict such as {example}."
             )

@@ -9,6 +9,7 @@ from numbers import Real
 from typing import Any, Literal
 
 from pipelines.errors import InvalidTemplate, did_you_mean
+from pipelines.specs.jobs.table_format import checked_column
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.release.evaluation import Evaluation
 from pipelines.specs.release.metric import EvaluationMetric
@@ -27,6 +28,8 @@ class Gate:
     A missing or non-finite value misses it. With `beat_live`, the value must also be higher, or lower, than the
     live model's by more than `margin`. A margin of -0.01 means "no worse than by 0.01". Where there are rows to
     resample, that must hold for the whole interval of the difference, at `confidence`.
+
+    `by` names a column of the evaluation. The gate then also fails if the rows with one of its values surely miss it.
     """
 
     metric: str
@@ -36,6 +39,7 @@ class Gate:
     _: KW_ONLY
     margin: float = 0
     confidence: float = 0.95
+    by: str | int | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.metric, str) or not self.metric:
@@ -61,6 +65,11 @@ class Gate:
             raise InvalidTemplate(f"{gate}: confidence is {self.confidence:g}. Give 0.5 to 0.999.")
         if self.margin and not self.beat_live:
             raise InvalidTemplate(f"{gate}: a margin applies to the live model's value. Give beat_live too.")
+        if self.by is not None:
+            checked_column(f"{gate}: by", self.by)
+            if not self.evaluation:
+                raise InvalidTemplate(f"{gate}: by needs rows to slice. Give the metric of an Evaluation.")
+            self.evaluation.check_slices(self.by)
         better = self.evaluation and self.evaluation.better[self.metric]
         if better and self.beat_live not in (None, better):
             raise InvalidTemplate(
@@ -72,6 +81,11 @@ class Gate:
         return self.metric.evaluation if isinstance(self.metric, EvaluationMetric) else None
 
     def check(self, job: TrainingJob) -> None:
+        if self.confidence != Gate.confidence:
+            raise InvalidTemplate(
+                f"Gate({self.metric!r}): confidence needs rows to resample, and a job's own metric has none. Give a "
+                "margin, or the metric of an Evaluation."
+            )
         known = [each["Name"] for each in job.request["AlgorithmSpecification"].get("MetricDefinitions", ())]
         # Amazon's algorithms define their metrics themselves.
         is_built_in = not known and (not job.script_mode or "xgboost" in str(job.image))
@@ -82,8 +96,8 @@ class Gate:
             )
 
     def to_dict(self) -> dict[str, Any]:
-        """Without the defaults of `margin` and `confidence`, which stored recipes do not have."""
-        defaults = (("margin", 0), ("confidence", 0.95))
+        """Without the defaults of `margin`, `confidence` and `by`, which stored recipes do not have."""
+        defaults = (("margin", 0), ("confidence", 0.95), ("by", None))
         fields = asdict(self) | {"metric": str(self.metric)}
         return {key: value for key, value in fields.items() if (key, value) not in defaults}
 

@@ -1,6 +1,6 @@
 """Where a run's data is: plain data by its name in `inputs`, and outputs by the processing job that makes them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from pipelines.asl.expressions import Expr, Variable
@@ -43,6 +43,7 @@ class RunData:
         self._after_shortcuts: list[ProcessingJob] = []
         self.jobs: list[ProcessingJob] = []
         self._for_training: list[ProcessingJob] = []
+        self._after_jobs: list[tuple[Scope, Callable[[], None]]] = []
         self._has_place = self._is_filled = False
 
     def add_name(self, name: str, uri: str) -> None:
@@ -122,6 +123,11 @@ class RunData:
             self._has_place = True
             self._flow.later(self._add_jobs)
 
+    def after_jobs(self, add_states: Callable[[], None]) -> None:
+        """Adds states between the processing jobs and the training. A run that trains nothing passes them too."""
+        self.run_jobs_here()
+        self._after_jobs.append((self._flow.scope, add_states))
+
     def checks(self) -> list[InputCheck]:
         known = Expr("[$distinct(<<names>>)]", names=[*self.names, *self.more_names])
         listed = Expr('$count(<<known>>) = 0 ? "none." : $join(<<known>>, ", ") & "."', known=known)
@@ -158,18 +164,27 @@ class RunData:
         ]
         shortcuts = {key: each for key, each in flow.inputs.shortcuts.items() if each.needs_data}
         first = [job for job in self.jobs if job in self._after_shortcuts]
-        start = flow.next()
+        for_training = [job for job in self.jobs if job not in first]
+        start, after_jobs = flow.next(), flow.label()
         for job in first:
             self._add_job(job)
-        if first and shortcuts:
+        if shortcuts and for_training and (first or self._after_jobs):
+            is_needed = flow.choice("Does the run need training data?")
+            for key, shortcut in shortcuts.items():
+                is_needed.when(shortcut.applies, after_jobs, key)
+            is_needed.otherwise(flow.next())
+        for job in for_training:
+            self._add_job(job)
+        flow.place(after_jobs)
+        for scope, add_states in self._after_jobs:
+            with flow.within(scope):
+                add_states()
+        if shortcuts and (first or self._after_jobs):
             trains = flow.choice("Does the run train?")
             for key, shortcut in shortcuts.items():
                 trains.when(shortcut.applies, shortcut.route, key)
                 shortcut.route = start
             trains.otherwise(flow.next())
-        for job in self.jobs:
-            if job not in first:
-                self._add_job(job)
 
     def _add_job(self, job: ProcessingJob) -> None:
         needed = list(dict.fromkeys(each.name for each in self._outputs if each.job is job))

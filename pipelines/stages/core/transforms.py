@@ -34,11 +34,18 @@ def temporary_model(flow: Builder, noun: str, name: Expr, request: Expr, **optio
 
 
 def run_transform(
-    flow: Builder, state: str, noun: str, name: Expr, request: Mapping[str, Any], **options: Any
+    flow: Builder,
+    state: str,
+    noun: str,
+    name: Expr,
+    request: Mapping[str, Any],
+    *,
+    advice: Expr | str = "",
+    **options: Any,
 ) -> None:
-    """The job gets the pipeline's tags and key. `error` names a failure, and `preface` opens its cause."""
+    """The job gets the pipeline's tags and key. `error` names a failure, whose cause has `preface` and `advice`."""
     job = _start(flow, state, noun, name, request, **options)
-    job.expect_success(job.describe(), untrack(name))
+    job.expect_success(job.describe(), untrack(name), advice=advice)
 
 
 def try_transform(

@@ -96,12 +96,13 @@ class CheckDrift(Stage):
             followed.to_describe("sagemaker:DescribeEndpointConfig", "endpoint-config"),
             s3_access([], [followed.capture])[1],
             *to_read(flow, followed.output_path),
-            *to_write(flow.defaults.output_path),
+            *to_write(flow.defaults.output_path, flow.defaults.kms_key),
         ]
         payload = {
             "followed": followed.to_dict(),
             "now": _NOW,
             "window": self.window,
+            "key": flow.variable("key", flow.defaults.kms_key),
             "has_reference": self.reference is not None,
             "folder": below(flow.variable("work", flow.defaults.output_path), RUN.stem),
             "settings": {
@@ -154,6 +155,7 @@ class CheckDrift(Stage):
             *followed.to_find_live_model(),
             followed.to_record_drift("dynamodb:PutItem", "dynamodb:DeleteItem"),
             Statement(["states:ListExecutions", "states:StartExecution"], [machine]),
+            Statement(["states:DescribeExecution"], [arn("states", f"execution:{followed.name}:*")]),
             s3_access([], [followed.output_path])[1],
             *followed.listing,
         ]

@@ -77,10 +77,14 @@ class Score(Stage):
             followed.to_describe("sagemaker:DescribeModel", "model"),
         ]
         if self.table is not None:
-            statements += [*to_read(flow, followed.output_path), *to_write(flow.defaults.output_path)]
+            statements += [
+                *to_read(flow, followed.output_path),
+                *to_write(flow.defaults.output_path, flow.defaults.kms_key),
+            ]
         payload = {
             "followed": followed.to_dict(),
             "settings": self.table,
+            "key": flow.variable("key", flow.defaults.kms_key),
             "hardware": dict(self.hardware),
             "settings_uri": concat(self._work, "settings.json"),
         }
@@ -122,7 +126,7 @@ class Score(Stage):
         return job
 
     def _predict(
-        self, flow: Builder, live: _LiveModel, data: Expr, output: Expr, hint: Expr | None = None
+        self, flow: Builder, live: _LiveModel, data: Expr, output: Expr, hint: Expr | str = ""
     ) -> None:
         name, role = concat(RUN.stem, "-model"), flow.variable("role", flow.defaults.role)
         reads = [self.followed.output_path, *([] if isinstance(self.data, Reference) else [self.data])]
@@ -136,7 +140,9 @@ class Score(Stage):
             sagemaker_statements=container_statements(reads, [flow.defaults.output_path, self.output]),
         ):
             request = transform_request(name, data, output, live.hardware, self.content_type, self.accept)
-            run_transform(flow, "Score", "Transform Job", concat(RUN.stem, "-score"), request, error=ERROR)
+            run_transform(
+                flow, "Score", "Transform Job", concat(RUN.stem, "-score"), request, error=ERROR, advice=hint
+            )
 
     def _mark_done(self, flow: Builder, output: Expr) -> None:
         bucket, folder = bucket_and_key(output)

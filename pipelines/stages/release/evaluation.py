@@ -8,30 +8,33 @@ Predict (candidate) → Is there a live model to score? → Predict (live) → M
 from collections.abc import Sequence
 from typing import Any
 
-from pipelines.asl.expressions import Expr, concat
+from pipelines.asl.expressions import Expr, concat, if_else
 from pipelines.asl.states import Route
 from pipelines.errors import InvalidTemplate
 from pipelines.resource_kinds import MODEL
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import Statement, pass_role
+from pipelines.specs.aws.permissions import Statement, pass_role, s3_access
 from pipelines.specs.aws.resources import releases_table
+from pipelines.specs.jobs.processing_job import ProcessingJob
 from pipelines.specs.release.evaluation import Evaluation
 from pipelines.specs.release.gate import Gate
+from pipelines.specs.release.metric import EvaluationMetric
 from pipelines.stages.core.access import to_read
 from pipelines.stages.core.builder import Builder
 from pipelines.stages.core.calls import CAUSE, FUNCTION_ERROR, PAYLOAD
 from pipelines.stages.core.processing import name_suffix, run_processing_job
-from pipelines.stages.core.s3_uris import below
+from pipelines.stages.core.s3_uris import below, bucket_and_key
 from pipelines.stages.core.stage import Stage, TrainedModel
 from pipelines.stages.core.transforms import run_transform, temporary_model
 from pipelines.stages.core.variables import RELEASE, RUN, SERVING, tags
+from pipelines.stages.release.data_checks import DataChecks, refuse_training_data
 from pipelines.stages.release.judge import OF_EVALUATIONS, Judge, without_comparison
 from pipelines.stages.release.model import containers_of
 
 ERROR = "EvaluationFailed"
 
 _CANDIDATE = concat(RUN.stem, "-candidate")
-_ROOM_FOR_A_GATE = 1200
+_ROOM_FOR_A_GATE, _ROOM_FOR_SLICES = 1200, 24_000
 
 _RESULT_KEYS = Expr(
     """$merge([{"evaluation": <<all>>[0]}, $count(<<all>>) > 1 ? {"evaluations": <<all>>} : {}])""",
@@ -58,7 +61,8 @@ class Evaluate(Stage):
 
     notifies = True
 
-    def __init__(self, gates: Sequence[Gate], judge: Judge | None) -> None:
+    def __init__(self, gates: Sequence[Gate], judge: Judge | None, readable: Sequence[str]) -> None:
+        self._readable = readable
         self._gates: dict[Evaluation, list[Gate]] = {}
         for gate in gates:
             if gate.evaluation:
@@ -82,7 +86,11 @@ class Evaluate(Stage):
         )
         for key in ("evaluation", "evaluations")[: len(self._gates)]:
             flow.result_key(key, None)
-        flow.sizes.reserve(_ROOM_FOR_A_GATE * sum(map(len, self._gates.values())))
+        for gates in self._gates.values():
+            flow.sizes.reserve(
+                sum(_ROOM_FOR_A_GATE + _ROOM_FOR_SLICES * (gate.by is not None) for gate in gates)
+            )
+        self._read_rows(flow)
         flow.ending.news.append(_NEWS)
 
         self._score_candidate(flow, model)
@@ -111,17 +119,30 @@ class Evaluate(Stage):
         ]
 
     def files(self, flow: Builder) -> dict[str, Any] | None:
-        """Where the first evaluation of rows has left the features, their names and the candidate's replies."""
-        for each in self._gates:
-            if not each.script:
-                features, labels = (self._rows(flow, each, name) for name in ("features", "labels"))
-                return {
-                    "features": features,
-                    "columns": concat(labels, "columns.json"),
-                    "predictions": concat(self._predictions(each), "candidate/"),
-                    "content_type": each.content_type,
-                }
+        """Where the first evaluation of rows has left the features, their names and the candidate's replies.
+
+        `profiles` has each evaluation's folder, for the data checks of later runs.
+        """
+        for each, rows in self._rows.items():
+            return {
+                "features": rows.features,
+                "columns": concat(rows.labels, "columns.json"),
+                "predictions": concat(self._predictions(each), "candidate/"),
+                "content_type": each.content_type(flow.job),
+                "profiles": {other.name: its.labels for other, its in self._rows.items()},
+            }
         return None
+
+    def _read_rows(self, flow: Builder) -> None:
+        for each in self._gates:
+            refuse_training_data(flow, each)
+        served = {
+            each: each.rows_job(gates, flow.job) for each, gates in self._gates.items() if not each.script
+        }
+        checks = (
+            DataChecks(flow, self._judge.place if self._judge else None, self._readable) if served else None
+        )
+        self._rows = {each: checks.read(each, job) for each, job in served.items()} if checks else {}
 
     def _score_candidate(self, flow: Builder, model: TrainedModel) -> None:
         for each in self._gates:
@@ -180,24 +201,36 @@ class Evaluate(Stage):
         number = ("-", self._round) if is_live else ()
         name = concat(RUN.stem, f"-{name_suffix(step, repeats=is_live)}", *number)
         output = concat(self._predictions(evaluation), whose, *number, "/")
-        request = evaluation.transform_request(model_name, self._rows(flow, evaluation, "features"), output)
+        rows = self._rows[evaluation]
+        request = evaluation.transform_request(flow.job, model_name, rows.features, output)
         preface = self._way_on if is_live else ()
-        run_transform(flow, f"Predict {step}", f"{step} Job", name, request, error=ERROR, preface=preface)
+        run_transform(
+            flow,
+            f"Predict {step}",
+            f"{step} Job",
+            name,
+            request,
+            error=ERROR,
+            preface=preface,
+            advice=rows.hint,
+        )
 
     def _check_floors(self, flow: Builder, model: TrainedModel) -> None:
         for each, gates in self._gates.items():
-            if not each.script:
-                job = each.statistics([(gate.metric, gate.confidence) for gate in gates])
-                inputs = {"labels": self._rows(flow, each, "labels"), "predictions": self._predictions(each)}
+            job = each.metrics_job(gates)
+            if each.script:
+                self._resample_scores(flow, each, job)
+            else:
+                inputs = {"labels": self._rows[each].labels, "predictions": self._predictions(each)}
                 done = run_processing_job(
                     flow, f"Process {job.name}", job, inputs, step=job.name, repeat=self._round
                 )
                 self._reports[each]["report"] = done.output("evaluation")
-                if self._has_live and each.content_type == "text/csv":
+                if self._has_live and each.content_type(flow.job) == "text/csv":
                     self._reports[each]["columns"] = concat(inputs["labels"], "columns.json")
         payload = {
             "evaluations": [
-                {"name": each.name, "gates": [gate.to_dict() for gate in gates]}
+                {"name": each.name, "gates": _described(gates)}
                 | {key: Expr("$join([<<uri>>])", uri=uri) for key, uri in self._reports[each].items()}
                 for each, gates in self._gates.items()
             ],
@@ -227,9 +260,43 @@ class Evaluate(Stage):
         verdict.when(missed.differs_from(None), failed, "missed")
         verdict.otherwise(flow.next())
 
-    def _rows(self, flow: Builder, evaluation: Evaluation, output: str) -> Expr:
-        """The job that reads the rows runs before the training, so bad rows cost none."""
-        return flow.data.locate(output, evaluation.rows.output(output))
+    def _resample_scores(self, flow: Builder, evaluation: Evaluation, job: ProcessingJob) -> None:
+        """Only if the script wrote a score for each row."""
+        reports, name, done = self._reports[evaluation], evaluation.name, flow.label()
+        has_scores, report = flow.variable(f"{name} has scores"), flow.variable(f"{name} report", "")
+        bucket, folder = bucket_and_key(reports["candidate"])
+        listing = flow.call(
+            f"List {name} Scores",
+            "s3:listObjectsV2",
+            {"Bucket": bucket, "Prefix": concat(folder, "scores.jsonl"), "MaxKeys": 1},
+            on=s3_access([], [flow.defaults.output_path])[1].resources,
+            assign={has_scores: Expr("$exists($states.result.Contents[0])")},
+        )
+        listing.on_any_error(flow.fail(ERROR, f"The output of {name} could not be listed: ", CAUSE))
+        is_there = flow.choice(f"Has {name} a score for each row?")
+        is_there.when(~has_scores, done, "no")
+        is_there.otherwise(flow.next())
+        live = if_else(self._live.equals(None), reports["candidate"], reports.get("live", ""))
+        inputs = {"candidate": reports["candidate"], "live": live}
+        ended = run_processing_job(
+            flow, f"Process {job.name}", job, inputs, step=job.name, repeat=self._round
+        )
+        flow.goto(done.assigning({report: ended.output("evaluation")}))
+        flow.place(done)
+        reports["report"] = report
 
     def _predictions(self, evaluation: Evaluation) -> Expr:
         return below(self._output, RUN.stem, f"-predictions/{evaluation.name}")
+
+
+def _described(gates: Sequence[Gate]) -> list[dict[str, Any]]:
+    """A metric goes by its plain name, unless an earlier gate has that name with other options."""
+    first: dict[str, str] = {}
+    described = []
+    for gate in gates:
+        metric = gate.metric
+        assert isinstance(metric, EvaluationMetric)
+        is_first = first.setdefault(metric, metric.full_name) == metric.full_name
+        key = str(metric) if is_first else metric.full_name if metric.options else f"{metric} with no option"
+        described.append(gate.to_dict() | {"metric": key, "full_name": metric.full_name})
+    return described

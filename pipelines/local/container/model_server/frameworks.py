@@ -77,12 +77,18 @@ class PyTorchImage(InferenceToolkit):
 
 
 class HuggingFaceImage(InferenceToolkit):
-    """Its defaults for JSON. The default `model_fn`, and those for other formats, are not imitated."""
+    """Its defaults for JSON, images and sound. Its `model_fn`, and its other formats, are not imitated."""
 
     def status_of(self, error: BaseException) -> int:
         return 400
 
     def input_fn(self, body: Any, content_type: str) -> Any:
+        if content_type.startswith("image/"):
+            from PIL import Image
+
+            return {"inputs": Image.open(io.BytesIO(body)).convert("RGB")}
+        if content_type.startswith("audio/"):
+            return {"inputs": body}
         if content_type != JSON:
             raise ValueError(f"Content type {content_type!r} needs an input_fn on the local cloud.")
         return json.loads(body)

@@ -1,0 +1,92 @@
+"""`Find Data to Check`: gathers what the job that reads an evaluation's rows holds them against."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import Any
+
+from botocore.exceptions import ClientError
+
+from pipelines.functions.lib.clients import is_transient, retried_by_the_machine
+from pipelines.functions.lib.live_model import LiveRelease, NoLiveModel, live_release
+from pipelines.functions.lib.s3 import captured_since, files_below, read_json, write_json
+
+_RECENT = timedelta(days=14)
+# The job's volume must hold them, and a run should not wait long for them.
+_MOST_FILES, _TRAINING_BYTES, _CAPTURED_BYTES, _LARGEST_FILE = 10_000, 1 << 30, 32 << 20, 10 << 30
+
+
+def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+    """Gives the job's inputs. A job cannot have an empty one, so the settings stand in for what is not there."""
+    folder, key = event["folder"], event["key"]
+    with retried_by_the_machine():
+        live = None
+        with suppress(NoLiveModel):
+            live = live_release(event["followed"]) if event["followed"] and event["compare"] else None
+        names, profile = (
+            _evaluated_on(live, event["name"], is_first=event["is_first"]) if live else (None, [])
+        )
+        manifests = {
+            "profile": profile,
+            "captured": _captured(live, event) if live and profile else [],
+            "training": _training(event["training"]) if event["training"] else [],
+        }
+        found = {name: len(manifest) > 1 for name, manifest in manifests.items()}
+        write_json(f"{folder}settings.json", {"live_columns": names, "has": found}, key)
+        for name, manifest in manifests.items():
+            write_json(
+                f"{folder}{name}.json",
+                manifest if found[name] else [{"prefix": folder}, "settings.json"],
+                key,
+            )
+    return {name: f"{folder}{name}.json" for name in ("settings", *manifests)}
+
+
+def _evaluated_on(live: LiveRelease, name: str, *, is_first: bool) -> tuple[list[str] | None, list[Any]]:
+    """The names of its columns, and the manifest of its profile. A lifecycle rule may have removed both."""
+    files = live.evaluation_files
+    folder = files.get("profiles", {}).get(name)
+    columns = f"{folder}columns.json" if folder else files.get("columns") if is_first else None
+    with _unless_refused():
+        names = read_json(columns) if columns else None
+        return names, _manifest(
+            folder, [each for each in files_below(folder) if each[0] == "profile.parquet"]
+        ) if folder else []
+    return None, []
+
+
+def _captured(live: LiveRelease, event: Mapping[str, Any]) -> list[Any]:
+    """The latest files. An earlier release may have captured to a place that today's jobs may not read."""
+    with _unless_refused():
+        if (folder := live.capture_folder()) and folder.startswith(tuple(event["readable"])):
+            since = datetime.fromisoformat(event["now"]).astimezone(UTC) - _RECENT
+            return _manifest(folder, reversed(list(captured_since(folder, since))), _CAPTURED_BYTES)
+    return []
+
+
+def _training(uri: str) -> list[Any]:
+    with _unless_refused():
+        folder, _, start = (uri if "/" in uri.removeprefix("s3://") else f"{uri}/").rpartition("/")
+        files = ((start + name, size) for name, size in files_below(f"{folder}/{start}"))
+        return _manifest(f"{folder}/", files, _TRAINING_BYTES)
+    return []
+
+
+def _manifest(folder: str, files: Iterable[tuple[str, int]], room: int = _LARGEST_FILE) -> list[Any]:
+    manifest: list[Any] = [{"prefix": folder}]
+    for name, size in islice(files, _MOST_FILES):
+        if room > 0 and size <= _LARGEST_FILE:
+            manifest.append(name)
+            room -= size
+    return manifest
+
+
+@contextmanager
+def _unless_refused() -> Iterator[None]:
+    """A run may name data that its jobs may read, and this function may not list."""
+    try:
+        yield
+    except ClientError as error:
+        if is_transient(error):
+            raise
