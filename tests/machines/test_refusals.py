@@ -102,6 +102,7 @@ REFUSED = {
     "either id": lambda: FileSystem(),
     "takes no Debugger": lambda: RecipePipeline(rules=[Debugger("DeadRelu")]),
     "states or a Chain": lambda: template(before_training=[print]),
+    "only choose an image": lambda: toy_job(job={"image": "mine:1"}),
     "cache skips": lambda: ScoringPipeline(template(pipeline_name="p"), "s3://lake/new/", cache=True),
     "max_attempts limits repairs": lambda: template(tuning=TUNING, max_attempts=20),
     "search_on applies to repairs": lambda: template(tuning=TUNING, search_on="doubt"),

@@ -286,6 +286,8 @@ def image_and_traits(
     if image is not None:
         if serving_version is not None:
             raise InvalidTemplate("serving_version goes with framework and version. Give Serving an image.")
+        if framework is not None or version is not None:
+            raise InvalidTemplate("framework and version only choose an image. Give them or image, not both.")
         return image, Traits()
     if framework is None or version is None:
         raise InvalidTemplate(
