@@ -74,14 +74,15 @@ def explanation(error: Exception) -> str | None:
 
 @contextmanager
 def _plain_warnings() -> Iterator[None]:
-    """Show this library's own warnings without a file name and a line of source."""
-    show = warnings.showwarning
+    """Show this library's own warnings once each, without a file name and a line of source."""
+    show, shown = warnings.showwarning, set[str]()
 
     def show_plainly(message: Warning | str, category: type[Warning], *where: Any, **others: Any) -> None:
-        if category.__module__ == "pipelines.errors":
-            click.echo(f"Warning: {message}", err=True)
-        else:
+        if category.__module__ != "pipelines.errors":
             show(message, category, *where, **others)
+        elif str(message) not in shown:
+            shown.add(str(message))
+            click.echo(f"Warning: {message}", err=True)
 
     warnings.showwarning = show_plainly
     try:

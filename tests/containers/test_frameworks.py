@@ -159,3 +159,13 @@ def test_an_isolated_xgboost_script_trains_only_if_pip_needs_no_index(aws, throu
     aws.sagemaker.create_training_job(TrainingJobName=name, **request)
     reason = aws.ended(name).get("FailureReason")
     assert reason is None if through_the_library else "Set PIP_NO_BUILD_ISOLATION=0" in reason
+
+
+def test_only_a_current_scikit_learn_image_lets_a_hook_return_a_list(aws):
+    container = aws.container("def model_fn(folder): pass\ndef transform_fn(*_): return [1]")
+    new, old = (
+        aws.deploy(container | {"Image": f"local/sklearn-training:{each}-cpu"}) for each in ("1.9-0", "1.2-1")
+    )
+    assert aws.ask(new, "1") == ("application/json", b"[1]\n")
+    with pytest.raises(ClientError, match="returned a list"):
+        aws.ask(old, "1")

@@ -1,4 +1,4 @@
-"""The local model server beside the real `sagemaker-containers` and `sagemaker-inference`, on the same requests."""
+"""The local model server beside the real toolkits of three images, on the same requests."""
 
 import io
 from itertools import product
@@ -117,4 +117,25 @@ def test_a_hook_gets_the_same_arguments_and_its_result_gives_the_same_reply(aws,
 @pytest.mark.parametrize("name", SIGNATURES)
 def test_the_same_signatures_are_accepted(aws, framework, name):
     ours, theirs = answers(aws, framework, SIGNATURES[name], [(CSV, "1", JSON)])
+    assert ours == theirs
+
+
+def test_the_hugging_face_defaults_decode_and_encode_alike(aws):
+    images.add_huggingface(aws.cloud, "real-huggingface")
+    script = """
+        def model_fn(folder):
+            return lambda inputs, score=0.5: [{"label": str(inputs), "score": float(score)}]
+    """
+    bodies = [
+        *BODIES,
+        *((CSV, body) for body in ('inputs\na\n"b,c"', "question,context\na,b", "inputs")),
+        *(
+            (JSON, f'{{"inputs": "é", "parameters": {each}}}')
+            for each in ("null", '{"score": 1}', '{"score": "nan"}')
+        ),
+    ]
+    requests = [(*body, accept) for body, accept in product(bodies, ACCEPTS) if accept != NPY]
+    ours, theirs = answers(aws, "huggingface", script, requests)
+
+    assert theirs[CSV, "question,context\na,b", CSV][1].startswith(b"label,score")
     assert ours == theirs

@@ -39,10 +39,14 @@ class HostRun:
             self._notes.append(
                 "The local cloud starts one process for each instance, with no MPI or other launcher."
             )
-        if "CheckpointConfig" in host.job and not host.checkpoint_dir:
-            self._notes.append(
-                f"The local cloud keeps checkpoints only if their LocalPath is under {OPT_ML}."
-            )
+        for key, folder in (
+            ("CheckpointConfig", host.checkpoint_dir),
+            ("TensorBoardOutputConfig", host.tensorboard_dir),
+        ):
+            if key in host.job and not folder:
+                self._notes.append(
+                    f"The local cloud uploads a {key}'s LocalPath only if it is under {OPT_ML}."
+                )
 
     def start(
         self, log: Callable[[Sequence[str]], None], on_output: Callable[[list[str]], None], port: int

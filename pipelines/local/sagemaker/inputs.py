@@ -30,8 +30,6 @@ def provide(host: TrainingHost, backends: Backends) -> list[PipeFeeder]:
             share = partial(_share, host, channel, _examples(backends.objects, source))
             wrap = channel.get("RecordWrapperType") == "RecordIO"
             pipes.append(PipeFeeder(folder, share, compression=channel.get("CompressionType"), wrap=wrap))
-        elif source["S3DataType"] == "AugmentedManifestFile":
-            raise StorageError(f"Channel {name} is an AugmentedManifestFile, which needs Pipe mode.")
         else:
             lay_out(_share(host, channel, _examples(backends.objects, source), 0), folder)
     if "CheckpointConfig" in host.job and host.checkpoint_dir:

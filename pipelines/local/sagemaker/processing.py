@@ -8,7 +8,7 @@ import threading
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from pipelines.local.api import Request, invalid
+from pipelines.local.api import Request
 from pipelines.local.aws.s3 import StorageError, lay_out
 from pipelines.local.container import ContainerProcess, opt_ml, runtime
 from pipelines.local.faults.calls import QuotaExceeded
@@ -25,7 +25,6 @@ _PROCESSING = RecordType(
     "exists ({arn})",
     exists_code="ResourceInUse",
 )
-_FOLDER = f"{OPT_ML}/processing/"
 _SDK_STARTER = "processing/input/entrypoint/runproc.sh"
 """The script that a FrameworkProcessor generates."""
 _MAX_HOSTS = 32
@@ -42,9 +41,6 @@ class ProcessingJobs(ThreadedJobs):
         name, cluster = request["ProcessingJobName"], request["ProcessingResources"]["ClusterConfig"]
         with self.records.lock:
             self.records.check_free(name)
-            for place in _places(request, "Input") + _places(request, "Output"):
-                if not os.path.normpath(place.get("LocalPath", "")).startswith(_FOLDER):
-                    raise invalid(f"LocalPath {place.get('LocalPath')} must be a folder below {_FOLDER}.")
             if quota := self._backends.faults.take(QuotaExceeded):
                 raise quota.error(cluster.get("InstanceType"), cluster.get("InstanceCount", 1))
             reply = self.records.create(request, ProcessingJobStatus="InProgress")
@@ -134,11 +130,7 @@ class _ProcessingRun(threading.Thread):
         resources = {"current_host": host.name, "hosts": [each.name for each in hosts]}
         (host / "config/resourceconfig.json").write_text(json.dumps(resources))
         (host / "config/processingjobconfig.json").write_text(json.dumps(self._job))
-        if any("S3Input" not in each for each in self._job.get("ProcessingInputs", ())):
-            raise CannotRunLocally("It has no Athena or Redshift to read a DatasetDefinition from.")
         for place in _places(self._job, "Input"):
-            if place.get("S3InputMode") == "Pipe":
-                raise CannotRunLocally("It gives a processing job its inputs only in File mode.")
             if not (objects := self._backends.objects.named_by(place)):
                 raise StorageError(
                     f'No S3 objects found under S3 URL "{place["S3Uri"]}" given in input data source.'

@@ -1,6 +1,7 @@
 """A model's containers as processes, behind an endpoint or for a transform job."""
 
 import http.client
+import re
 import secrets
 import shutil
 import sys
@@ -11,7 +12,7 @@ from typing import Any
 
 from pipelines.local.aws.s3 import StorageError
 from pipelines.local.container import ContainerProcess, opt_ml, runtime
-from pipelines.local.container.model_server import KEY_HEADER, KEY_VARIABLE
+from pipelines.local.container.model_server import KEY_HEADER, KEY_VARIABLE, OLD_FLASK_VARIABLE
 from pipelines.local.isolation import LOOPBACK
 from pipelines.local.sagemaker.images import ImagePrograms
 from pipelines.local.sagemaker.models import containers_of, data_source_of
@@ -24,6 +25,7 @@ Reply = tuple[int, str, bytes]
 
 _MODEL_DIR = "/opt/ml/model"
 _PING_SECONDS = 2
+_HAS_OLD_FLASK = re.compile(r":(0\.|1\.[0-7]-\d(?!-py312))")
 
 
 class StartupFailed(Exception):
@@ -153,6 +155,8 @@ class _ModelContainer:
                 f"The {framework} image runs `pip install .` on the script, which downloads setuptools, and the "
                 "model has network isolation. Set PIP_NO_BUILD_ISOLATION=0 in the container's Environment."
             )
+        if _HAS_OLD_FLASK.search(self._spec.get("Image", "")):
+            environment = environment | {OLD_FLASK_VARIABLE: "1"}
         self._limits = _server_limits(framework, environment)
         code_dir.mkdir(parents=True, exist_ok=True)
         self._missing = runtime.missing_requirements(code_dir / "requirements.txt")

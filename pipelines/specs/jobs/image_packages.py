@@ -58,8 +58,7 @@ def _outside_imports(program: str, files: Mapping[str, Path]) -> set[str]:
 
 def _imports_of(path: Path) -> Iterator[str]:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            yield from list(_required(ast.parse(path.read_bytes())))
+        yield from list(_required(ast.parse(path.read_bytes(), path)))
     except (SyntaxError, ValueError, RecursionError):  # Not Python, or broken: the job will say so.
         return
 

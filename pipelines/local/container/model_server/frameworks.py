@@ -1,5 +1,6 @@
 """Each framework's default hooks. Libraries are imported on first use, because most scripts need few of them."""
 
+import csv
 import inspect
 import io
 import json
@@ -77,7 +78,7 @@ class PyTorchImage(InferenceToolkit):
 
 
 class HuggingFaceImage(InferenceToolkit):
-    """Its defaults for JSON, images and sound. Its `model_fn`, and its other formats, are not imitated."""
+    """Its default `model_fn`, and its replies that are images, are not imitated."""
 
     def status_of(self, error: BaseException) -> int:
         return 400
@@ -89,18 +90,40 @@ class HuggingFaceImage(InferenceToolkit):
             return {"inputs": Image.open(io.BytesIO(body)).convert("RGB")}
         if content_type.startswith("audio/"):
             return {"inputs": body}
-        if content_type != JSON:
-            raise ValueError(f"Content type {content_type!r} needs an input_fn on the local cloud.")
-        return json.loads(body)
+        if content_type == CSV:
+            if not any(name in body.splitlines()[0].lower() for name in ("context", "inputs", "question")):
+                raise ValueError(
+                    "The default input_fn needs a header with `inputs`, or `question` and `context`."
+                )
+            rows = list(csv.DictReader(io.StringIO(body)))
+            return {"inputs": [row["inputs"] for row in rows] if "inputs" in rows[0] else rows}
+        if content_type == JSON:
+            return json.loads(body)
+        if content_type != NPY:
+            raise ValueError(f"Content type {content_type!r} needs an input_fn.")
+        from sagemaker_inference import decoder
+
+        return decoder.decode(body, content_type)
 
     def predict_fn(self, data: Any, model: Any) -> Any:
         parameters = data.pop("parameters", None) or {}
         return model(data.pop("inputs", data), **parameters)
 
     def output_fn(self, prediction: Any, accept: str) -> Any:
-        if accept != JSON:
+        if accept == CSV:
+            writer = csv.DictWriter(text := io.StringIO(), (rows := list(prediction))[0].keys())
+            writer.writeheader()
+            writer.writerows(rows)
+            return text.getvalue()
+        if accept == JSON:
+            return json.dumps(
+                prediction, default=_to_list, ensure_ascii=False, allow_nan=False, separators=(",", ":")
+            )
+        if accept != NPY:
             raise ValueError(f"Accept {accept!r} needs an output_fn on the local cloud.")
-        return json.dumps(prediction, default=_to_list, ensure_ascii=False, separators=(",", ":"))
+        from sagemaker_inference import encoder
+
+        return encoder.encode(prediction, accept)
 
 
 class OtherImage(InferenceToolkit):

@@ -9,6 +9,8 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
+from . import OLD_FLASK_VARIABLE
+
 CSV, JSON, NPY = "text/csv", "application/json", "application/x-npy"
 
 HttpReply = tuple[int, str, bytes]
@@ -81,7 +83,7 @@ class ContainersToolkit(Toolkit):
             result = worker.Response(result[0], mimetype=result[1])
         elif isinstance(result, str | bytes | bytearray):
             result = worker.Response(result, mimetype="text/html")
-        elif isinstance(result, dict):
+        elif isinstance(result, dict if os.environ.get(OLD_FLASK_VARIABLE) else dict | list):
             result = worker.Response(json.dumps(result, sort_keys=True, separators=(",", ":")) + "\n")
         elif not hasattr(result, "get_data"):
             raise TypeError(
