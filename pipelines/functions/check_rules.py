@@ -167,9 +167,12 @@ class _Check:
             sorted((each["metric"], each.get("minimum") or 0) for each in self._event.get("floors", ()))
         )
         evidence = self._evaluator.evidence()
+        # A gate takes a metric only as the job declares it.
+        declared = {*self._last_values.expressions, *self._event.get("gated", ())}
+        logged = {name: value for name, value in final_values(evidence).items() if name not in declared}
         reply = {
             "metrics": self._last_values.values,
-            "logged": final_values(evidence) | dict.fromkeys(self._last_values.unreadable),
+            "logged": logged | dict.fromkeys(self._last_values.unreadable),
             "unreadable": self._last_values.unreadable | self._last_values.too_low_as_fractions(minimums),
             "evidence": evidence,
         }

@@ -27,6 +27,7 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
     folder, key = event["folder"], event["key"]
     with retried_by_the_machine():
         live = live_or_none(event["followed"])
+        live = live if live and live.is_of(event["followed"]) else None
         source, required = (
             ("smoke_test", event["tests"]) if event["tests"] else _of_live_model(live, event["now"])
         )

@@ -15,6 +15,8 @@ from pipelines.functions.lib.last_values import LastValues
 from pipelines.functions.lib.live_model import LiveRelease, live_or_none, rolled_back
 from pipelines.functions.lib.verdict import Case, Evidence, Verdict, judge
 
+# An evaluation can also score the model of an endpoint that the pipeline takes over.
+_ANY_NAME = {"prefix": ""}
 _WHAT_ANSWERS_SHOW = {
     "fit": "its predictions fit its training rows by {live:g} of 1, and the new model's fit theirs by {new:g}",
     "distinct": "it gave {live:g} different predictions for its training rows, and the new model gives only one",
@@ -29,14 +31,14 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
     """
     new, followed, evaluated = event["model"], event["followed"], event.get("evaluated")
     with retried_by_the_machine():
-        live = live_or_none(followed) if followed else None
+        live = live_or_none(followed | _ANY_NAME) if followed else None
         floors = gate.check_floors(event["gates"], new["metrics"], {})["gate"]
         gated = [{"gate": a, "verdict": b} for a, b in zip(event["gates"], floors, strict=True)]
         to_score = live.name if live and event["compare"] else None
         is_due = "evaluated" in event and not (evaluated and evaluated["live"] == to_score)
         case = Case(
             new,
-            live and _record_of(live, with_metrics=event["compare"]),
+            live and _record_of(live, with_metrics=event["compare"] and live.is_of(followed)),
             gated + (evaluated["gated"] if evaluated and not is_due else []),
             rolled_back(followed) if followed else (),
             event["compare"],

@@ -99,7 +99,7 @@ def test_endpoints_gates_and_rollbacks_are_per_recipe(cloud):
 
     cells, stars = scoring("cells", 0.9), scoring("stars", 0.5)
     assert (scoring("cells", 0.8).deployed, scoring("stars", 0.2).error) == (False, "GateFailed")
-    assert scoring("stars", 0.4).deployed
+    assert scoring("stars", 0.48).deployed
     pipeline.rollback(recipe="stars")
     assert [ask(each.endpoint_name) for each in (cells, stars)] == [job_of(cells), job_of(stars)]
     assert "did not train" in run(pipeline, recipe="stars", from_job=job_of(cells)).cause

@@ -67,7 +67,8 @@ def test_only_a_better_model_replaces_the_live_one(cloud, smoke_test):
     assert (ask("live"), names_of("Model")) == (job_of(first), [first.model_name])
 
     better = scoring(pipeline, 0.9)
-    assert (better.deployed, better.note, ask("live")) == (True, None, job_of(better))
+    assert (better.deployed, ask("live")) == (True, job_of(better))
+    assert better.note is None if smoke_test else better.note.startswith("The model was not called")
 
 
 def test_a_live_model_with_no_value_recorded_leaves_only_the_floor(cloud):
@@ -144,7 +145,7 @@ def test_anothers_endpoint_is_only_taken_over_when_told(cloud):
     pipeline.rollback()
     assert ask("live") == job_of(theirs)
 
-    run(pipeline)
+    scoring(pipeline, 0.9)
     with pytest.warns(UserWarning, match="Endpoint live stays"):
         assert pipeline.delete(endpoints=True) == []
 

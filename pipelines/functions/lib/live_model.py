@@ -24,6 +24,10 @@ class LiveRelease(NamedTuple):
     is_settled: bool = True
     """False while its endpoint changes, or serves a model that is not verified."""
 
+    def is_of(self, followed: Mapping[str, Any]) -> bool:
+        """False for somebody else's model, on an endpoint that the pipeline takes over."""
+        return bool(self.lineage) or "count" in self.entry or self.name.startswith(followed["prefix"])
+
     @property
     def evaluation_files(self) -> Mapping[str, Any]:
         return self.lineage.get("evaluation_files") or {}
