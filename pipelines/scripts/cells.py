@@ -18,6 +18,8 @@ _NUMBER = rf"[-+]?(\d+\.?\d*|\.\d+){_EXPONENT}"
 _MARKED_NUMBER = rf"[-+]?((\d+|\d{{1,3}}([.,'{_SPACES}]\d{{3}})+)([.,]\d*)?|[.,]\d+){_EXPONENT}"
 # 50.015 is fifty thousand in one country, and about fifty in the next.
 _EITHER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+# As a spreadsheet shows a number: with a currency, a percent sign, or another way to write a minus.
+_FORMATTED = r"[-(\x{2212}\x{2013}\p{Sc} ]*\p{Nd}[\p{Nd}.,\x{ff0e}]*[-)%\p{Sc} ]*"
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 
 
@@ -96,7 +98,7 @@ def with_plain_numbers(text: Any, sep: str, decimal: str | None, thousands: str 
         marks = _SPACES if thousands == " " else thousands
         is_clear |= _matches(text, rf"[-+]?\d{{1,3}}([{marks}]\d{{3}})+([{point}]\d*)?")
         plain = pc.replace_substring_regex(plain, f"[{marks}]", "")
-    if thousands != "" and (unclear := is_marked & ~is_clear).any():
+    if thousands != "" and (unclear := (is_marked | _matches(text, _FORMATTED)) & ~is_clear).any():
         raise UnclearNumber(int(unclear.argmax()))
     return pc.if_else(is_clear, pc.replace_substring(plain, ",", "."), text)
 

@@ -17,13 +17,13 @@ from own_job import BadData, listed
 ABOVE_THE_HEADER = "Remove any title or note above the header."
 
 _SEPARATORS = ",;\t|"
-_FIRST_ROWS = 50
+_FIRST_ROWS, _FIRST_COLUMNS = 50, 100
 _BLOCK = 2 << 20
 # A wide table needs large chunks, or the work for each column of each would outgrow that for its cells.
-_FEWEST_ROWS, _LARGEST_CHUNK = 10_000, 64 << 20
+_FEWEST_ROWS, _MOST_BLOCKS = 10_000, 32
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
 
-csv.field_size_limit(_LARGEST_CHUNK)
+csv.field_size_limit(_BLOCK)
 
 
 def open_text(path: Path) -> io.TextIOWrapper:
@@ -42,7 +42,10 @@ class CsvFile:
             )
         self.sep = sep or (used[0] if used else ",")
         with open_text(path) as file:
-            self._start = list(islice(filter(None, csv.reader(file, delimiter=self.sep)), _FIRST_ROWS))
+            rows = (
+                row for row in csv.reader(file, delimiter=self.sep) if len(row) > 1 or "".join(row).strip()
+            )
+            self._start = list(islice(rows, _FIRST_ROWS)) or [[""]]
         self.first_row = [cell.strip() for cell in self._start[0]]
         for number, row in enumerate(self._start, start=1):
             if len(row) != len(self.first_row):
@@ -51,13 +54,7 @@ class CsvFile:
     def has_header(self) -> bool | None:
         """True if each column of numbers has a word on top, and False if none has. None if that does not tell."""
         first, *below = self._start
-        numbers = [float(cell) for cell in first if cell.strip().isdecimal()]
-        # pandas numbers the columns of a frame that has no names, and a report may have one for each year.
-        if (
-            len(numbers) > 1
-            and set(np.diff(numbers)) == {1}
-            and (numbers[0] == 0 or 1900 < numbers[0] < 2100)
-        ):
+        if _counts_columns(self._start):
             return None
         if not below:
             return False if any(map(is_number, first)) else None
@@ -67,19 +64,15 @@ class CsvFile:
     def blocks(self, header: bool) -> Iterator[Any]:
         """Tables of text, without the header. The last row is checked before the block that holds it is given."""
         second = _above_numbers(self._start[1:]) if header and len(self._start) > 2 else []
-        if len(set(second)) > 1 and not any(map(is_number, second)):
+        if len(second) > 1 and not any(map(is_number, second)):
             raise BadData(
                 f"Row 2 of {self._name} is a second header: {listed(self._start[1])}. {ABOVE_THE_HEADER}"
             )
         blocks = self._blocks()
         block, is_first = next(blocks).slice(int(header)), True
         for following in blocks:
-            # The first is given at once, since a table is opened by reading it.
-            if is_first or len(block) >= _FEWEST_ROWS or block.get_total_buffer_size() >= _LARGEST_CHUNK:
-                yield block
-                block, is_first = following, False
-            else:
-                block = pa.concat_tables([block, following])
+            yield block
+            block, is_first = following, False
         if block.num_columns == 1:  # Its blank lines are rows with a missing value, but for those at the end.
             filled = np.flatnonzero(block[0].is_valid())
             block = block.slice(0, filled[-1] + 1 if len(filled) else 0)
@@ -91,11 +84,13 @@ class CsvFile:
         names, uneven = [str(n) for n in range(len(self.first_row))], []
 
         def note(row: Any) -> str:
+            if not row.text.strip():
+                return "skip"
             uneven.append(row)
             return "error"
 
         try:
-            for batch in pyarrow.csv.open_csv(
+            reader = pyarrow.csv.open_csv(
                 self._path,
                 pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK, use_threads=False),
                 pyarrow.csv.ParseOptions(
@@ -110,8 +105,11 @@ class CsvFile:
                     strings_can_be_null=True,
                     quoted_strings_can_be_null=len(names) > 1,
                 ),
-            ):
-                yield pa.Table.from_batches([batch])
+            )
+            count = 1  # A table is opened by reading its first chunk, so that one is small.
+            while batches := list(islice(reader, count)):
+                yield pa.Table.from_batches(batches)
+                count = min(_FEWEST_ROWS // max(len(batches[0]), 1) + 1, _MOST_BLOCKS)
         except pa.ArrowInvalid:
             if uneven:
                 raise self._uneven(uneven[0].number, uneven[0].actual_columns) from None
@@ -148,10 +146,21 @@ class CsvFile:
         )
 
 
+def _counts_columns(rows: list[list[str]]) -> bool:
+    """pandas numbers the columns of a frame that has no names, and a report may have one for each year."""
+    columns = [column for column in zip(*rows, strict=True) if is_number(column[0])]
+    if len(columns) < 2 or not all(column[0].strip().isdecimal() for column in columns):
+        return False
+    first, *_ = numbers = [int(column[0]) for column in columns]
+    # Among whole numbers, 0,1 is an ordinary row.
+    is_ordinary = numbers == [0, 1] and all(cell.isdecimal() for column in columns for cell in column)
+    return set(np.diff(numbers)) == {1} and (first == 0 or 1900 < first < 2100) and not is_ordinary
+
+
 def _above_numbers(rows: list[list[str]]) -> list[str]:
     """The filled cells of the first row that have mostly numbers below them."""
     found = []
-    for cell, *cells in zip(*rows, strict=True):
+    for cell, *cells in islice(zip(*rows, strict=True), _FIRST_COLUMNS):
         filled = [each for each in cells if each.strip().lower() not in MISSING]
         if cell.strip().lower() not in MISSING and 2 * sum(map(is_number, filled)) > len(filled):
             found.append(cell)

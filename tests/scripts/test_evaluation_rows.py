@@ -39,7 +39,7 @@ def split(tmp_path, files, label="left", how=split_rows, **settings):
         ({"a.csv": CLEAN.replace(",", "\t").replace(".", ",")}, {"decimal": ","}),
         ({"a.csv": CLEAN.upper().replace("\n", ",\n")}, {}),
         ({"a.tsv": CLEAN.replace(",", "\t")}, {}),
-        ({"a.csv": "\n" + CLEAN.replace("5\n", "5\n,,\n\n")}, {}),
+        ({"a.csv": "\n" + CLEAN.replace("5\n", "5\n,,\n \n\n")}, {}),
         (
             {
                 "a.csv": "left,age,bill\n1,30,2.5",
@@ -134,6 +134,12 @@ def test_the_hint_for_a_failing_model_names_the_first_cell_that_is_no_number(tmp
     [
         ("age,bill\n1,2\n", "label column 'left' is missing from a.csv"),
         (CLEAN + ",5,5\n", "Row 4 of a.csv has no label"),
+        (
+            CLEAN + "1,5,(8.75)\n",
+            "Row 4 of a.csv, in the column 'bill', has .8.75.. Write it as a plain number",
+        ),
+        (CLEAN + "1,\u22125,2\n", "Write it as a plain number"),
+        (CLEAN.replace("bill\n", "bill\n-,years,EUR\n"), "Row 2 of a.csv is a second header"),
         (CLEAN + "1,5\n", "Row 4 of a.csv has 2 values"),
         (CLEAN + "1,2,3\n" * 60 + "1,5\n", "Row 64 of a.csv has 2 values"),
         ("left,age\n", "no rows"),
