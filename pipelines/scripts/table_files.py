@@ -61,8 +61,9 @@ class Chunk:
             text = with_plain_numbers(column, **self.marks)
         except UnclearNumber as error:
             raise BadData(
-                f"{self.place(error.row, n)} has {self.cells[n][error.row]}. Write it as a plain number, or say how "
-                'numbers are written, as in decimal=",", thousands="." or decimal=".", thousands=",". With thousands="", such a cell is text.'
+                f"{self.place(error.row, n)} has {self.cells[n][error.row]}. Write it as a plain number, or say "
+                'how numbers are written, as in decimal=",", thousands="." or decimal=".", thousands=",". With '
+                'thousands="", such a cell is text.'
             ) from None
         self.numeric |= {n} if text is column else set()
         return text
