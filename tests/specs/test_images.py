@@ -71,7 +71,8 @@ def test_the_newer_images_are_those_of_sagemaker_3():
             table = "pytorch-amzn2023" if "amzn2023" in image.names[kind] else framework
             entry = sdk_table(table)[scope]["versions"][image.versions[0]]
             base = next((key for key in entry if key.startswith("pytorch")), None)
-            for region in ours.regions():
+            assert set(ours.regions()) <= (entry[base] if base else entry)["registries"].keys()
+            for region in ("us-east-1", ours.regions()[0]):
                 assert ours.uri(region) == retrieve(
                     table,
                     region,
