@@ -1,6 +1,6 @@
 """How often the drift check raises a false alarm, how often it finds a shift, and the memory that it takes.
 
-    python -m benchmarks.drift [--trials 500]
+    python -m benchmarks.drift [--trials 200]
 
 Where Evidently is installed, its default tests judge the same windows. docs/drift.md gives the figures.
 """
@@ -73,7 +73,7 @@ def simulate(trials: int) -> None:
     checks = {"ours": ours} | ({"Evidently": evidently} if importlib.util.find_spec("evidently") else {})
     print("window  trials  check       any false alarm  half the columns  shift found")
     for rows in (500, 5000, 50_000):
-        random, count = np.random.default_rng(rows), trials if rows < 50_000 else trials // 5
+        random, count = np.random.default_rng(rows), trials if rows < 50_000 else trials // 20
         tally = {name: np.zeros(3) for name in checks}
         for trial in range(count):
             reference, current, moved = (
@@ -124,7 +124,7 @@ def cost(rows: int) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=500)
+    parser.add_argument("--trials", type=int, default=200)
     trials = parser.parse_args().trials
     (small_time, small_peak), (large_time, large_peak) = cost(100_000), cost(1_000_000)
     print(

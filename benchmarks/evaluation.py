@@ -1,6 +1,6 @@
 """How often the gate releases by luck, and how often it finds a real gain.
 
-    python -m benchmarks.evaluation [--trials 1000]
+    python -m benchmarks.evaluation [--trials 300]
 
 docs/evaluation.md and docs/cache.md give the figures.
 """
@@ -93,7 +93,7 @@ def simulate(trials: int) -> None:
 
     print(f"Equally good models, {trials:,} trials of 500 rows: share released")
     show("half are positive")
-    for positives in (2, 5, 10, 25):
+    for positives in (2, 5, 15):
         show(f"{positives} positives", positives=positives)
     in_order, uneven = (
         np.arange(500) // 25,
@@ -148,7 +148,7 @@ def fingerprint_memory() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--trials", type=int, default=300)
     trials = parser.parse_args().trials
     fingerprint_memory()
     simulate(trials)

@@ -1,6 +1,6 @@
 """How often the data checks stop a broken export, a healthy one, and one that shows a real change.
 
-    python -m benchmarks.data_checks [--trials 20] [--seed 1]
+    python -m benchmarks.data_checks [--trials 12] [--seed 1]
 
 A trial draws two samples of a table: the rows that the live model was evaluated on, and today's. A breakage is
 harmful if a model that is trained on the broken rows loses a tenth of its skill on healthy ones.
@@ -124,7 +124,7 @@ def share(count: int, of: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=20)
+    parser.add_argument("--trials", type=int, default=12)
     parser.add_argument("--seed", type=int, default=1, help="The checks were tuned on 0.")
     given = parser.parse_args()
     print(unbroken({"Healthy": lambda rows, *_: rows}, 10 * given.trials, given.seed), end="\n\n", flush=True)

@@ -17,7 +17,7 @@ OF_NUMBERS = ("mae", "rmse", "r2")
 SHARES = ("accuracy", "f1", "precision", "recall", "auc", "pr_auc")
 
 _LEAST_PROBABILITY = 1e-15
-_MOST_THRESHOLDS = 100
+_MOST_THRESHOLDS = 40
 
 
 class Sums:

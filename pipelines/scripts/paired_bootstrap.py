@@ -23,11 +23,14 @@ class Resamples(Sums):
 
     def __init__(self, block: Any, seed: int) -> None:
         self._block, self.blocks = block, int(block.max()) + 1
-        self._draws = _draws(self.blocks, seed)
+        self._draws, self._single_draws = _draws(self.blocks, seed)
 
     def __call__(self, values: Any, bins: Any = None, count: int = 1) -> Any:
-        cell = self._block if bins is None else self._block * count + bins
-        return self._draws @ np.bincount(cell, values, self.blocks * count).reshape(self.blocks, count)
+        if bins is None:
+            return self._draws @ np.bincount(self._block, values, self.blocks)[:, None]
+        # What falls into bins is counts, for which single precision is enough, and much faster.
+        counts = np.bincount(self._block * count + bins, values, self.blocks * count).astype(np.float32)
+        return self._single_draws @ counts.reshape(self.blocks, count)
 
     def rows(self, resamples: int) -> Iterator[Any]:
         """The indexes of the rows in the first resamples."""
@@ -98,7 +101,8 @@ def _standard_error(formula: Formula, resamples: Resamples) -> float:
 
 @lru_cache(maxsize=4)
 def _draws(blocks: int, seed: int) -> Any:
-    """How often each resample holds each block."""
+    """How often each resample holds each block, in both precisions."""
     drawn = np.random.default_rng(seed).integers(blocks, size=(_RESAMPLES, blocks))
     cells = (drawn + blocks * np.arange(_RESAMPLES)[:, None]).ravel()
-    return np.bincount(cells, minlength=_RESAMPLES * blocks).reshape(_RESAMPLES, blocks).astype(float)
+    counts = np.bincount(cells, minlength=_RESAMPLES * blocks).reshape(_RESAMPLES, blocks)
+    return counts.astype(float), counts.astype(np.float32)

@@ -101,7 +101,7 @@ TEMPLATES = {
     "scripted": lambda name: _evaluated(
         name,
         Evaluation.from_script(
-            TOY.with_name("threshold.py"), inputs=TEST, metrics=["column"], **SKLEARN
+            TOY.with_name("threshold.py"), inputs=TEST, metrics=["column"], arguments=["--by-row"], **SKLEARN
         ).metric("column"),
     ),
     "cached": lambda name: InferencePipeline(

@@ -127,7 +127,7 @@ def test_each_release_is_checked_on_its_own_traffic_against_the_rows_it_was_eval
     run(model)
     send(rows(600, shift=2))
     assert {each["name"] for each in run(watch).drift["columns"] if each["drifted"]} == {"age", "prediction"}
-    run(model, hyperparameters={"weight": 5})
+    run(model, hyperparameters={"weight": 0.5})
     send(rows(550, seed=2))
     result = run(watch)
     assert (result.drift["drifted"], result.drift["rows"], len(result.drift["columns"])) == (False, 550, 3)

@@ -31,6 +31,7 @@ REASONS = {
     ("FindScoringModel", "s3:GetObject"): "It reads the columns of a model that was evaluated.",
     ("FindScoringModel", "s3:ListBucket"): "Without it S3 reports deleted columns as a denial.",
     ("JudgeDrift", "s3:ListBucket"): "Without it S3 reports a missing report as a denial.",
+    ("JudgeData", "s3:ListBucket"): "The same.",
     ("FindTraffic", "s3:GetObject"): "The same.",
     ("CopyModel", "kms:Decrypt"): "S3 uses the other account's key with the caller's rights.",
     ("StartRetraining", "dynamodb:DeleteItem"): "It ends the pause where the run could not be started.",
