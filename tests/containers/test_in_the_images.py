@@ -11,6 +11,7 @@ import pytest
 
 import pipelines
 from examples.churn.customers import write_week
+from examples.fraud.payments import export
 from pipelines import TrainingJob, TrainingPipeline
 from pipelines.local.sagemaker import host_run
 from pipelines.specs.jobs.images import FrameworkImage
@@ -39,7 +40,9 @@ def example(name):
 
 def test_every_example_that_has_a_script_is_run_here_in_the_image_that_it_names():
     named = {path.parent.name: example(path.parent.name).job().image for path in EXAMPLES.glob("*/train.py")}
-    assert named == dict.fromkeys(REQUESTS, FrameworkImage("sklearn", "1.9-0", "training", "cpu")) | {
+    assert named == dict.fromkeys(
+        [*REQUESTS, "fraud"], FrameworkImage("sklearn", "1.9-0", "training", "cpu")
+    ) | {
         "churn": FrameworkImage("xgboost", "3.2-0", "training", "cpu"),
         "tensorflow_debugger": FrameworkImage("tensorflow", "2.5.1", "training", "cpu"),
         # tests/machines/test_deep_learning.py runs it.
@@ -93,6 +96,15 @@ def test_the_churn_example_prepares_and_trains_with_its_images_libraries(tmp_pat
     call = f"import train; print(train.model_fn({str(tmp_path)!r}).inplace_predict(train.np.array([[3, 1, 80, 6]]))[0])"
     printed = subprocess.check_output([*images.python("xgboost-3.2-0"), "-c", call], cwd=EXAMPLES / "churn")
     assert float(printed) > 0.9
+
+
+def test_the_fraud_example_trains_and_predicts_with_its_images_libraries(tmp_path):
+    folders = {"MODEL_DIR": tmp_path, "CHANNEL_TRAIN": Path(export(month=1)["train"])}
+    run_script("sklearn-1.9-0", EXAMPLES / "fraud/train.py", folders)
+
+    call = f"from train import *; print(*predict_fn(input_fn('1,2,,4,5', ''), model_fn({str(tmp_path)!r})))"
+    printed = subprocess.check_output([*images.python("sklearn-1.9-0"), "-c", call], cwd=EXAMPLES / "fraud")
+    assert 0 < float(printed) < 1
 
 
 def test_the_librarys_scripts_pass_their_tests_on_the_images_libraries():
