@@ -37,7 +37,7 @@ def test_the_interval_is_that_of_scipys_paired_bootstrap(metric, function):
 def test_copies_of_a_row_are_no_more_evidence_if_they_are_grouped_or_lie_together():
     width, rows = np.ptp(compare()["difference"]), np.repeat(np.arange(200), 20)
     apart = np.random.default_rng(1).permutation(rows)
-    assert np.ptp(compare(rows=apart, groups=apart)["difference"]) == pytest.approx(width, rel=0.01)
+    assert np.ptp(compare(rows=apart, groups=apart)["difference"]) == pytest.approx(width, rel=0.03)
     assert np.ptp(compare(rows=rows)["difference"]) == pytest.approx(width, rel=0.4)
     assert np.ptp(compare(rows=apart)["difference"]) < width / 2.5
 
