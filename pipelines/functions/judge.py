@@ -19,6 +19,7 @@ from pipelines.functions.lib.verdict import Case, Evidence, Verdict, judge
 _ANY_NAME = {"prefix": ""}
 _WHAT_ANSWERS_SHOW = {
     "fit": "its predictions fit its training rows by {live:g} of 1, and the new model's fit theirs by {new:g}",
+    "r2": "its predictions for its training rows have an R² of {live:g}, and the new model's have {new:g}",
     "distinct": "it gave {live:g} different predictions for its training rows, and the new model gives only one",
 }
 
@@ -50,7 +51,10 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
         not is_due or verdict.reason in ("newer_run", "rolled_back", "beat_live")
     )
     earlier_note = event["before"].get("earlier_note", event["note"])
-    sentences = [*_sentences(verdict, case, event["to_release"], is_final=is_final), earlier_note]
+    sentences = [
+        *_sentences(verdict, case, event["to_release"], is_final=is_final),
+        None if is_final else earlier_note,
+    ]
     shown = {key: value for key, value in asdict(verdict).items() if key not in ("gate", "other")}
     return {
         "action": "keep" if is_final else "score" if is_due else "release",
@@ -114,6 +118,8 @@ def _sentences(verdict: Verdict, case: Case, to_release: str, *, is_final: bool)
     if not is_final:
         return [*said, *filter(None, [_not_called(case.new["answers"])])]
     command = f"To release the new model all the same, start a run with {to_release}"
+    flag = "--from-model" if case.new["job"].startswith("arn:") else "--from-job"
+    command += f" That is: pipelines run FILE {flag} {case.new['job']} --no-compare"
     opening = "The live model stays" if case.live else "The model is not released"
     if verdict.reason == "beat_live":
         return [f"{opening}.", *said, command]

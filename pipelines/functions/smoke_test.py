@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -60,7 +60,8 @@ def _test(event: Mapping[str, Any], found: Mapping[str, Any], context: Any) -> d
     if problem and (event["compare"] or source not in _INHERITED):
         raise SmokeTestFailed(problem)
 
-    tried = _try_samples(ask, list(enumerate(found["samples"], len(required))), found["like"], context)
+    samples = list(enumerate(found["samples"], len(required)))
+    tried = _try_samples(ask, samples, found["like"], context)
     sound = [(each.request, _quality(each)) for each in tried if not each.problem]
     best, answers = max(sound, key=lambda each: each[1].get("fit", 0), default=(None, {}))
     if not best and (problem := problem or _nan_from_numbers(tried)):
@@ -69,7 +70,8 @@ def _test(event: Mapping[str, Any], found: Mapping[str, Any], context: Any) -> d
     if not answers["called"]:
         return answers | {"problem": next((each.problem[:300] for each in tried if each.problem), None)}
     # Captured requests are the callers' data, and are not kept beyond their own folder.
-    if kept := [best] if best else [each | {"expect": None} for each in required if source != "captured"]:
+    kept = [best, *_single_rows(ask, samples, best)] if best else []
+    if kept := kept or [each | {"expect": None} for each in required if source != "captured"]:
         write_json(uri := f"{event['folder']}answered.json", kept, event["key"])
         answers |= {"request": uri, "form": _form_of(kept[0])}
     return answers
@@ -105,6 +107,16 @@ def _try_samples(
         if any(not each.problem for each in tried):
             break
     return tried
+
+
+def _single_rows(ask: _Ask, samples: Sequence[tuple[int, Request]], best: Request) -> Iterator[Request]:
+    """Most callers send one row, which a model may take although it is tried with many."""
+    for number, request in samples:
+        is_alike = request.get("leaves_out") == best.get("leaves_out") and best.get("rows", 1) > 1
+        if is_alike and request.get("rows") == 1:
+            single = request | {"accept": best["accept"]}
+            if not ask(number, single).problem:
+                yield single
 
 
 def _form_of(request: Request) -> list[str | None]:
@@ -148,7 +160,7 @@ def _transformed(event: Mapping[str, Any], number: int, request: Request) -> _An
 def _checked(request: Request, reply: bytes) -> _Answer:
     text, problem = reply.decode(errors="replace"), None
     if has_non_finite(reply):
-        problem = f"the reply {text[:500]!r} has a number that is not finite"
+        problem = f"a number is not finite in the reply {text[:200]!r}"
     elif request["expect"] is not None and not re.search(request["expect"], text):
         problem = f"the reply {text[:500]!r} does not match {request['expect']!r}"
     return _Answer(request, reply, problem)

@@ -79,6 +79,7 @@ def test_no_flaw_of_a_silent_script_replaces_a_good_model(tmp_path):
     for flaw, error, said in [
         ("raises", "SmokeTestFailed", "the request that the live model answered"),
         ("nan", "SmokeTestFailed", "not finite"),
+        ("many", "SmokeTestFailed", "a list is needed"),
         ("constant", None, "fit its training rows"),
     ]:
         result = run(pipeline, hyperparameters={"flaw": flaw})

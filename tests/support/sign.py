@@ -11,6 +11,8 @@ def model_fn(model_dir):
 
 def transform_fn(flaw, body, content_type, accept):
     numbers = [float(row) for row in (body.decode() if isinstance(body, bytes) else body).splitlines()]
+    if flaw == "many" and len(numbers) == 1:
+        raise TypeError("a list is needed")
     if flaw == "raises" or (flaw == "overflows" and max(numbers) > 100):
         raise RuntimeError("the shapes do not match")
     answers = {"nan": "nan", "constant": "1"}

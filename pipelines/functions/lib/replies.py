@@ -30,13 +30,18 @@ def has_non_finite(reply: bytes) -> bool:
 
 
 def quality(reply: bytes, rows: int, labels: Sequence[str] | None) -> dict[str, Any]:
-    """`distinct` counts the different predictions. `fit` is 1 if they match the labels, and near 0 for chance."""
+    """`distinct` counts the different predictions. `fit` is 1 if they follow the labels, and near 0 for chance.
+
+    Predictions on another scale follow them too, so a regression also has `r2`.
+    """
     if rows < _FEWEST_ROWS:
         return {}
     predictions = [_prediction(each) for each in _rows_in(_parsed(reply), rows)]
     found: dict[str, Any] = {"distinct": max(len(set(predictions)), 1)}
     if labels and len(set(labels)) > 1:
         found["fit"] = round(_fit(predictions, list(map(_scalar, labels))), 3) if predictions else 0
+        if (r2 := _r2(predictions, list(map(_scalar, labels)))) is not None:
+            found["r2"] = round(r2, 3)
     return found
 
 
@@ -105,3 +110,18 @@ def _fit(predictions: Sequence[float | str], labels: Sequence[float | str]) -> f
         fit = statistics.correlation(numbers, [x if isinstance(x, float) else order[x] for x in labels])
         return fit if math.isfinite(fit) else 0
     return 0
+
+
+def _r2(predictions: Sequence[float | str], labels: Sequence[float | str]) -> float | None:
+    """At least -1. None unless both are numbers, and the labels have too many values to be classes."""
+    pairs = [
+        (a, b)
+        for a, b in zip(predictions, labels, strict=False)
+        if isinstance(a, float) and isinstance(b, float)
+    ]
+    truth = [b for _, b in pairs]
+    if len(pairs) < len(labels) or len(set(truth)) < _FEWEST_ROWS or not all(map(math.isfinite, truth)):
+        return None
+    mean = statistics.fmean(truth)
+    errors, spread = math.dist([a for a, _ in pairs], truth), math.dist(truth, [mean] * len(truth))
+    return 1 - min(errors / spread, math.sqrt(2)) ** 2

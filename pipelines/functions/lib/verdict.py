@@ -28,7 +28,10 @@ _LOGGED_EVIDENCE = (
 # One rises as the other falls, so only a collapse tells.
 _TRADED = ("precision", "recall")
 _LOSS_SERIES = ("validation_loss", "training_loss")
-_CLEAR_FIT, _SHARE_OF_FIT = 0.5, 1 / 3
+_CLEAR_FIT = 0.5
+# The share of the live model's fit that the new one must keep. A model that memorizes its rows fits them far better
+# than one that is as good on others, so beside other evidence only a collapse counts.
+_UNLESS_COLLAPSED, _WITH_NO_OTHER_EVIDENCE = 0.2, 0.5
 _MOST_EVIDENCE = 4
 
 
@@ -85,7 +88,7 @@ def judge(case: Case) -> Verdict:
         return verdict("rolled_back", release=False, other=twin["run"])
     if live is None:
         return verdict("no_live_model" if case.compare else "not_compared")
-    answers = list(_of_answers(case.new, live))
+    answers = list(_of_answers(case.new, live, _UNLESS_COLLAPSED))
     if not all(each.passed for each in answers):
         return verdict("answers", answers)
     if compared := [each for each in verdicts if each.get("live") is not None]:
@@ -95,7 +98,10 @@ def judge(case: Case) -> Verdict:
     if on_same_rows := list(_of_evaluations(case.gated)):
         return verdict("evaluation", on_same_rows)
     reason, logged = _of_logs(case, live, same_data=bool(same_data))
-    return verdict(reason, logged) if logged else verdict("answers" if answers else "no_evidence", answers)
+    if logged:
+        return verdict(reason, logged)
+    answers = list(_of_answers(case.new, live, _WITH_NO_OTHER_EVIDENCE))
+    return verdict("answers" if answers else "no_evidence", answers)
 
 
 def _has_same_data(new: Model, live: Model) -> bool | None:
@@ -109,8 +115,10 @@ def _has_same_data(new: Model, live: Model) -> bool | None:
 
 
 def _is_twin(new: Model, old: Model) -> bool:
-    """Data whose contents are unknown may well be the same."""
-    has_same_recipe = all(new.get(key) == old.get(key) for key in ("code", "settings"))
+    """Data whose contents are unknown may well be the same. Other code that ends on the same losses is too."""
+    has_same_losses = "training_loss" in _values_of(new) and _values_of(new) == _values_of(old)
+    has_same_code = new.get("code") == old.get("code") or has_same_losses
+    has_same_recipe = has_same_code and new.get("settings") == old.get("settings")
     return new["job"] == old.get("job") or (has_same_recipe and _has_same_data(new, old) is not False)
 
 
@@ -177,11 +185,12 @@ def _measure(name: str, sides: Mapping[str, str | None]) -> Measure | None:
     return Measure("score", None) if sides[name] == "higher" else Measure("loss", True)
 
 
-def _of_answers(new: Model, live: Model) -> Iterator[Evidence]:
-    """Each model was sent rows that it trained on, so only a collapse tells. No log shows one in serving code."""
+def _of_answers(new: Model, live: Model, share: float) -> Iterator[Evidence]:
+    """Each model was sent rows that it trained on. No log shows a fault in the serving code."""
     ours, theirs = (model.get("answers") or {} for model in (new, live))
-    if ours.get("fit") is not None and (theirs.get("fit") or 0) >= _CLEAR_FIT:
-        yield Evidence("fit", ours["fit"], theirs["fit"], ours["fit"] >= _SHARE_OF_FIT * theirs["fit"])
+    for name in ("fit", "r2"):
+        if name in ours and theirs.get(name, 0) >= _CLEAR_FIT:
+            yield Evidence(name, ours[name], theirs[name], ours[name] >= share * theirs[name])
     if ours.get("distinct") and theirs.get("distinct", 0) > 2:
         yield Evidence("distinct", ours["distinct"], theirs["distinct"], ours["distinct"] > 1)
 

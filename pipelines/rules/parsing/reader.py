@@ -82,7 +82,7 @@ class Reader:
                         yield from _candidate(layout, layout.loss, line, place, "peer_loss")
                 else:
                     for counter, where in layout.counters:
-                        if 0 <= (value := float(line[where])) < _LARGEST_COUNTER:
+                        if 0 <= (value := layout.number(line[where])) < _LARGEST_COUNTER:
                             place[counter] = value
                     if layout.loss:
                         if (

@@ -6,9 +6,10 @@ from itertools import islice
 
 NUMBER = (
     r"[-+]?(?:(?:nan|inf(?:inity)?)(?:(?![a-z_])|(?=(?:x+|f0?)(?![a-z_])))"
-    r"|(?:0{1,3}(?:,000){1,102}\.0+|0+(?:\.0+)?|\.0+)(?:e[-+]?0+)?)"
+    r"|(?:0{1,3}(?:,000){1,102}\.0+|(?<=[ :=$])0{1,3}(?:,000){1,102}(?!,?0|\.0)|0+(?:\.0+)?|\.0+)(?:e[-+]?0+)?)"
 )
-"""A number as it looks in a shape. Paddle pads `nan` with x, and Julia and C append an f."""
+"""A number as it looks in a shape. A whole number has thousands marks only after a name, and not in a row
+of CSV. Paddle pads `nan` with x, and Julia and C append an f."""
 
 _MOST_EVENTS, _BYTES_AT_ONCE = 500, 100_000
 _LONGEST_LINE = 16_384

@@ -101,8 +101,9 @@ class StagingTest(Stage):
             release=RELEASE,
             names=channels,
         )
+        # The paths on file systems come first.
         of_the_job = Expr(
-            '$map($split(" " & <<data>>, " s3://")[$trim($) != ""], function($path) { "s3://" & $path })',
+            """$map($split(" " & <<data>>, " s3://"), function($path, $n) { $n > 0 ? "s3://" & $path })""",
             data=model.data,
         )
         # A preprocessor takes the raw data. A promoted model has no job here, so the template's data has to do.

@@ -64,3 +64,11 @@ def test_right_predictions_fit_their_labels_in_any_format(reply):
 @pytest.mark.parametrize("reply", ["cat\n" * 20, "0.3\n" * 20, "ok"])
 def test_one_answer_for_all_rows_fits_nothing(reply):
     assert quality(reply.encode(), 20, LABELS) == {"distinct": 1, "fit": 0}
+
+
+def test_a_regression_on_another_scale_follows_its_labels_and_does_not_match_them():
+    prices = [str(1000 * n) for n in range(20)]
+    found = [
+        quality("\n".join(str(scale * n) for n in range(20)).encode(), 20, prices) for scale in (1000, 1)
+    ]
+    assert [(each["fit"], each["r2"]) for each in found] == [(1, 1), (1, -1)]

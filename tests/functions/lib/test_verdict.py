@@ -111,3 +111,27 @@ def test_only_a_person_brings_back_what_was_rolled_back():
 
 def test_a_run_never_replaces_the_model_of_a_newer_run():
     assert judge(Case(model("new"), model("live", since=3), compare=False)).reason == "newer_run"
+
+
+@pytest.mark.parametrize(
+    ("answers", "metrics", "released"),
+    [
+        ({"fit": 0.6}, {}, True),
+        ({"fit": 0.44}, {}, False),
+        ({"fit": 0.44}, {"validation_auc": 0.8}, True),
+        ({"fit": 0}, {"validation_auc": 0.8}, False),
+        ({"fit": 0.97, "r2": -1}, {"validation_auc": 0.8}, False),
+        ({"distinct": 1}, {"validation_auc": 0.8}, False),
+    ],
+)
+def test_answers_decide_alone_and_beside_a_log_only_if_they_have_collapsed(answers, metrics, released):
+    live = model("live", metrics=metrics, answers={"fit": 0.97, "r2": 0.9, "distinct": 48})
+    assert judge(Case(model("new", metrics=metrics, answers=answers), live)).release is released
+
+
+def test_a_comment_in_the_code_does_not_bring_back_what_was_rolled_back():
+    losses = {"training_loss": 0.31, "validation_loss": 0.42}
+    case = Case(
+        model("new", "b", metrics=losses), model("live"), rolled_back=[model("old", "b", metrics=losses)]
+    )
+    assert judge(case).reason == "rolled_back"
