@@ -1,6 +1,6 @@
 """How often the drift check raises a false alarm, how often it finds a shift, and the memory that it takes.
 
-    python -m benchmarks.drift [--trials 200]
+    python -m benchmarks.drift [--trials 100]
 
 Where Evidently is installed, its default tests judge the same windows. docs/drift.md gives the figures.
 """
@@ -124,7 +124,7 @@ def cost(rows: int) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=200)
+    parser.add_argument("--trials", type=int, default=100)
     trials = parser.parse_args().trials
     (small_time, small_peak), (large_time, large_peak) = cost(100_000), cost(1_000_000)
     print(

@@ -11,8 +11,8 @@ from scipy import special
 _RESAMPLES, _MOST_BLOCKS = 1000, 1000
 # With fewer, luck alone too often puts one model ahead in all of them.
 _FEWEST_GROUPS, _FEWEST_POSITIVES = 6, 5
-_STRETCHES = 12
-# By how much the spread over stretches must exceed that over rows. Chance does that one time in eight.
+_STRETCHES, _FEWEST_FOR_STRETCHES = 8, 60
+# By how much the spread over stretches must exceed that over rows. Chance does that one time in five.
 _RELATED = 1.18
 
 
@@ -66,7 +66,7 @@ class Bootstrap:
         """Of the interval around a value: its standard error, times Student's t."""
         error, evidence = _standard_error(formula, self._random), self.evidence
         # Rows that belong together mostly lie together, though nobody has said so.
-        if not self._has_groups and self._groups >= 5 * _STRETCHES:
+        if not self._has_groups and self._groups >= _FEWEST_FOR_STRETCHES:
             of_stretches = _standard_error(formula, self._stretches)
             if of_stretches > _RELATED * error:
                 error, evidence = of_stretches, min(evidence, _STRETCHES)
