@@ -6,10 +6,10 @@ import boto3
 import pytest
 
 from pipelines import RetrainingPipeline, Schedule, TargetError, TrainingPipeline
+from pipelines.local.aws.iam import matches
 from pipelines.targets import cdk_command
 from pipelines.targets.aws import AwsTarget
 from pipelines.targets.target import Cloud
-from tests.support.policy import matches
 from tests.support.runs import ask, job_of, run, toy_job
 
 MACHINE, TRAINER = (f"arn:aws:iam::123456789012:role/{name}" for name in ("machine", "trainer"))

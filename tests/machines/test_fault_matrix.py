@@ -32,6 +32,8 @@ ERRORS = re.findall(
     r"^\| `(\w+)` \|", (DOCS / "runs.md").read_text().partition("| `error` |")[2], re.MULTILINE
 )
 TASKS_A_TEST = 8
+# One piece of code makes these for every job, so each call is struck once.
+SHARED_BY_JOBS = "(Find|Describe) (?!Earlier).+ Job|Read (?!Earlier).+ Job Tags"
 
 
 def all_tasks():
@@ -40,7 +42,8 @@ def all_tasks():
         for name, state in pipeline.to_asl()["States"].items():
             if state["Type"] == "Task" and not is_out_of_reach(pipeline, name):
                 catchers = [(each["ErrorEquals"], each["Next"]) for each in state.get("Catch", ())]
-                yield template, name, json.dumps([name, state["Resource"], state["Next"], catchers])
+                place = [] if re.fullmatch(SHARED_BY_JOBS, name) else [name, state["Next"], catchers]
+                yield template, name, json.dumps([state["Resource"], *place])
 
 
 def cases():
