@@ -20,6 +20,7 @@ _WHAT_HAPPENED = {
     "codes": "The codes have changed",
     "scale": "The scale has changed",
     "relation": "A relation has broken",
+    "slices": "A slice has lost its rows",
     "label leak": "A column gives the label away",
 }
 

@@ -63,6 +63,10 @@ def _gated(evaluation: str, one: Mapping[str, Any], score: Mapping[str, Any]) ->
         "detail": f"On {where}, {verdict['detail']}",
     }
     verdict |= {"by": one["by"]} if "by" in one else {}
+    if untold := sum(
+        bool(each["candidate"] is None or each.get("too_few")) for each in score.get("slices", {}).values()
+    ):
+        verdict["detail"] += f" ({untold} of the slices cannot tell, for too few rows or positives)"
     missed = missed_slices(one, score.get("slices", {}))
     if missed.bounds:
         verdict |= {"passed": False, "detail": f"{verdict['detail']}; {missed.bounds}"}
@@ -112,7 +116,7 @@ def _of_rows(evaluation: Mapping[str, Any], is_compared: bool) -> tuple[int | No
 
 def _alone(score: Mapping[str, Any]) -> dict[str, Any]:
     slices = {name: _alone(each) for name, each in score.get("slices", {}).items()}
-    return {**score, "live": None, "difference": None, "too_few": None, "slices": slices}
+    return {**score, "live": None, "difference": None, "slices": slices}
 
 
 def _of_script(evaluation: Mapping[str, Any], is_compared: bool) -> tuple[int | None, list[Any]]:

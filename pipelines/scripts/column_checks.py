@@ -186,4 +186,6 @@ def _in_figures(check: str, before: Values, now: Values) -> Change:
 
 def figures(values: Values) -> str:
     median, low, high = values.quantiles([0.5, 0, 1])
-    return "median {:g} ({:g} to {:g})".format(*(float(f"{each:.4g}") for each in (median, low, high)))
+    return "median {:.12g} ({:.12g} to {:.12g})".format(
+        *(float(f"{each:.4g}") for each in (median, low, high))
+    )

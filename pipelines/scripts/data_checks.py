@@ -3,6 +3,7 @@
 A profile is a sample of the rows, as a table of text whose last column is the label.
 """
 
+import json
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +17,7 @@ from relation_checks import Columns, broken_relations, leaks, lost_label, swappe
 from request_bodies import text_columns
 
 _SIGNIFICANCE = 0.005
+_SURELY_SOME = 15  # Where so many rows are expected, chance hardly ever gives none.
 _LATEST_ROWS, _FEWEST_LATEST_ROWS = 1000, 100
 
 
@@ -65,6 +67,36 @@ def changed_values(
         old, new, old_label, new_label
     ):
         yield finding(now.column_names[-1], change)
+
+
+def emptied_slices(before: Any, now: Any) -> Iterator[dict[str, Any]]:
+    """A slice that has lost all its rows, or all those of a class, could no longer fail its gate."""
+    old, new = (json.loads((each.schema.metadata or {}).get(b"slices", "{}")) for each in (before, now))
+    for column in sorted(old.keys() & new.keys()):
+        was, has = (
+            {value: sum(sizes.values()) for value, sizes in each[column].items()} for each in (old, new)
+        )
+        for value, sizes in old[column].items():
+            if value in has:
+                for name, count in sizes.items():
+                    if (
+                        name
+                        and min(count, count * has[value] / was[value]) >= _SURELY_SOME
+                        and not new[column][value].get(name)
+                    ):
+                        yield finding(
+                            column,
+                            Change(
+                                "slices",
+                                *(f"{value!r} has {n} rows of the class {name:.40}" for n in (count, 0)),
+                            ),
+                        )
+            # Where new values come too, as months do, old ones may go.
+            elif (
+                has.keys() <= was.keys()
+                and was[value] * min(1, sum(has.values()) / sum(was.values())) >= _SURELY_SOME
+            ):
+                yield finding(column, Change("slices", *(f"{value!r} has {n} rows" for n in (was[value], 0))))
 
 
 def _columns(profile: Any) -> tuple[dict[str, Values], Values]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from cells import as_numbers, is_missing
-from labels import MOST_SLICES
+from labels import MOST_CLASSES, MOST_SLICES, distinct
 from own_job import BadData, listed
 from request_files import Request, Requests
 from table_files import CSV, Chunk, Sample, Table, data_files
@@ -24,7 +24,10 @@ _NO_LABEL = ("", "nan", "null", "n/a", "#n/a")
 class Split(NamedTuple):
     rows: int
     profile: Any
-    """A sample of the rows as text: the features, and then the label. Files have their hash as their one feature."""
+    """A sample of the rows as text: the features, and then the label. Files have their hash as their one feature.
+
+    Its metadata has the sizes of the `slices`.
+    """
     names: list[str] | None
     """Of the columns that the model is sent."""
     hint: str | None
@@ -63,8 +66,9 @@ def split_rows(data: Path, features: Path, stored: Path, settings: Mapping[str, 
         raise BadData("The data has no rows.")
     if whole:
         pq.write_table(_joined(whole), stored / "rows.parquet")
-    _store(stored, pa.concat_tables(known), requests.written, names)
-    return Split(sample.count, sample.rows(), names, requests.hint, sent, table.width)
+    _store(stored, roles_of_rows := pa.concat_tables(known), requests.written, names)
+    profile = sample.rows().replace_schema_metadata({"slices": json.dumps(_slice_sizes(roles_of_rows))})
+    return Split(sample.count, profile, names, requests.hint, sent, table.width)
 
 
 def split_files(data: Path, features: Path, stored: Path, settings: Mapping[str, Any]) -> Split:
@@ -105,6 +109,23 @@ def _store(folder: Path, known: Any, requests: list[Request], names: list[str] |
     pq.write_table(known, folder / "labels.parquet")
     (folder / "requests.json").write_text(json.dumps(requests))
     (folder / "columns.json").write_text(json.dumps(names))
+
+
+def _slice_sizes(known: Any) -> dict[str, dict[str, dict[str, int]]]:
+    """For each column that a gate slices by, and each of its values, how many rows each class has."""
+    sizes: dict[str, dict[str, dict[str, int]]] = {}
+    for role in (each for each in known.column_names if each.startswith("by ")):
+        (values, value), (classes, label) = (
+            distinct(known[each].combine_chunks()) for each in (role, "label")
+        )
+        if len(classes) > MOST_CLASSES:
+            classes, label = [""], 0 * label
+        counts = np.bincount(value * len(classes) + label, minlength=len(values) * len(classes))
+        rows = counts.reshape(len(values), -1).tolist()
+        sizes[role.removeprefix("by ")] = {
+            name: dict(zip(classes, row, strict=True)) for name, row in zip(values, rows, strict=True)
+        }
+    return sizes
 
 
 def _role(chunk: Chunk, n: int, role: str) -> Any:

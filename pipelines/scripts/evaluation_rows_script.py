@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
-from data_checks import changed_names, changed_values, finding
+from data_checks import changed_names, changed_values, emptied_slices, finding
 from evaluation_rows import Split, split_files, split_rows
 from overlap_check import overlap
 from own_job import channel, output, read_json, run
@@ -24,6 +24,7 @@ def check_data(
     if "profile" in found and not renamed:
         before = pq.read_table(found["profile"] / "profile.parquet")
         yield from changed_values(before, split.profile, found.get("captured"), split.names)
+        yield from emptied_slices(before, split.profile)
 
 
 def main() -> str | None:

@@ -11,6 +11,8 @@ from own_job import BadData, listed
 
 MOST_SLICES = 100
 """Each has an entry in the run's result, whose size is limited."""
+MOST_CLASSES = 50
+"""The data checks take a label with more values for a number."""
 GIVE_CLASSES = "Give the Evaluation classes=[...], in the model's order, with the positive class last."
 
 _NO_AND_YES = (["0", "1"], ["-1", "1"], ["no", "yes"], ["n", "y"], ["negative", "positive"])

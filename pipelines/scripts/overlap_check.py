@@ -10,11 +10,12 @@ import pandas as pd
 from column_checks import FEWEST_VALUES, Change
 from column_values import Values
 from evaluation_rows import Split, file_hash
+from labels import MOST_CLASSES, distinct
 from own_job import BadData
 from table_files import Table, data_files
 
 _MOST_COLUMNS, _MOST_ROWS = 6, 2_000_000
-_LEAST_SHARE = 0.1
+_LEAST_SHARE, _LEAST_SHARE_OF_A_CLASS, _FEWEST_OF_A_CLASS = 0.1, 0.3, 10
 
 
 def overlap(split: Split, training: Path, settings: Mapping[str, Any]) -> Change | None:
@@ -28,19 +29,32 @@ def overlap(split: Split, training: Path, settings: Mapping[str, Any]) -> Change
             split, training, settings
         ):
             found.setdefault(reading, (own, []))[1].append(theirs)
+    classes, class_of_row = distinct(split.profile.columns[-1].combine_chunks())
     for own, theirs in found.values():
-        keys, counts = np.unique(own, return_counts=True)
+        _, rows, counts = np.unique(own, return_index=True, return_counts=True)
         known, known_counts = np.unique(np.concatenate(theirs), return_counts=True)
-        if len(keys := keys[counts == 1]) < FEWEST_VALUES:
-            continue
-        matches = known[np.searchsorted(known, keys) % len(known)] == keys
-        share, expected = matches.mean(), 1 - (known_counts == 1).sum() / known_counts.sum()
-        if share - expected > _LEAST_SHARE * (1 - expected) + 4 * np.sqrt(
-            expected * (1 - expected) / len(keys)
-        ):
-            return Change(
-                "overlap", f"{expected:.0%} by chance", f"{share:.0%} of the rows are training rows"
-            )
+        rows, expected = rows[counts == 1], 1 - (known_counts == 1).sum() / known_counts.sum()
+        matches = known[np.searchsorted(known, own[rows]) % len(known)] == own[rows]
+        parts = [("rows", matches, FEWEST_VALUES, _LEAST_SHARE)]
+        # A rare class decides the metrics. Where rows often match by chance, one class may do so more than others.
+        if len(classes) <= MOST_CLASSES and expected < 0.2:
+            parts += [
+                (
+                    f"rows of the class {name[:40]}",
+                    matches[class_of_row[rows] == n],
+                    _FEWEST_OF_A_CLASS,
+                    _LEAST_SHARE_OF_A_CLASS,
+                )
+                for n, name in enumerate(classes)
+            ]
+        for what, part, fewest, least in parts:
+            doubt = 4 * np.sqrt(expected * (1 - expected) / max(len(part), 1))
+            if len(part) >= fewest and part.mean() - expected > least * (1 - expected) + doubt:
+                return Change(
+                    "overlap",
+                    f"{expected:.0%} by chance",
+                    f"{part.mean():.0%} of the {what} are training rows",
+                )
     return None
 
 

@@ -1,5 +1,7 @@
 """Holds the relations among a table's columns, and those to its label, against what they were."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -7,12 +9,13 @@ import numpy as np
 import pandas as pd
 from column_checks import FEWEST_VALUES, Change, figures
 from column_values import Values
+from labels import MOST_CLASSES
 from scipy import special
 
 Columns = Mapping[str, Values]
 
 _MOST_ROWS = 3000
-_MOST_CLASSES, _BINS = 50, 6
+_MOST_TEXTS, _BINS = 10_000, 6
 _PERCENTILES = np.linspace(0.1, 0.9, 9)
 
 
@@ -72,9 +75,8 @@ def leaks(
         return
     old, new = _Label(old_label), _Label(new_label)
     for name in before:
-        if change := _ranks_label(before[name], now[name], old, new) or _decides_label(
-            before[name], now[name], old, new
-        ):
+        checks = (_ranks_label, _decides_label, _names_label)
+        if change := next(filter(None, (check(before[name], now[name], old, new) for check in checks)), None):
             yield name, change
 
 
@@ -96,7 +98,7 @@ class _Label:
     def __init__(self, values: Values) -> None:
         self.codes = _codes(values)
         self.sizes = np.bincount(self.codes)
-        self.is_number = values.holds_numbers and len(self.sizes) > _MOST_CLASSES
+        self.is_number = values.holds_numbers and len(self.sizes) > MOST_CLASSES
         self.ranks = _ranks(self.codes)
 
 
@@ -127,6 +129,33 @@ def _decides_label(before: Values, now: Values, old: _Label, new: _Label) -> Cha
     if (share := _explained(now, new)) > 0.95 and (was := _explained(before, old)) < 0.6:
         return Change("label leak", *(f"deciding the label to {max(each, 0):.0%}" for each in (was, share)))
     return None
+
+
+def _names_label(before: Values, now: Values, old: _Label, new: _Label) -> Change | None:
+    """In free text, a word is in nearly all rows of one class, and in hardly any other."""
+    if now.holds_numbers or not all(2 <= len(each.sizes) <= MOST_CLASSES for each in (old, new)):
+        return None
+    fit, word = _most_telling_word(now, new)
+    if fit > 0.95 and (was := _most_telling_word(before, old)[0]) < 0.7:
+        return Change(
+            "label leak", f"no word has an F1 above {was:.2f}", f"{word!r:.40} has an F1 of {fit:.2f}"
+        )
+    return None
+
+
+def _most_telling_word(values: Values, label: _Label) -> tuple[float, str]:
+    """A class with three quarters of the rows is left out: a word that all rows have would seem to tell it."""
+    step = len(values) // _MOST_TEXTS + 1
+    codes = label.codes[::step].tolist()
+    words = [set(re.findall(r"\w+", (text or "").lower())) for text in values.text.to_pylist()[::step]]
+    anywhere, sizes = Counter(word for row in words for word in row), Counter(codes)
+    hits = Counter((word, code) for row, code in zip(words, codes, strict=True) for word in row)
+    fits = (
+        (2 * count / (anywhere[word] + sizes[code]), word)
+        for (word, code), count in hits.items()
+        if count >= 5 and sizes[code] < 0.75 * len(codes)
+    )
+    return max(fits, default=(0.0, ""))
 
 
 def _explained(values: Values, label: _Label) -> float:

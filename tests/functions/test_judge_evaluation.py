@@ -25,7 +25,7 @@ def verdict_on(monkeypatch):
     ("west", "outcome", "words"),
     [
         ({"difference": [-0.4, -0.04]}, True, "its 2 slices by region"),
-        ({"difference": None, "too_few": "too few positives"}, True, "not worse"),
+        ({"difference": None, "too_few": "too few positives"}, True, "1 of the slices cannot tell"),
         ({"difference": [-0.4, -0.06]}, False, "the slice 'west' has 0.5 against the live model's 0.7"),
         ({"range": [0.3, 0.61]}, True, "at least 0.6"),
         ({"range": [0.3, 0.59]}, "missed", "the slice 'west' has 0.5, surely below 0.6"),

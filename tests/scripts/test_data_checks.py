@@ -22,7 +22,7 @@ def payments(seed, rows=1200):
 BEFORE, NOW = payments(0), payments(1)
 
 
-def findings(tmp_path, now, before=BEFORE, training=None, traffic=None, label="fraud"):
+def findings(tmp_path, now, before=BEFORE, training=None, traffic=None, label="fraud", **more):
     def folder(name):
         (tmp_path / name).mkdir()
         return tmp_path / name
@@ -31,7 +31,7 @@ def findings(tmp_path, now, before=BEFORE, training=None, traffic=None, label="f
         rows.to_csv(folder(name) / "rows.csv", index=False, header=label == "fraud")
         return split_rows(tmp_path / name, out := folder(f"{name} out"), out, settings)
 
-    settings = {"label": label, "content_type": "text/csv", "is_folder": False}
+    settings = {"label": label, "content_type": "text/csv", "is_folder": False, **more}
     live, found = split("before", before), {"profile": folder("profile")}
     pq.write_table(live.profile, found["profile"] / "profile.parquet")
     if training is not None:
@@ -152,3 +152,25 @@ def test_training_files_are_found_in_a_folder_of_files(tmp_path):
     assert [each["now"][:3] for each in check_data(split, settings, {"training": tmp_path / "training"})] == [
         "50%"
     ]
+
+
+def test_a_rare_class_that_is_among_the_training_rows_is_found(tmp_path):
+    (found,) = findings(tmp_path, NOW, training=pd.concat([payments(2), NOW[NOW.fraud == 1]]).to_parquet())
+    assert found["now"] == "100% of the rows of the class 1 are training rows"
+
+
+@pytest.mark.parametrize(("word", "expected"), [("", []), (" disputed", ["label leak"])])
+def test_a_word_in_free_text_that_gives_the_label_away_is_found(tmp_path, word, expected):
+    def noted(rows, word=""):
+        return rows.assign(
+            note=rows.amount.astype(str) + " paid by " + rows.channel + rows.fraud.map({0: "", 1: word})
+        )
+
+    assert [each["check"] for each in findings(tmp_path, noted(NOW, word), noted(BEFORE))] == expected
+
+
+def test_a_slice_that_loses_its_rows_or_its_positives_is_found(tmp_path):
+    before, now = (payments(seed, 6000).assign(region=["east", "north", "west"] * 2000) for seed in (0, 1))
+    now = now[(now.region != "east") & ((now.region != "west") | (now.fraud == 0))]
+    found = findings(tmp_path, now, before, by=["region"], exclude=["region"])
+    assert [each["now"] for each in found] == ["'east' has 0 rows", "'west' has 0 rows of the class 1"]

@@ -39,6 +39,7 @@ def trained_on(channels, evaluated):
             ),
             "same data as the training channel",
         ),
+        (lambda: Gate(metric("pr_auc"), minimum=30), "between 0 and 1"),
         (lambda: metric(at_precision=0.5), "takes no option"),
         (lambda: metric("recall", at_precision=50), "Give a share"),
         (lambda: Gate(metric("cost"), beat_live="higher"), 'Give beat_live="lower"'),

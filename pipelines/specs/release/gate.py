@@ -12,7 +12,7 @@ from pipelines.errors import InvalidTemplate, did_you_mean
 from pipelines.specs.jobs.table_format import checked_column
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.release.evaluation import Evaluation
-from pipelines.specs.release.metric import EvaluationMetric
+from pipelines.specs.release.metric import SHARES, EvaluationMetric
 from pipelines.specs.values import check_type, check_whole
 
 APPROVAL_STATE = "Wait for Approval"
@@ -71,6 +71,10 @@ class Gate:
                 raise InvalidTemplate(f"{gate}: by needs rows to slice. Give the metric of an Evaluation.")
             self.evaluation.check_slices(self.by)
         better = self.evaluation and self.evaluation.better[self.metric]
+        if better and self.metric in SHARES and ((self.minimum or 0) > 1 or (self.maximum or 0) < 0):
+            raise InvalidTemplate(
+                f"{gate}: {self.metric} lies between 0 and 1, so no model could pass. Write 30% as 0.3."
+            )
         if better and self.beat_live not in (None, better):
             raise InvalidTemplate(
                 f'{gate}: a better model has a {better} {self.metric}. Give beat_live="{better}".'

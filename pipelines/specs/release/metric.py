@@ -11,8 +11,9 @@ from pipelines.specs.aws.user_code import IN_A_JOB, bundle
 if TYPE_CHECKING:
     from pipelines.specs.release.evaluation import Evaluation
 
+SHARES = ("accuracy", "f1", "precision", "recall", "auc", "pr_auc")
 BETTER = {
-    **dict.fromkeys(["accuracy", "f1", "precision", "recall", "auc", "pr_auc", "r2"], "higher"),
+    **dict.fromkeys([*SHARES, "r2"], "higher"),
     **dict.fromkeys(["log_loss", "mae", "rmse"], "lower"),
 }
 """The built-in metrics, and the side on which each is better."""

@@ -48,7 +48,7 @@ _FLOORS = Expr(
 )
 # A sentence for each gate that was met. The note has the others.
 _NEWS = Expr(
-    '$join([<<verdicts>>[passed and ($not($exists(live)) or live != null)].(detail & ".")], " ")',
+    '$join([<<verdicts>>[passed and ($not($exists(live)) or live != null)].(detail & ". ")])',
     verdicts=OF_EVALUATIONS,
 )
 
