@@ -312,7 +312,7 @@ class Pipeline(Construct):
                 "and data of this stack. To add it, give the construct that role as training_role.",
             )
             return
-        statements = [*self._plan.sagemaker_statements, *job_access(cdk.Stack.of(self), definition)]
+        statements = [*self._plan.sagemaker_statements, *job_access(definition)]
         # What execute() uploads; and the code of earlier deployments, which a live endpoint downloads again.
         more = [
             f"s3://{self.bucket.bucket_name}/{self.pipeline_name}/data/",

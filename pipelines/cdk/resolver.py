@@ -6,6 +6,7 @@ from typing import Any
 
 import aws_cdk as cdk
 from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kms as kms
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sns as sns
@@ -86,6 +87,8 @@ class StackResolver(Resolver):
         resolved = []
         for each in statements:
             resources = [self._with_whole_uris(resource) for resource in self.resolve(each.resources)]
+            if each.actions[0].startswith("kms:"):
+                resources = [self._key_arn(key) for key in resources]
             resolved.append(Statement(each.actions, resources, self.resolve(each.condition)))
             if self._parts.topic and TOPIC in placeholders_in(each.resources):
                 resolved += key_use(self._parts.topic.master_key, writes=True)
@@ -99,6 +102,16 @@ class StackResolver(Resolver):
         if key not in self._known:
             self._known[key] = placeholder, super()._supply(placeholder)
         return self._known[key][1]
+
+    def _key_arn(self, key: str) -> str:
+        """A token may stand for a key's id, which SageMaker takes and IAM does not."""
+        source = cdk.Tokenization.reverse_string(key).first_token
+        is_id = (
+            isinstance(source, cdk.Reference)
+            and kms.CfnKey.is_cfn_key(source.target)
+            and source.display_name != "Arn"
+        )
+        return f"arn:{self.partition}:kms:{self.region}:{self.account()}:key/{key}" if is_id else key
 
     def _with_whole_uris(self, resource: str) -> str:
         """Where a token stands for a whole S3 URI, have CloudFormation strip its `s3://` for the ARN."""
