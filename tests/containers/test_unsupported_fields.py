@@ -97,6 +97,16 @@ def test_uncompressed_model_data_serves_neither_a_transform_nor_a_serverless_end
         aws.sagemaker.create_transform_job(TransformJobName=model, **request)
 
 
+def test_a_serverless_endpoint_has_whole_gigabytes(aws):
+    model = aws.model({"Image": "image"})
+    serverless = {"MemorySizeInMB": 1500, "MaxConcurrency": 1}
+    with pytest.raises(ClientError, match="multiple of 1024"):
+        aws.sagemaker.create_endpoint_config(
+            EndpointConfigName=model,
+            ProductionVariants=[{"VariantName": "a", "ModelName": model, "ServerlessConfig": serverless}],
+        )
+
+
 def test_the_tables_name_only_fields_that_exist():
     models = map(service_model, ("sagemaker", "sagemaker-runtime", "application-autoscaling"))
     shapes = [model.shape_for(name) for model in models for name in model.shape_names]

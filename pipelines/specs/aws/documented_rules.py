@@ -141,6 +141,8 @@ def _endpoint_config(request: Fields) -> Iterator[str]:
     for serverless in filter(None, (each.get("ServerlessConfig") for each in request["ProductionVariants"])):
         if serverless.get("ProvisionedConcurrency", 0) > serverless["MaxConcurrency"]:
             yield "ProvisionedConcurrency must be less than or equal to MaxConcurrency."
+        if serverless["MemorySizeInMB"] % 1024:
+            yield "MemorySizeInMB must be a multiple of 1024."
 
 
 def _endpoint(request: Fields) -> Iterator[str]:
