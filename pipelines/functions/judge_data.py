@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from pipelines.functions.lib.clients import retried_by_the_machine
+from pipelines.functions.lib.report_limits import MOST_FINDINGS
 from pipelines.functions.lib.s3 import read_json
 
-MOST_FINDINGS = 20
-"""In the result, for each evaluation. The job's `checks.json` has all."""
 _MOST_NAMED = 6
 
 _WHAT_HAPPENED = {

@@ -3,12 +3,9 @@
 from typing import Any
 
 from pipelines.functions.lib.clients import retried_by_the_machine
+from pipelines.functions.lib.report_limits import LEAST_REFERENCE_ROWS, MOST_COLUMNS
 from pipelines.functions.lib.s3 import read_json
 
-MOST_COLUMNS = 200
-"""In the result, which must fit into a state. The job's own report has all."""
-LEAST_REFERENCE_ROWS = 100
-"""With fewer, the tests would miss even a large change."""
 _MOST_NAMED = 10
 
 

@@ -172,18 +172,19 @@ def test_an_isolated_job_cannot_download_its_code(aws):
     assert "cannot download s3://" in aws.train("", EnableNetworkIsolation=True)["FailureReason"]
 
 
-def test_local_data_is_read_in_place_and_survives_the_script(aws, tmp_path):
+def test_local_data_survives_the_script(aws, tmp_path):
     (data := tmp_path / "data" / "a.csv").parent.mkdir()
     data.write_text("1")
     (script := tmp_path / "train.py").write_text(
         "import os, shutil\n"
         "folder = os.environ['SM_CHANNEL_TRAINING']\n"
-        "print('inode', os.stat(folder + '/a.csv').st_ino)\n"
+        "print('read', open(folder + '/a.csv').read())\n"
+        "open(folder + '/a.csv', 'w').write('2')\n"
         "shutil.rmtree(folder)\n"
     )
     job = TrainingJob.from_script(script, **SKLEARN)
     name = run(TrainingPipeline(job, inputs=data.parent, deploy=False)).attempts[0]["job_name"]
 
     assert describe_job(name)["TrainingJobStatus"] == "Completed"
-    assert f"inode {data.stat().st_ino}" in aws.log(name)
+    assert "read 1" in aws.log(name)
     assert data.read_text() == "1"

@@ -10,7 +10,7 @@ import pytest
 from pipelines import InferencePipeline, InvalidTemplate, StepId, TrainingPipeline, WorkflowTemplate
 from pipelines.asl.sdk import load_workflow, states
 from pipelines.stages import CreateModel, Steps
-from tests.support.runs import history, names_of, path_of, run, toy_job
+from tests.support.runs import TOY, history, names_of, path_of, run, toy_job
 
 ROLE = "arn:aws:iam::123456789012:role/machine"
 
@@ -147,7 +147,7 @@ import logging, sys
 logging.basicConfig(level=logging.INFO)
 before = logging.root.level, list(logging.root.handlers)
 from pipelines import RetrainingPipeline, TrainingJob
-RetrainingPipeline(TrainingJob.from_script({__file__!r}, framework="sklearn", version="1.2-1")).to_asl()
+RetrainingPipeline(TrainingJob.from_script({str(TOY)!r}, framework="sklearn", version="1.2-1")).to_asl()
 assert before == (logging.root.level, logging.root.handlers)
 assert not {{"sagemaker", "aws_cdk", "moto", "boto3"}} & set(sys.modules)
 """

@@ -10,8 +10,8 @@ from typing import Any
 
 from pipelines.asl.expressions import Expr, Variable, concat
 from pipelines.constants import DRIFT_METRIC, METRIC_NAMESPACE
-from pipelines.functions.judge_drift import LEAST_REFERENCE_ROWS, MOST_COLUMNS
 from pipelines.functions.lib.lineage import DRIFT, FORMAT_VERSION
+from pipelines.functions.lib.report_limits import LEAST_REFERENCE_ROWS, MOST_COLUMNS
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement, arn, s3_access
 from pipelines.specs.jobs.own_scripts import own_job, read_as

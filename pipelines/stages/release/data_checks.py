@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from pipelines.asl.expressions import Expr, concat
 from pipelines.errors import InvalidTemplate
-from pipelines.functions.judge_data import MOST_FINDINGS
+from pipelines.functions.lib.report_limits import MOST_FINDINGS
 from pipelines.resource_kinds import ENDPOINT_CONFIG
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement, s3_access
