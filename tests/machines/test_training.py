@@ -36,7 +36,11 @@ def test_the_plain_chain_calls_no_function_and_needs_no_table():
     plan = plain().plan()
     assert (plan.functions, plan.tables, list(plan.event_rules)) == ([], [], [])
     assert plan.definition["States"]["Training"]["Resource"].endswith("createTrainingJob.sync")
-    assert plain(serving=Serving("ml.m5.large")).plan().functions == []
+
+
+def test_a_chain_that_replaces_a_live_model_calls_the_judge():
+    functions = plain(serving=Serving("ml.m5.large")).plan().functions
+    assert {"judge", "smoke_test"} <= {each.name for each in functions}
 
 
 def test_deploy_false_only_trains(cloud):
