@@ -40,7 +40,7 @@ def test_the_plain_chain_calls_no_function_and_needs_no_table():
 
 def test_a_chain_that_replaces_a_live_model_calls_the_judge():
     functions = plain(serving=Serving("ml.m5.large")).plan().functions
-    assert {"judge", "smoke_test"} <= {each.name for each in functions}
+    assert {"Judge", "SmokeTest"} <= {each.name for each in functions}
 
 
 def test_deploy_false_only_trains(cloud):
@@ -164,7 +164,7 @@ def test_a_machine_that_create_did_not_make_is_left_alone(cloud):
 
 
 def test_execute_before_create_says_what_to_do(cloud):
-    with pytest.raises(TargetError, match=r"Call create\(\) first"):
+    with pytest.raises(TargetError, match=r"Deploy it first, with create\(\)"):
         plain().execute()
 
 
