@@ -53,7 +53,8 @@ def test_a_repair_starts_from_the_last_good_rate_and_does_not_replace_a_better_m
         assert rates(worse) == ([0.0025] if is_cached else [50, 0.0025])
         assert (worse.status, worse.deployed) == ("SUCCEEDED", False)
         assert "The live model stays: its validation_loss is 0.659" in worse.note
-    assert run(pipeline, from_job=job_of(worse)).deployed
+    assert not run(pipeline, from_job=job_of(worse)).deployed
+    assert run(pipeline, from_job=job_of(worse), compare=False).deployed
 
 
 @pytest.mark.slow
