@@ -11,8 +11,8 @@ from typing import Any
 def local_deployment(stored: Mapping[str, Any]) -> dict[str, Any]:
     """A file of the local folder's `deployments/`.
 
-    The oldest have no `triggers`, and name a function by its `module` in `pipelines.functions`. Older tables
-    have a `keeps_data`. One with no `machine_format` is of a machine whose runs have format 2 or 1.
+    The oldest have no `triggers`, and name a function by its `module` in `pipelines.functions`.
+    One with no `machine_format` is of a machine whose runs have format 2 or 1.
     """
     functions = {
         name: function
@@ -24,8 +24,7 @@ def local_deployment(stored: Mapping[str, Any]) -> dict[str, Any]:
         }
         for name, function in stored["functions"].items()
     }
-    tables = [{"role": table["role"], "name": table["name"]} for table in stored["tables"]]
-    return {"triggers": None, "machine_format": 2, **stored, "functions": functions, "tables": tables}
+    return {"triggers": None, "machine_format": 2, **stored, "functions": functions}
 
 
 def run_variables(stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -95,7 +95,7 @@ class Deployments:
                 function.get("statements"),
             )
         for table in deployment["tables"]:
-            self._tables.ensure(Table(**table))
+            self._tables.ensure(Table(table["role"], table["name"]))
         for name in self._rules.get(deployment["name"], []):
             if name not in deployment["rules"]:
                 self._events.put_rule(name, {"source": []}, "")  # It matches nothing.

@@ -98,7 +98,8 @@ class LocalTarget(Target):
             "functions": functions,
             "rules": rules,
             "machine_format": FORMAT_VERSION,
-            "tables": [asdict(table) for table in plan.tables],
+            # The folder's format says of each table whether it outlives the deployment. All of them do.
+            "tables": [asdict(table) | {"keeps_data": True} for table in plan.tables],
         }
         parts["triggers"] = {"machine": self.machine_arn, **plan.trigger_settings()}
         self._deploy("Deploy", {"name": self.name, "bucket": self.bucket(), **parts})
