@@ -71,6 +71,13 @@ REASONS = {
             *("sagemaker:DescribeTrainingJob", "sagemaker:ListTags"),
         )
     },
+    **{
+        (
+            "FindRequests",
+            action,
+        ): "It reads training rows, and captured requests where there is no smoke test."
+        for action in ("s3:GetObject", "s3:ListBucket", "sagemaker:DescribeEndpointConfig")
+    },
     ("SmokeTest", "s3:ListBucket"): "Without it S3 reports a transform job's missing reply as a denial.",
     **{
         (role, action): "Auto Scaling checks that whoever registers a target could do this."
