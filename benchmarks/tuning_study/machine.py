@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import time
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
@@ -60,7 +61,7 @@ def long_search(trials: int, seconds: float = HOUR) -> LongSearch:
     with tempfile.TemporaryDirectory() as root, LocalCloud(root, clock=SimulatedClock()) as cloud:
 
         def timed(client: Any, operation: str, request: Any) -> Any:
-            if SLEEP.get() == cloud.clock.wait:  # The caller is a function.
+            if SLEEP.get() is not time.sleep:  # The caller is a function.
                 times[operation].append(cloud.clock.now())
             return call(client, operation, request)
 
@@ -79,7 +80,7 @@ def long_search(trials: int, seconds: float = HOUR) -> LongSearch:
         events=last["id"],
         result_bytes=len(json.dumps(result.to_dict(), separators=(",", ":"))),
         peaks={
-            operation: max(bisect_left(each, time + 1) - n for n, time in enumerate(each))
+            operation: max(bisect_left(each, at + 1) - n for n, at in enumerate(each))
             for operation, each in times.items()
         },
     )

@@ -246,7 +246,7 @@ def test_each_new_action_is_used_and_would_be_denied_on_another_pipeline(cloud, 
             subject.check(finish(cloud, execution))
             reached.update(path_of(execution))
     cloud.heal()
-    for task in {"Process rows", "Score", "Process drift"}.intersection(tasks):
+    for task in {"Process rows", "Score", "Process drift", "Send Requests"}.intersection(tasks):
         calls.around = FaultInjector("abort", task)
         finish(cloud, subject.start(cloud, task)[0])
 

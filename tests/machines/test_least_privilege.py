@@ -35,6 +35,7 @@ REASONS = {
     ("FindTraffic", "s3:GetObject"): "The same.",
     ("CopyModel", "kms:Decrypt"): "S3 uses the other account's key with the caller's rights.",
     ("StartRetraining", "dynamodb:DeleteItem"): "It ends the pause where the run could not be started.",
+    ("StartRetraining", "states:DescribeExecution"): "It takes a second drift, as in test_drift.py.",
     ("FindRecipe", "s3:ListBucket"): "Without it S3 reports a missing script as a denial.",
     ("JudgeEvaluation", "s3:ListBucket"): "Without it S3 reports a missing evaluation.json as a denial.",
     ("FindFileSystems", "ec2:DescribeNetworkInterfaceAttribute"): "EFS needs it to give security groups.",
@@ -94,6 +95,8 @@ UNSCOPED = (
     *("cloudwatch:GetMetricData", "logs:DescribeLogStreams", "ec2:", "elasticfilesystem:", "fsx:"),
     "sagemaker:ListModelPackages",
     "application-autoscaling:",  # AWS chooses a target's ARN.
+    # Auto Scaling tries these with the caller's rights, and names no alarm.
+    *("cloudwatch:DeleteAlarms", "cloudwatch:DescribeAlarms", "cloudwatch:PutMetricAlarm"),
     "s3:ListBucket",  # It is granted on a whole bucket, and the local cloud's pipelines share one.
     # The local cloud has one training role. tests/cdk shows that a stack's pipelines cannot pass each other's.
     "iam:PassRole",
