@@ -37,6 +37,7 @@ def channel(kind="S3Prefix", **fields):
             {"ResourceConfig": {"InstanceType": "ml.g5.xlarge", "VolumeKmsKeyId": "k"}},
             "cannot have a VolumeKmsKeyId",
         ),
+        ({"ResourceConfig": {"InstanceCount": 0}}, "InstanceCount is 0"),
         ({"ResourceConfig": {"VolumeSizeInGB": 0}}, "needs a VolumeSizeInGB"),
         (
             {"ResourceConfig": {"InstancePreferences": PREFERRED}},

@@ -25,15 +25,19 @@ def warned(folder, files, build=None, **image):
     [
         {"train.py": "import os, pandas\nfrom lightgbm.sklearn import LGBMClassifier"},
         {"train.py": "def main():\n    try:\n        import lightgbm\n    except KeyError:\n        pass"},
-        {
-            "train.py": "from lib import models",
-            "lib/models.py": "import lightgbm",
-            "unused.py": "import torch",
-        },
     ],
 )
 def test_a_package_that_the_image_lacks_is_named(tmp_path, files):
     assert warned(tmp_path, files) == {"train.py imports lightgbm"}
+
+
+def test_the_warning_names_the_module_that_has_the_import(tmp_path):
+    files = {
+        "train.py": "from lib import models",
+        "lib/models.py": "import lightgbm",
+        "unused.py": "import torch",
+    }
+    assert warned(tmp_path, files) == {"lib/models.py imports lightgbm"}
 
 
 @pytest.mark.parametrize(

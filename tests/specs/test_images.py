@@ -14,6 +14,7 @@ from pipelines import (
 from pipelines.specs.aws.placeholders import placeholders_in
 from pipelines.specs.jobs.images import EXAMPLE_INSTANCES, FrameworkImage, framework_of, sdk_table
 from pipelines.specs.jobs.newer_images import NEWER_IMAGES
+from tests.support.runs import toy_job
 
 ECR = "dkr.ecr.us-east-1.amazonaws.com"
 METRICS = {"auc": r"auc=(\S+)"}
@@ -113,3 +114,17 @@ def test_a_region_without_the_image_of_the_librarys_jobs_takes_another():
         images()
     uris, definitions = images(helper_image="mine:1")
     assert (set(map(framework_of, uris)), "mine:1" in definitions) == ({"pytorch"}, True)
+
+
+@pytest.mark.parametrize("number", ["latest", "1"])
+def test_the_xgboost_image_that_runs_no_script_is_refused(number):
+    with pytest.raises(InvalidTemplate, match="That runs no script"):
+        TrainingJob.from_script(__file__, framework="xgboost", version=number)
+
+
+@pytest.mark.parametrize("instance_type", ["ml.m6g.large", "ml.c6gn.large", "ml.r8g.large"])
+def test_an_arm_instance_needs_an_image_of_its_own(instance_type):
+    job = toy_job()
+    with pytest.raises(InvalidTemplate, match="no known sklearn image for arm instances"):
+        TrainingPipeline(job, serving=Serving(instance_type))
+    assert "mine:arm" in str(TrainingPipeline(job, serving=Serving(instance_type, image="mine:arm")).to_asl())

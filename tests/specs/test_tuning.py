@@ -107,6 +107,7 @@ def test_hyperband_is_told_how_long_a_trial_is(static, space, options, sent):
     [
         ({}, {"strategy": "Hyperband"}, "Give Tuning a max_resource"),
         ({"num_round": 30_000}, {"strategy": "Hyperband"}, "from its MinResource to 20,000"),
+        ({"epochs": 30_000}, {"strategy": "Hyperband"}, "from epochs, which so may be at most 20,000"),
         ({}, {"max_resource": 5}, "Only Hyperband takes a MaxResource"),
     ],
 )

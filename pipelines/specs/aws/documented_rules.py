@@ -26,6 +26,11 @@ def _training_job(request: Fields) -> Iterator[str]:
     if algorithm:
         yield from _exactly_one("AlgorithmSpecification", algorithm, "TrainingImage", "AlgorithmName")
     yield from _hardware(resources)
+    if resources.get("InstanceCount") == 0 and not resources.keys() & {
+        "InstanceGroups",
+        "InstancePreferences",
+    }:
+        yield "InstanceCount is 0. A job with no InstanceGroups needs 1 or more."
     if _has_no_disk(resources):
         yield f"{resources['InstanceType']} has no local storage, so it needs a VolumeSizeInGB of 1 or more."
     is_spot, limits = request.get("EnableManagedSpotTraining"), request.get("StoppingCondition", {})

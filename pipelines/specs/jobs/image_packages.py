@@ -34,26 +34,27 @@ def warn_of_missing_packages(image: str | None, request: object) -> None:
         files = dict(code.files())
         if files.keys() & {"requirements.txt", "setup.py"}:
             continue
-        if missing := sorted(_outside_imports(code.program, files) - _STANDARD - {*_IN_IMAGES[framework]}):
-            warnings.warn(
-                f"{code.program} imports {' and '.join(missing)}, which AWS's {framework} image lacks, so it would "
-                "crash there. Give a source_dir that holds the script and a requirements.txt.",
-                MissingPackage,
-                stacklevel=1,
-            )
+        for name, modules in _outside_imports(code.program, files):
+            if missing := sorted(modules - _STANDARD - {*_IN_IMAGES[framework]}):
+                warnings.warn(
+                    f"{name} imports {' and '.join(missing)}, which AWS's {framework} image lacks, so it would "
+                    "crash there. List what it needs in a requirements.txt in the script's source_dir.",
+                    MissingPackage,
+                    stacklevel=1,
+                )
 
 
-def _outside_imports(program: str, files: Mapping[str, Path]) -> set[str]:
-    """What the program imports, itself or through modules that are shipped with it."""
-    outside: set[str] = set()
+def _outside_imports(program: str, files: Mapping[str, Path]) -> Iterator[tuple[str, set[str]]]:
+    """The program and each shipped module that it loads, with what they import from elsewhere."""
     waiting, seen = [program], {program}
     while waiting:
-        for module in _imports_of(files[waiting.pop()]):
+        importer, outside = waiting.pop(), set[str]()
+        for module in _imports_of(files[importer]):
             own = {name for name in files if module in PurePosixPath(name.partition(".")[0]).parts}
             outside |= set() if own else {module}
             waiting += [name for name in own - seen if name.endswith(".py")]
             seen |= own
-    return outside
+        yield importer, outside
 
 
 def _imports_of(path: Path) -> Iterator[str]:

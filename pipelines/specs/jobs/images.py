@@ -22,7 +22,7 @@ SERVED_BY_FLASK = ("sklearn", "xgboost")
 OFFLINE_PIP = {"PIP_NO_BUILD_ISOLATION": "0", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
 """Lets that work with no package index. pip reads "0" as "do not isolate": an isolated build downloads setuptools."""
 
-KIND_PATTERNS = {"gpu": r"^ml\.[pg][0-9]", "neuron": r"^ml\.(trn|inf)"}
+KIND_PATTERNS = {"gpu": r"^ml\.[pg][0-9]", "neuron": r"^ml\.(trn|inf)", "arm": r"^ml\.[cmr][0-9]+g"}
 EXAMPLE_INSTANCES = {"cpu": "ml.m5.large", "gpu": "ml.g5.xlarge"}
 
 _ALGORITHMS = (
@@ -74,7 +74,7 @@ def _accounts(algorithm: str) -> set[str]:
 
 
 def instance_kind(instance_type: str) -> str:
-    """`cpu`, `gpu` or `neuron`: what an image must have been built for."""
+    """`cpu`, `gpu`, `neuron` or `arm`: what an image must have been built for."""
     return next((kind for kind, pattern in KIND_PATTERNS.items() if re.search(pattern, instance_type)), "cpu")
 
 
@@ -105,7 +105,11 @@ class FrameworkImage(Placeholder):
             scope, kind = "training", "cpu"
         self = super().__new__(cls, f"${{Image:{framework}-{version}-{scope}-{kind}}}")
         self.framework, self.version, self.scope, self.kind = framework, version, scope, kind
-        self._entry()
+        if self._entry()["repository"] in _ALGORITHMS:
+            raise InvalidTemplate(
+                f"version is {version!r}, which AWS's tables take for the first {framework} image. That runs no "
+                'script. Give a version such as "3.2-0".'
+            )
         return self
 
     def regions(self) -> list[str]:
@@ -152,7 +156,7 @@ class FrameworkImage(Placeholder):
         return InvalidTemplate(
             f"No image of {self.framework} {self.version} is known that serves a model. Those that do end with: "
             f'{newest}. Give the job one that can load its model, as in serving_version="{known[-1]}". '
-            "Or give Serving an image, or give deploy=False."
+            "Or give Serving an image. A model that is not deployed, registered or evaluated needs neither."
         )
 
 

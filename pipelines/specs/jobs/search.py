@@ -175,9 +175,12 @@ def definition_problems(config: Mapping[str, Any], definition: Mapping[str, Any]
     algorithm, goal = definition["AlgorithmSpecification"], config["HyperParameterTuningJobObjective"]
     image, name = algorithm.get("TrainingImage"), goal["MetricName"]
     defined = [each["Name"] for each in algorithm.get("MetricDefinitions", ())]
-    if _lacks_max_resource(
-        config, definition.get("StaticHyperParameters", definition.get("HyperParameters", {}))
-    ):
+    static = definition.get("StaticHyperParameters", definition.get("HyperParameters", {}))
+    if config["Strategy"] == "Hyperband" and "MaxResource" not in hyperband_limits(config):
+        for key in static.keys() & _EPOCHS_FOR_AWS:
+            if (as_number(unquote(static[key])) or 0) > _MOST_RESOURCES:
+                yield f"Hyperband takes its MaxResource from {key}, which so may be at most {_MOST_RESOURCES:,}."
+    if _lacks_max_resource(config, static):
         yield (
             "Hyperband needs a MaxResource: how often a whole trial prints the objective. Give Tuning a "
             "max_resource, or the job a hyperparameter such as epochs."

@@ -158,7 +158,7 @@ def _serving_image(training: re.Match[str]) -> Callable[[str], str]:
         except InvalidTemplate as error:
             raise InvalidTemplate(
                 f"No image is known to serve a model from {training.string} on {instance_type}. "
-                "Give Serving an image, or give deploy=False."
+                "Give Serving an image. A model that is not deployed, registered or evaluated needs none."
             ) from error
 
     return image_for
