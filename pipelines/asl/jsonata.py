@@ -67,7 +67,9 @@ def expression_problems(source: str, *, in_catcher: bool = False, has_result: bo
     parsed = parse(source)
     problems = list(parsed.problems)
     if "errorOutput" in parsed.states_fields and not in_catcher:
-        problems.append("$states.errorOutput exists only in a Catch")
+        problems.append(
+            "$states.errorOutput exists only in a Catch. Assign it to a variable in the error's route"
+        )
     if "result" in parsed.states_fields and not has_result:
         problems.append("$states.result exists only in the Assign and Output of a Task, Parallel or Map")
     return problems

@@ -16,11 +16,9 @@ from pipelines.cdk.nag import explain_role_dependency
 from pipelines.cdk.storage import Retention
 from pipelines.errors import InvalidTemplate
 from pipelines.functions.lib.environment import SETTINGS
-from pipelines.specs.aws.function import Function
+from pipelines.specs.aws.function import MEMORY_MB, Function
 from pipelines.specs.aws.permissions import Statement
 
-# Lambda's share of a processor follows its memory, and reading a log is mostly computing.
-_MEMORY_MB = 512
 # Lambda allows 4 KB of environment. The rest is room for tokens to grow.
 _MAX_SETTINGS = 3500
 
@@ -61,7 +59,7 @@ class Handler(Construct):
             code=handler_code(self, spec.user_code),
             handler=spec.handler,
             timeout=cdk.Duration.seconds(spec.timeout_seconds),
-            memory_size=_MEMORY_MB,
+            memory_size=MEMORY_MB,
             role=self.role,
             log_group=log_group,
             environment={SETTINGS: text} if settings else None,

@@ -16,7 +16,7 @@ from botocore.exceptions import BotoCoreError
 from botocore.loaders import create_loader
 
 from pipelines.errors import TargetError
-from pipelines.local.aws.iam import assume_role
+from pipelines.local.aws.iam import assume_role, pass_on_role
 
 LOOPBACK = "127.0.0.1"
 
@@ -94,6 +94,11 @@ class Redirection:
             if name.startswith("AWS_") or name in settings
         }
         default_session, create_client = boto3.DEFAULT_SESSION, botocore.session.Session.create_client
+        start_thread = threading.Thread.start
+
+        def start_with_role(self: threading.Thread) -> None:
+            pass_on_role(self)
+            start_thread(self)
 
         def create_local_client(*args: Any, **kwargs: Any) -> Any:
             # The SageMaker SDK names AWS's own address for STS.
@@ -105,6 +110,7 @@ class Redirection:
 
         os.environ.update(settings)
         botocore.session.Session.create_client = create_local_client
+        threading.Thread.start = start_with_role  # type: ignore[method-assign]
         try:
             boto3.DEFAULT_SESSION, self._session = new_session(), new_session()
             self._session.get_credentials()  # The session keeps them, and the environment will not.
@@ -112,6 +118,7 @@ class Redirection:
             yield
         finally:
             boto3.DEFAULT_SESSION, botocore.session.Session.create_client = default_session, create_client
+            threading.Thread.start = start_thread  # type: ignore[method-assign]
             for name in settings:
                 os.environ.pop(name, None)
             os.environ.update(saved)

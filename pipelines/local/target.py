@@ -83,7 +83,7 @@ class LocalTarget(Target):
                 "user_code": dict(each.user_code),
                 # The library's own are held against theirs by its tests.
                 "statements": None
-                if each.handler.startswith("pipelines.functions.")
+                if each.is_built_in
                 else self.resolve([statement.to_dict() for statement in each.statements]),
             }
             for each in plan.functions

@@ -178,6 +178,13 @@ def test_an_images_own_programs_are_mapped_to_local_commands(aws, tmp_path):
     assert json.loads(aws.ask(endpoint, "1")[1]) == {"depth": "3"}
 
 
+def test_a_jobs_entry_point_replaces_the_images_program(aws):
+    aws.cloud.add_image("replaced", train=["echo", "the image's"])
+    command = {"ContainerEntrypoint": ["echo", "the job's"], "ContainerArguments": ["program"]}
+    job = aws.train(None, algorithm={"TrainingImage": "replaced", **command})
+    assert aws.log(job["TrainingJobName"])[-1] == "the job's program"
+
+
 def test_an_image_with_no_script_says_how_to_map_it(aws):
     assert "cloud.add_image(image, train=...)" in aws.train(None)["FailureReason"]
     assert "cloud.add_image(image, serve=...)" in aws.deploy({"Image": "image"})["FailureReason"]

@@ -101,6 +101,12 @@ def test_an_integration_that_the_cloud_lacks_fails_as_unsupported(call):
     assert call.removeprefix("aws-sdk:").partition(":")[0] in ending["cause"]
 
 
+def test_a_call_that_moto_has_no_route_for_fails_as_unsupported():
+    assert execute({"A": sdk("sesv2:getAccount", {})})["cause"].startswith(
+        "The local cloud does not support ses"
+    )
+
+
 def test_put_object_needs_a_body():
     states = {"A": sdk("s3:putObject", {"Bucket": "lake", "Key": "a"})}
     assert error_code(create, states=states) == "InvalidDefinition"

@@ -8,10 +8,11 @@ import sys
 import threading
 import time
 import traceback
+import uuid
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, ClassVar
@@ -22,15 +23,31 @@ from pipelines.functions.lib.clock import SLEEP
 from pipelines.local.api import ApiError, RoutedCall, body_of, signed_for
 from pipelines.local.aws.iam import ROLE, Role
 from pipelines.local.clock import Clock
+from pipelines.specs.aws.function import MEMORY_MB
 
 _INVOKE = re.compile(r"/2015-03-31/functions/([^/]+)/invocations")
 
 
 @dataclass
 class _Context:
-    """The part of Lambda's context that our handlers use."""
+    """Lambda's context object. `deadline` is ours."""
 
     deadline: float
+    function_name: str
+    invoked_function_arn: str
+    aws_request_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    function_version: str = "$LATEST"
+    memory_limit_in_mb: str = str(MEMORY_MB)
+    identity: None = None
+    client_context: None = None
+
+    @property
+    def log_group_name(self) -> str:
+        return f"/aws/lambda/{self.function_name}"
+
+    @property
+    def log_stream_name(self) -> str:
+        return f"[{self.function_version}]{self.aws_request_id}"
 
     def get_remaining_time_in_millis(self) -> int:
         return int((self.deadline - time.monotonic()) * 1000)
@@ -97,7 +114,8 @@ class Functions:
         function = self._by_name.get(name_or_arn.rpartition(":")[2])
         if function is None:
             raise ApiError("ResourceNotFoundException", f"Function not found: {name_or_arn}", 404)
-        context, reply = _Context(time.monotonic() + function.timeout_seconds), Future[Response]()
+        context = _Context(time.monotonic() + function.timeout_seconds, function.name, name_or_arn)
+        reply = Future[Response]()
         thread = threading.Thread(target=self._run, args=(function, event, context, reply), daemon=True)
         thread.start()
         while thread.is_alive() and (left := context.get_remaining_time_in_millis()) > 0:

@@ -1,9 +1,11 @@
 """Holds the calls of a user's own function against its statements. Conditions are not evaluated."""
 
 import re
+import threading
 from collections.abc import Mapping, Sequence
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from botocore.exceptions import ClientError
@@ -65,8 +67,14 @@ ROLE: ContextVar[Role | None] = ContextVar("role", default=None)
 """That of the user's function which this thread runs."""
 
 
+def pass_on_role(thread: threading.Thread) -> None:
+    """A thread that a function is about to start has the function's role."""
+    if ROLE.get():
+        thread.run = partial(copy_context().run, thread.run)  # type: ignore[method-assign]
+
+
 def assume_role(client: Any) -> None:
-    """A client that a function makes keeps its role, also in the threads of an S3 transfer."""
+    """A client that a function makes keeps its role."""
     if role := ROLE.get():
 
         def check(params: Mapping[str, Any], model: Any, **_: object) -> None:

@@ -36,7 +36,10 @@ def application() -> Callable[[Request], Response]:
     def answer(request: Request) -> Response:
         body = request.get_data()  # Routing may have read it already.
         environ = request.environ | {"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body))}
-        return Response.from_app(dispatcher, environ, buffered=True)
+        response = Response.from_app(dispatcher, environ, buffered=True)
+        if response.status_code == 404 and b"<title>404 Not Found</title>" in response.get_data():
+            raise NotImplementedError  # Flask's own page: moto has no route for the call.
+        return response
 
     return answer
 

@@ -121,7 +121,8 @@ class HostRun:
                 f"It runs scripts, not images, and this job has no script: only {image}. If you have the "
                 "image's program, name it with cloud.add_image(image, train=...)."
             )
-        return lambda: LaunchSpec(programs.train + algorithm.get("ContainerArguments", []), programs.folder)
+        program = algorithm.get("ContainerEntrypoint") or programs.train
+        return lambda: LaunchSpec(program + algorithm.get("ContainerArguments", []), programs.folder)
 
     def _wants_opt_ml(self) -> bool:
         job, launch = self.host.job, self._launch

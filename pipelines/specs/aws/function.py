@@ -9,6 +9,10 @@ from pipelines.specs.aws.placeholders import Placeholder
 from pipelines.specs.aws.user_code import UserCode, bundle
 from pipelines.specs.values import check_whole, listed
 
+# Lambda's share of a processor follows its memory, and reading a log is mostly computing.
+MEMORY_MB = 512
+_BUILT_IN = "pipelines.functions."
+
 
 class Function(Placeholder):
     """A function to deploy with the machine. In a definition it stands for its ARN.
@@ -36,7 +40,7 @@ class Function(Placeholder):
         user_code: UserCode | None = None,
     ) -> Self:
         if isinstance(handler, str):
-            word, path, user_code = handler, f"pipelines.functions.{handler}.handler", user_code or {}
+            word, path, user_code = handler, f"{_BUILT_IN}{handler}.handler", user_code or {}
         elif hasattr(handler, "__qualname__"):
             module, user_code = bundle(handler.__module__, handler.__qualname__)
             word, path = handler.__name__, f"{module}.{handler.__name__}"
@@ -52,6 +56,10 @@ class Function(Placeholder):
             "Function: statements", statements, Statement, "a Statement(actions, resources)"
         )
         return self
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.handler.startswith(_BUILT_IN)
 
     def merged_with(self, other: "Function") -> "Function":
         """Several states may call one function, each for its own needs."""

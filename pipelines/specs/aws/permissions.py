@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.placeholders import (
     ACCOUNT,
     PARTITION,
@@ -23,6 +24,17 @@ class Statement:
     actions: Sequence[str]
     resources: Sequence[str]
     condition: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("actions", "resources"):
+            if isinstance(given := getattr(self, name), str):
+                object.__setattr__(self, name, [given])
+        for each in self.resources:
+            if "://" in each and not each.startswith("arn:") and not is_deferred(each):
+                raise InvalidTemplate(
+                    f"Statement: the resource {each!r} is an address, and IAM takes an ARN. Make one with "
+                    "arn(service, resource), or use s3_access(actions, uris)."
+                )
 
     def to_dict(self) -> dict[str, Any]:
         statement = {"Effect": "Allow", "Action": list(self.actions), "Resource": list(self.resources)}

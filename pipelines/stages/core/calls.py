@@ -111,13 +111,13 @@ def lambda_call(
     sagemaker_statements: Sequence[Statement] = (),
 ) -> Task:
     """A Task that calls a function. Only Lambda's own errors are retried, so that a finding is not."""
+    # Our handlers are safe to repeat. A user's may have had its effect before it ran out of time.
+    repeats = function.is_built_in and function.timeout_seconds <= _LONGEST_REPEATED
     return Task(
         name,
         integration("lambda:invoke"),
         {"FunctionName": function, "Payload": payload},
-        retry=Retry(
-            _LAMBDA_ERRORS + _TIME_OUTS * (function.timeout_seconds <= _LONGEST_REPEATED), DEFAULT_RETRIES
-        ),
+        retry=Retry(_LAMBDA_ERRORS + _TIME_OUTS * repeats, DEFAULT_RETRIES),
         assign=assign,
         statements=[Statement(["lambda:InvokeFunction"], [function])],
         function=function,
