@@ -16,6 +16,7 @@ from pipelines.local import LocalCloud  # noqa: E402
 from pipelines.local.faults.jobs import JobFails  # noqa: E402
 from pipelines.local.sagemaker.jobs import Jobs  # noqa: E402
 from pipelines.specs.jobs.adapters import as_job  # noqa: E402
+from pipelines.specs.jobs.images import OFFLINE_PIP  # noqa: E402
 from tests.specs.configurations import CONFIGURATIONS  # noqa: E402
 from tests.support.runs import run  # noqa: E402
 
