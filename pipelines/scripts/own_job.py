@@ -1,12 +1,13 @@
 """What the library's own processing jobs share. Their code runs in the scikit-learn image, and on a user's Python."""
 
+import gc
 import json
 import os
 import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 
 class BadData(Exception):
@@ -25,16 +26,25 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def run(main: Callable[[], str | None]) -> None:
+def run(main: Callable[[], str | None]) -> NoReturn:
     """What `main` returns becomes the job's ExitMessage."""
     try:
         message = main()
     except BadData as error:
-        sys.exit(str(error))
+        print(error, file=sys.stderr)
+        _exit(1)
     if message:
         folder = Path(os.environ.get("SAGEMAKER_BASE_DIR", "/opt/ml"), "output")
         folder.mkdir(exist_ok=True)
         (folder / "message").write_text(message, encoding="utf-8")
+    _exit(0)
+
+
+def _exit(status: int) -> NoReturn:
+    """Now and then one of pyarrow's threads aborts a Python that is shutting down, so this skips that."""
+    gc.collect()  # Closes any file that is still open.
+    sys.stdout.flush()
+    os._exit(status)
 
 
 def listed(values: Any, most: int = 300) -> str:
