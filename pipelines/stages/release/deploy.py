@@ -29,12 +29,9 @@ from pipelines.stages.release.autoscaling import TO_DELETE_A_SCALED_ENDPOINT, Au
 from pipelines.stages.release.decision import WANTS_ROLLBACK, Checks, Decision
 from pipelines.stages.release.history import LivePlace, ReleaseHistory
 from pipelines.stages.release.prune import prune
-from pipelines.stages.release.rollout import MAX_POLLS, Endpoint, Rollout
+from pipelines.stages.release.rollout import MAX_POLLS, WAS_DELETED, Endpoint, Rollout
 from pipelines.stages.release.staging import HAS_SMOKE_TESTS, smoke_test, to_invoke
 from pipelines.stages.release.switch import Switch
-
-# What a deletion is told when it is retried after a lost reply.
-_WAS_DELETED = API_ERROR.matches("Could not find endpoint|in-progress endpoint")
 
 _SERVES_ANOTHER_PIPELINE = """$not(<<serving.take_over>>) and $not(<<config>> in [<<entries>>.config])
     and $contains(<<config>>, /-[0-9a-f]{6}([0-9a-f]{10}$|-)/) and $not($contains(<<config>>, <<prefix>>))"""
@@ -286,5 +283,5 @@ class _Deployment:
         flow.goto(Route(then.to))
         flow.place(refused)
         was_gone = flow.choice(question)
-        was_gone.when(_WAS_DELETED, then, "yes")
+        was_gone.when(WAS_DELETED, then, "yes")
         was_gone.otherwise(otherwise)

@@ -20,6 +20,10 @@ from pipelines.stages.core.variables import API_ERROR, FAILURE, HAS_FAILED, SERV
 MAX_POLLS = 200
 
 
+# What a deletion is told when it is retried after a lost reply.
+WAS_DELETED = API_ERROR.matches("Could not find endpoint|in-progress endpoint")
+
+
 class EndpointSummary(Variable):
     status: Expr
     """SageMaker's; or Absent, Unknown (ask again) or Unreadable."""

@@ -15,16 +15,16 @@ from pipelines.specs.aws.permissions import Statement, s3_access
 from pipelines.specs.jobs.transform import transform_request
 from pipelines.stages.core.access import to_read, to_write
 from pipelines.stages.core.builder import Builder
-from pipelines.stages.core.calls import FEW_RETRIES, FUNCTION_ERROR, PAYLOAD
+from pipelines.stages.core.calls import CAUSE, FEW_RETRIES, FUNCTION_ERROR, PAYLOAD
 from pipelines.stages.core.clean_up import track, untrack
 from pipelines.stages.core.ownership import create_once
 from pipelines.stages.core.s3_uris import below
 from pipelines.stages.core.stage import Stage, TrainedModel
 from pipelines.stages.core.transforms import try_transform
-from pipelines.stages.core.variables import RELEASE, RUN, SERVING, tags
+from pipelines.stages.core.variables import API_ERROR, RELEASE, RUN, SERVING, tags
 from pipelines.stages.release.history import LivePlace
 from pipelines.stages.release.judge import COMPARES, Judge, without_comparison
-from pipelines.stages.release.rollout import Endpoint, Rollout
+from pipelines.stages.release.rollout import WAS_DELETED, Endpoint, Rollout
 
 HAS_SMOKE_TESTS = SERVING.smoke_tests.has_items()
 
@@ -193,9 +193,15 @@ class StagingTest(Stage):
 
 def _remove(flow: Builder, start: Route, endpoint: Endpoint, configs: Sequence[str]) -> None:
     """Whatever the outcome."""
-    decide = flow.label()
+    decide, refused = flow.label(), flow.label()
     flow.place(start)
-    endpoint.delete("Delete Trial Endpoint", {endpoint.polls: 0}).on_any_error(decide)
+    endpoint.delete("Delete Trial Endpoint", {endpoint.polls: 0}).on_any_error(
+        refused.assigning({API_ERROR: CAUSE})
+    )
+    with flow.branch(refused):
+        was_deleted = flow.choice("Was the trial endpoint deleted?")
+        was_deleted.when(WAS_DELETED, flow.next({endpoint.polls: 0}), "yes")
+        was_deleted.otherwise(decide)
     # Until it is gone, its instance may count against the quota that the live endpoint needs.
     again = flow.next()
     endpoint.wait("Wait for Trial Deletion")
