@@ -21,7 +21,7 @@ from pipelines import (
 from pipelines.local.reading import FolderReader
 from pipelines.runs.report import report_html
 from pipelines.runs.status import drift_checks
-from tests.support.runs import files_in, linear_job, put, run
+from tests.support.runs import eventually, files_in, linear_job, put, run
 
 REFERENCE, TRAIN = "s3://lake/reference/", "s3://lake/train/"
 CAPTURING = Serving("ml.m5.large", data_capture=DataCapture(100))
@@ -113,7 +113,7 @@ def test_a_drift_retrains_only_on_new_data_never_beside_a_run_and_not_again_with
 
     cloud.advance(7200)
     assert watch.execute().wait().drift["retraining"] not in (None, started)
-    model.workflow.list_executions()[0].wait()
+    eventually(lambda: (latest := model.workflow.list_executions()[0]).awaits_approval and latest).reject()
     cloud.advance(7200)
     assert "has already trained on this data" in watch.execute().wait().note
 
