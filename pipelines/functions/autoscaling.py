@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from pipelines.functions.lib.clients import ServiceBusy, client, retried_by_the_machine
 from pipelines.functions.lib.live_model import describe_endpoint
@@ -10,7 +10,13 @@ from pipelines.functions.lib.live_model import describe_endpoint
 _POLICY = "pipelines-invocations"
 
 
-def handler(event: dict[str, Any], context: object) -> None:
+class Event(TypedDict):
+    scaling: dict[str, Any]
+    before: NotRequired[str]
+    """The config that the endpoint is about to get. Only `Pause Autoscaling` has it."""
+
+
+def handler(event: Event, context: object) -> None:
     with retried_by_the_machine():
         if "before" in event:
             pause(event["scaling"], event["before"])

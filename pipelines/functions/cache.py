@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from botocore.exceptions import ClientError
 
@@ -30,7 +30,23 @@ class _UnknownContents(Exception):
     """Part of what the job reads has no fingerprint, so no entry could be trusted."""
 
 
-def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+class Event(TypedDict):
+    table: str
+    job: Any
+    account: str
+    now: int
+    """In milliseconds."""
+    # `Look Up ...`
+    afresh: NotRequired[bool]
+    seconds: NotRequired[int | None]
+    """How long an entry holds."""
+    # `Store ...`
+    key: NotRequired[str]
+    entry: NotRequired[dict[str, Any]]
+    outputs: NotRequired[list[str]]
+
+
+def handler(event: Event, context: object) -> dict[str, Any]:
     with retried_by_the_machine():
         return _store(event) if "entry" in event else _look_up(event)
 
@@ -47,7 +63,7 @@ def key_of(job: Any, account: str = "") -> str | None:
         return None
 
 
-def _look_up(event: dict[str, Any]) -> dict[str, Any]:
+def _look_up(event: Event) -> dict[str, Any]:
     """A run that skips the cache still needs the key, to store what it makes."""
     key = key_of(event["job"], event["account"])
     miss = {"key": key, "entry": None}
@@ -63,7 +79,7 @@ def _look_up(event: dict[str, Any]) -> dict[str, Any]:
     return {"key": key, "entry": stored["entry"]}
 
 
-def _store(event: dict[str, Any]) -> dict[str, Any]:
+def _store(event: Event) -> dict[str, Any]:
     # A job's input has no version, so data that changed meanwhile may have been read in either state.
     if key_of(event["job"], event["account"]) != event["key"]:
         return {"stored": False}

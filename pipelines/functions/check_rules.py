@@ -5,10 +5,11 @@ The reply comes back as `check` in the next call, so the function keeps no state
 
 import json
 from dataclasses import asdict, replace
-from typing import Any, NoReturn
+from typing import Any, NoReturn, NotRequired, TypedDict
 
 from pipelines.functions.lib.clients import client, retried_by_the_machine
 from pipelines.functions.lib.final_values import final_values
+from pipelines.functions.lib.gate import GateDict
 from pipelines.functions.lib.gpu_metrics import gpu_utilization
 from pipelines.functions.lib.job_log import JobLog
 from pipelines.functions.lib.last_values import LastValues
@@ -37,7 +38,23 @@ class Unchecked(Exception):
     """A job completed, but whether it is sound is unknown, so its model must not be deployed."""
 
 
-def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
+class Event(TypedDict):
+    job_name: str
+    rules: list[dict[str, Any]]
+    metrics: dict[str, str]
+    """The regular expression of each metric."""
+    gated: list[str]
+    floors: list[GateDict]
+    check: dict[str, Any]
+    now: int
+    """In milliseconds."""
+    rounds: int
+    time_limit: int
+    attempts_left: int
+    search: NotRequired[dict[str, Any] | None]
+
+
+def handler(event: Event, context: Any) -> dict[str, Any]:
     with retried_by_the_machine():
         job = client("sagemaker").describe_training_job(TrainingJobName=event["job_name"])
     check = _Check(event, job)
@@ -45,7 +62,7 @@ def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
 
 
 class _Check:
-    def __init__(self, event: dict[str, Any], job: dict[str, Any]) -> None:
+    def __init__(self, event: Event, job: dict[str, Any]) -> None:
         self._event, self._job, self._before = event, job, event["check"]
         self._now = event["now"] / 1000
         self._rules = [Rule.from_dict(rule) for rule in event["rules"]]

@@ -19,6 +19,7 @@ from pipelines.functions.lib.trials import (
     BETWEEN_STOPS,
     SOUND,
     UNSOUND_ENDINGS,
+    TrialEvent,
     Verdict,
     check_trial,
     record_of,
@@ -34,7 +35,16 @@ _MOST_CHECKS, _ROOM_FOR_CHECKS = 30, 80 * 1024
 _TIME_TO_SPARE_MS = 90_000
 
 
-def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
+class Event(TrialEvent):
+    tuning_job: str
+    from_job: str | None
+    state: dict[str, Any]
+    rounds: int
+    record_bytes: int
+    max_billable_seconds: int | None
+
+
+def handler(event: Event, context: Any) -> dict[str, Any]:
     reply: dict[str, Any] = {
         "wait": pacing.SHORTEST_WAIT,
         "summary": None,
@@ -43,20 +53,20 @@ def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
         "failure": None,
     }
     if event["from_job"]:
-        return reply | _check_earlier_job(event, context)
+        return reply | _check_earlier_job(event, event["from_job"], context)
     with retried_by_the_machine():
         return reply | _Search(event).check(context)
 
 
-def _check_earlier_job(event: dict[str, Any], context: Any) -> dict[str, Any]:
-    found = check_trial(event, event["from_job"], event["state"], context)
+def _check_earlier_job(event: Event, name: str, context: Any) -> dict[str, Any]:
+    found = check_trial(event, name, event["state"], context)
     if not isinstance(found, Verdict):
         return {"state": found, "wait": found["wait"]}
     return {"best": found.as_best()} if found.outcome == SOUND else {"failure": no_winner.of_one_job(found)}
 
 
 class _Search:
-    def __init__(self, event: dict[str, Any]) -> None:
+    def __init__(self, event: Event) -> None:
         self._event, self._now, self._name = event, event["now"] / 1000, event["tuning_job"]
         named = {"HyperParameterTuningJobName": self._name}
         # Described first: if it has ended by now, the listing is complete.

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypedDict
 
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -26,7 +26,12 @@ class Unfinished(Exception):
     """Lambda calls the function twice more, and then hands the event to its dead-letter queue."""
 
 
-def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
+class Event(TypedDict):
+    detail: dict[str, Any]
+    """EventBridge's description of the execution."""
+
+
+def handler(event: Event, context: Any) -> dict[str, Any]:
     ending = event["detail"]
     values = run_history.last_values(
         run_history.newest_first(client("stepfunctions"), ending["executionArn"], 1000)

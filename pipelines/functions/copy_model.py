@@ -4,12 +4,13 @@ import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypedDict
 
 from boto3.s3.transfer import TransferConfig, TransferManager
 from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
+from pipelines.functions.lib.gate import GateDict
 from pipelines.functions.lib.s3 import split_uri
 from pipelines.rules.repairs.results import HIGHER_IS_BETTER
 
@@ -21,7 +22,14 @@ class NotReleasable(Exception):
     """The message is the end of a sentence about the version."""
 
 
-def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+class Event(TypedDict):
+    version: str
+    to: str
+    key: str | None
+    gates: list[GateDict]
+
+
+def handler(event: Event, context: object) -> dict[str, Any]:
     """Gives the copy's address, and what the version records of its origin."""
     with retried_by_the_machine():
         version = _approved(event["version"])
@@ -88,7 +96,7 @@ def _metrics(recorded: Mapping[str, str]) -> dict[str, float]:
     return metrics
 
 
-def _percentages(metrics: Mapping[str, float], gates: list[dict[str, Any]]) -> dict[str, str]:
+def _percentages(metrics: Mapping[str, float], gates: list[GateDict]) -> dict[str, str]:
     """The registry has lost the % sign, so an accuracy of 10 would pass a minimum of 0.9."""
     return {
         name: f"its {name} of {value:g} looks like a percentage, and the minimum of {floor:g} like a fraction"

@@ -1,15 +1,15 @@
 """`Find Data to Check`: gathers what the job that reads an evaluation's rows holds them against."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import islice
-from typing import Any
+from typing import Any, TypedDict
 
 from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import is_transient, retried_by_the_machine
-from pipelines.functions.lib.live_model import LiveRelease, NoLiveModel, live_release
+from pipelines.functions.lib.live_model import FollowedDict, LiveRelease, NoLiveModel, live_release
 from pipelines.functions.lib.s3 import captured_since, files_below, read_json, write_json
 
 _RECENT = timedelta(days=14)
@@ -17,7 +17,19 @@ _RECENT = timedelta(days=14)
 _MOST_FILES, _TRAINING_BYTES, _CAPTURED_BYTES, _LARGEST_FILE = 10_000, 1 << 30, 32 << 20, 10 << 30
 
 
-def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+class Event(TypedDict):
+    name: str
+    is_first: bool
+    followed: FollowedDict | None
+    compare: bool
+    training: str | None
+    folder: str
+    key: str | None
+    readable: list[str]
+    now: str
+
+
+def handler(event: Event, context: object) -> dict[str, Any]:
     """Gives the job's inputs. A job cannot have an empty one, so the settings stand in for what is not there."""
     folder, key = event["folder"], event["key"]
     with retried_by_the_machine():
@@ -56,7 +68,7 @@ def _evaluated_on(live: LiveRelease, name: str, *, is_first: bool) -> tuple[list
     return None, []
 
 
-def _captured(live: LiveRelease, event: Mapping[str, Any]) -> list[Any]:
+def _captured(live: LiveRelease, event: Event) -> list[Any]:
     """The latest files. An earlier release may have captured to a place that today's jobs may not read."""
     with _unless_refused():
         if (folder := live.capture_folder()) and folder.startswith(tuple(event["readable"])):

@@ -1,7 +1,7 @@
 """`Find File Systems`: completes the channels that name a file system, and the network that reaches it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 from pipelines.functions.lib.clients import client, retried_by_the_machine
 
@@ -25,7 +25,13 @@ class _Found:
         )
 
 
-def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+class Event(TypedDict):
+    wanted: dict[str, dict[str, Any]]
+    channels: list[dict[str, Any]]
+    has_network: bool
+
+
+def handler(event: Event, context: object) -> dict[str, Any]:
     """Gives the fields to merge into the job's request."""
     channels, networks = event["channels"], []
     with retried_by_the_machine():

@@ -3,7 +3,7 @@
 import io
 import json
 import tarfile
-from typing import Any
+from typing import Any, TypedDict
 
 from botocore.exceptions import ClientError
 
@@ -20,7 +20,14 @@ class BadRecipe(Exception):
     """There is no such recipe, or it cannot be run."""
 
 
-def handler(event: dict[str, Any], context: object) -> Any:
+class Event(TypedDict):
+    recipe: str
+    record: dict[str, str]
+    code_prefix: str
+    about: dict[str, str]
+
+
+def handler(event: Event, context: object) -> Any:
     record, name = event["record"], event["recipe"]
     with retried_by_the_machine():
         dynamodb = client("dynamodb")

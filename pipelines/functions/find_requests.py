@@ -5,12 +5,12 @@ import json
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from itertools import islice
-from typing import Any
+from typing import Any, TypedDict
 
 from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
-from pipelines.functions.lib.live_model import LiveRelease, live_or_none
+from pipelines.functions.lib.live_model import FollowedDict, LiveRelease, live_or_none
 from pipelines.functions.lib.replies import has_non_finite
 from pipelines.functions.lib.s3 import read_json, split_uri, write, write_json
 from pipelines.functions.lib.training_rows import Request, new_request, requests_from
@@ -19,7 +19,17 @@ _CAPTURED, _LARGEST_CAPTURE = 5, 8 << 20
 _RECENT = timedelta(days=2)
 
 
-def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+class Event(TypedDict):
+    tests: list[Request]
+    followed: FollowedDict
+    data: list[str]
+    folder: str
+    key: str | None
+    for_transform: bool
+    now: str
+
+
+def handler(event: Event, context: object) -> dict[str, Any]:
     """Writes `requests.json` to the `folder`, for `Smoke Test`. Gives a `content_type` if there is any request.
 
     A transform job reads each request from a file, and takes only one content type.

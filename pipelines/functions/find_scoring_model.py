@@ -1,11 +1,11 @@
 """`Find Live Model`: describes the model that is to score, and writes the settings of the job that reads the rows."""
 
-from typing import Any
+from typing import Any, TypedDict
 
 from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import client, retried_by_the_machine
-from pipelines.functions.lib.live_model import NoLiveModel, live_release
+from pipelines.functions.lib.live_model import FollowedDict, NoLiveModel, live_release
 from pipelines.functions.lib.s3 import write_json
 
 _COPIED = (
@@ -21,7 +21,15 @@ _UNCHECKED = (
 )
 
 
-def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+class Event(TypedDict):
+    followed: FollowedDict
+    settings: dict[str, Any] | None
+    settings_uri: str
+    key: str | None
+    hardware: dict[str, Any]
+
+
+def handler(event: Event, context: object) -> dict[str, Any]:
     with retried_by_the_machine():
         live = live_release(event["followed"])
         try:

@@ -1,10 +1,10 @@
 """`Find Traffic`: lists the live model's captured requests of the window, for the job that compares them."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, TypedDict
 
 from pipelines.functions.lib.clients import retried_by_the_machine
-from pipelines.functions.lib.live_model import LiveRelease, NoLiveModel, live_release
+from pipelines.functions.lib.live_model import FollowedDict, LiveRelease, NoLiveModel, live_release
 from pipelines.functions.lib.s3 import captured_since, write_json
 
 
@@ -12,7 +12,17 @@ class CannotCheck(Exception):
     """No later check of this release could do better."""
 
 
-def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+class Event(TypedDict):
+    followed: FollowedDict
+    now: str
+    window: int
+    has_reference: bool
+    settings: dict[str, Any]
+    folder: str
+    key: str | None
+
+
+def handler(event: Event, context: object) -> dict[str, Any]:
     """Gives the live model's name, and either the job's `inputs` or a `note` on why there is nothing to check."""
     with retried_by_the_machine():
         try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from botocore.exceptions import ClientError
 
@@ -12,11 +12,9 @@ from pipelines.functions.lib import gate
 from pipelines.functions.lib.clients import client, retried_by_the_machine
 from pipelines.functions.lib.final_values import final_values_of
 from pipelines.functions.lib.last_values import LastValues
-from pipelines.functions.lib.live_model import LiveRelease, live_or_none, rolled_back
+from pipelines.functions.lib.live_model import FollowedDict, LiveRelease, live_or_none, rolled_back
 from pipelines.functions.lib.verdict import Case, Evidence, Verdict, judge
 
-# An evaluation can also score the model of an endpoint that the pipeline takes over.
-_ANY_NAME = {"prefix": ""}
 _WHAT_ANSWERS_SHOW = {
     "fit": "its predictions fit its training rows by {live:g} of 1, and the new model's fit theirs by {new:g}",
     "r2": "its predictions for its training rows have an R² of {live:g}, and the new model's have {new:g}",
@@ -24,22 +22,36 @@ _WHAT_ANSWERS_SHOW = {
 }
 
 
-def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
-    """`action` is "keep" or "release"; or "score", if the evaluations have yet to score the `live` model.
+class Event(TypedDict):
+    model: dict[str, Any]
+    followed: FollowedDict | None
+    gates: list[gate.GateDict]
+    compare: bool
+    is_named: bool
+    to_release: str
+    note: str | None
+    is_last: bool
+    """Only the last call gives a verdict that releases."""
+    before: dict[str, Any]
+    """This function's last reply in the run."""
+    evaluated: NotRequired[dict[str, Any] | None]
+    """The reply of `Judge Evaluation`: null until there is one, and absent if there is no evaluation."""
 
-    `evaluated` is the reply of `Judge Evaluation`, null until there is one, and absent if there is no evaluation.
-    `before` is this function's last reply in the run. Only a call that `is_last` gives a verdict that releases.
-    """
+
+def handler(event: Event, context: object) -> dict[str, Any]:
+    """`action` is "keep" or "release"; or "score", if the evaluations have yet to score the `live` model."""
     new, followed, evaluated = event["model"], event["followed"], event.get("evaluated")
     with retried_by_the_machine():
-        live = live_or_none(followed | _ANY_NAME) if followed else None
+        # With no prefix, because an evaluation can also score the model of an endpoint that is taken over.
+        live = live_or_none(followed | {"prefix": ""}) if followed else None
         floors = gate.check_floors(event["gates"], new["metrics"], {})["gate"]
         gated = [{"gate": a, "verdict": b} for a, b in zip(event["gates"], floors, strict=True)]
         to_score = live.name if live and event["compare"] else None
         is_due = "evaluated" in event and not (evaluated and evaluated["live"] == to_score)
+        is_ours = bool(live and followed and live.is_of(followed))
         case = Case(
             new,
-            live and _record_of(live, with_metrics=event["compare"] and live.is_of(followed)),
+            live and _record_of(live, with_metrics=event["compare"] and is_ours),
             gated + (evaluated["gated"] if evaluated and not is_due else []),
             rolled_back(followed) if followed else (),
             event["compare"],

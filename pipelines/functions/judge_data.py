@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 from pipelines.functions.lib.clients import retried_by_the_machine
 from pipelines.functions.lib.report_limits import MOST_FINDINGS
@@ -24,7 +24,13 @@ _WHAT_HAPPENED = {
 }
 
 
-def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+class Event(TypedDict):
+    name: str
+    report: str
+    accept: bool
+
+
+def handler(event: Event, context: object) -> dict[str, Any]:
     """`cause` is null if the run goes on. `news` then tells of the changes that passed."""
     with retried_by_the_machine():
         found = sorted(read_json(event["report"]), key=lambda each: each["in_traffic"])

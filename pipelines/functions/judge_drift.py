@@ -1,6 +1,6 @@
 """`Judge Drift`: makes the result's `drift` and `note` of what the job wrote."""
 
-from typing import Any
+from typing import Any, TypedDict
 
 from pipelines.functions.lib.clients import retried_by_the_machine
 from pipelines.functions.lib.report_limits import LEAST_REFERENCE_ROWS, MOST_COLUMNS
@@ -9,7 +9,13 @@ from pipelines.functions.lib.s3 import read_json
 _MOST_NAMED = 10
 
 
-def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+class Event(TypedDict):
+    report: str
+    live: str
+    min_rows: int
+
+
+def handler(event: Event, context: object) -> dict[str, Any]:
     with retried_by_the_machine():
         found = read_json(event["report"])
     ranked = sorted(found["columns"], key=lambda each: (not each["drifted"], -each["distance"]))

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from botocore.exceptions import ClientError
 
@@ -26,13 +26,24 @@ class LiveNotScored(Exception):
     """Only the comparison is impossible."""
 
 
-def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
-    """`live` names the model that was scored beside the candidate. `gated` is for `Judge`, which compares the two."""
+class _Gate(gate.GateDict):
+    full_name: str
+
+
+class Event(TypedDict):
+    evaluations: list[dict[str, Any]]
+    live: str | None
+    """The model that was scored beside the candidate."""
+    table: NotRequired[str]
+
+
+def handler(event: Event, context: object) -> dict[str, Any]:
+    """`gated` is for `Judge`, which compares the candidate with the live model."""
     results, gated, live = [], [], event["live"]
     for each in event["evaluations"]:
         with retried_by_the_machine():
-            is_compared = bool(live) and not (
-                each.get("columns") and _has_other_columns(each, live, event["table"])
+            is_compared = bool(
+                live and not (each.get("columns") and _has_other_columns(each, live, event["table"]))
             )
             rows, scores = (_of_script if "candidate" in each else _of_rows)(each, is_compared)
         result = {"name": each["name"], "rows": rows, "live_model": live, "metrics": {}}
@@ -51,9 +62,9 @@ def _shown(score: Mapping[str, Any]) -> dict[str, Any]:
     return {key: score[key] for key in ("candidate", "live", "difference")}
 
 
-def _gated(evaluation: str, one: Mapping[str, Any], score: Mapping[str, Any]) -> dict[str, Any]:
+def _gated(evaluation: str, one: _Gate, score: Mapping[str, Any]) -> dict[str, Any]:
     name = one["full_name"]
-    verdict = gate.check_floors([{**one, "metric": name}], {name: score["candidate"]}, {})["gate"][0]
+    verdict = gate.check_floors([one | {"metric": name}], {name: score["candidate"]}, {})["gate"][0]
     where = (
         f"{evaluation} and its {len(score['slices'])} slices by {one['by']}" if "by" in one else evaluation
     )

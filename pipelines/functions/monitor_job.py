@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypedDict
 
 from botocore.exceptions import ClientError
 
@@ -22,7 +22,10 @@ _REMEMBER_SECONDS = 90 * 86_400
 _CONSOLES = {"aws-cn": "console.amazonaws.cn", "aws-us-gov": "console.amazonaws-us-gov.com"}
 
 
-def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+Event = TypedDict("Event", {"detail-type": str, "detail": dict[str, Any]}, total=False)
+
+
+def handler(event: Event, context: object) -> dict[str, Any]:
     monitor, detail = settings(), event.get("detail") or {}
     # SageMaker writes "" for whatever is absent, even an object.
     environment = detail.get("Environment") or {}

@@ -1,7 +1,7 @@
 """`Prepare Switch`: under the lock, readies all that an update of the endpoint depends on."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 from botocore.exceptions import ClientError
 
@@ -13,7 +13,16 @@ _OF_TODAY = ("DataCaptureConfig", "KmsKeyId")
 _MOST_ALARMS = 10
 
 
-def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+class Event(TypedDict):
+    serving: dict[str, Any]
+    target: str
+    """The config that the endpoint is to get."""
+    rollback: dict[str, Any] | None
+    alarm: str | None
+    bake: dict[str, Any]
+
+
+def handler(event: Event, context: object) -> dict[str, Any]:
     """Gives the further fields of the `update`, and whether it has removed the endpoint's autoscaling."""
     serving, update = event["serving"], event["serving"]["update"]
     with retried_by_the_machine():

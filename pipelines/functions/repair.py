@@ -1,9 +1,10 @@
 """`Repair <rule>`, `Compare Attempts` and `Plan Retry`: the next attempt's settings, or why there is none."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from pipelines.constants import MOST_JOBS
+from pipelines.functions.lib.gate import GateDict
 from pipelines.functions.lib.last_good_run import last_good_rate
 from pipelines.rules import Change, Finding, Rule, SearchRate
 from pipelines.rules.builtin.platform import plan_retry
@@ -17,7 +18,29 @@ _MEASURES = {"score": "validation accuracy", "validation_loss": "validation loss
 _NOTHING_LEARNED = "No attempt has learned anything. Check the data and the script, or raise max_attempts."
 
 
-def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+class Event(TypedDict):
+    settings: dict[str, Any]
+    attempts: list[dict[str, Any]]
+    max_attempts: int
+    max_billable_seconds: int | None
+    # `Plan Retry`
+    job_name: NotRequired[str]
+    fallbacks: NotRequired[list[str]]
+    # `Repair <rule>` and `Compare Attempts`
+    finding: NotRequired[dict[str, Any]]
+    tried: NotRequired[list[dict[str, Any]]]
+    script_mode: NotRequired[bool]
+    metrics: NotRequired[dict[str, float] | None]
+    gates: NotRequired[list[GateDict]]
+    rule: NotRequired[dict[str, Any]]  # Only `Repair <rule>`
+    # Where the learning rate is searched
+    search: NotRequired[dict[str, Any]]
+    search_on: NotRequired[str]  # Only `Compare Attempts`
+    machine: NotRequired[str]
+    recipe: NotRequired[str | None]
+
+
+def handler(event: Event, context: object) -> dict[str, Any]:
     attempts = event["attempts"]
     if len(attempts) >= MOST_JOBS:
         return {"reason": f"The run has started {MOST_JOBS} jobs, which is the most that one may."}
@@ -26,7 +49,7 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
     return _repair(event, budget, spent) if "finding" in event else _retry(event, budget, spent)
 
 
-def _retry(event: dict[str, Any], budget: Budget, spent: float) -> dict[str, Any]:
+def _retry(event: Event, budget: Budget, spent: float) -> dict[str, Any]:
     plan = plan_retry(
         [(each["outcome"], each["instance_type"] or "") for each in event["attempts"]], event["fallbacks"]
     )
@@ -38,7 +61,7 @@ def _retry(event: dict[str, Any], budget: Budget, spent: float) -> dict[str, Any
     return {"repair": plan.description, "settings": plan.changes | {"resumes": resumes}, "wait": plan.wait}
 
 
-def _repair(event: dict[str, Any], budget: Budget, spent: float) -> dict[str, Any]:
+def _repair(event: Event, budget: Budget, spent: float) -> dict[str, Any]:
     given, found = event["settings"], event["finding"]
     now = Settings(
         given["hyperparameters"], event["script_mode"], given["instance_type"] or "", given["volume_size"]
@@ -104,7 +127,7 @@ def _attempt(record: dict[str, Any], now: Settings) -> Attempt:
     return Attempt(settings, record["outcome"], record["evidence"])
 
 
-def _with_score(evidence: dict[str, Any], event: dict[str, Any]) -> dict[str, Any]:
+def _with_score(evidence: dict[str, Any], event: Event) -> dict[str, Any]:
     metrics = event.get("metrics") or {}
     scored = score_of(metrics, event.get("gates", ()))
     if scored is None or event["finding"]["rule"] not in (COMPLETED, GATE_MISSED):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from botocore.exceptions import ClientError
 
@@ -36,21 +36,33 @@ _Ask = Callable[[int, Request], _Answer]
 """Takes a request with its number in `requests.json`."""
 
 
-def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
+class Event(TypedDict):
+    endpoint: str | None
+    """Null if a transform job has sent the requests."""
+    tests: NotRequired[list[Request]]
+    folder: NotRequired[str]
+    key: NotRequired[str | None]
+    compare: NotRequired[bool]
+    if_meant: NotRequired[str]
+    failure: NotRequired[str]
+    """Why that transform job may have left a request with no reply."""
+
+
+def handler(event: Event, context: Any) -> dict[str, Any]:
     """With only `tests`, those go to the `endpoint`. With a `folder`, so does what `Find Requests` left there.
 
-    With no `endpoint`, a transform job has sent the requests, and `failure` is its reason if it failed.
     Gives the release's `answers`.
     """
     with retried_by_the_machine():
         if "folder" not in event:
+            assert event["endpoint"]
             if problem := _first_problem(partial(_invoke, event["endpoint"]), event["tests"]):
                 raise SmokeTestFailed(problem)
             return {"called": True}
         return _test(event, read_json(f"{event['folder']}requests.json"), context)
 
 
-def _test(event: Mapping[str, Any], found: Mapping[str, Any], context: Any) -> dict[str, Any]:
+def _test(event: Event, found: Mapping[str, Any], context: Any) -> dict[str, Any]:
     source, required = found["source"], found["required"]
     ask = partial(_invoke, event["endpoint"]) if event["endpoint"] else partial(_transformed, event)
     problem = _first_problem(ask, required, inherited=source in _INHERITED)
@@ -149,7 +161,7 @@ def _invoke(endpoint: str, number: int, request: Request) -> _Answer:
     return _checked(request, reply["Body"].read())
 
 
-def _transformed(event: Mapping[str, Any], number: int, request: Request) -> _Answer:
+def _transformed(event: Event, number: int, request: Request) -> _Answer:
     """A transform job writes nothing for a file that the model refuses, and goes on with the others."""
     try:
         return _checked(request, read(f"{event['folder']}replies/{number}.out"))

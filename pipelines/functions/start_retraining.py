@@ -3,14 +3,14 @@
 import json
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypedDict
 
 from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
 from pipelines.functions.lib.fingerprints import TooManyObjects, digest, fingerprint
 from pipelines.functions.lib.lineage import DRIFT, FORMAT_VERSION
-from pipelines.functions.lib.live_model import LiveRelease, live_release, rolled_back
+from pipelines.functions.lib.live_model import FollowedDict, LiveRelease, live_release, rolled_back
 from pipelines.functions.lib.s3 import split_uri
 
 # A pipeline's name has no brackets, so no check's record has this key.
@@ -23,8 +23,17 @@ class NotNow(Exception):
     """The message says why."""
 
 
-def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
-    """`name` is that of the run to start. It is the same when the call is repeated, which so starts no second."""
+class Event(TypedDict):
+    followed: FollowedDict
+    machine: str
+    name: str
+    """Of the run to start. It is the same when the call is repeated, which so starts no second."""
+    live: str
+    now: str
+    pause: int
+
+
+def handler(event: Event, context: object) -> dict[str, Any]:
     pipeline, machine = event["followed"]["name"], event["machine"]
     execution = f"{machine.replace(':stateMachine:', ':execution:')}:{event['name']}"
     try:
@@ -35,7 +44,7 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
     return {"execution": execution, "note": f"{pipeline} is retraining, in run {event['name']}."}
 
 
-def _start_if_due(event: Mapping[str, Any], execution: str) -> None:
+def _start_if_due(event: Event, execution: str) -> None:
     table, states, dynamodb = event["followed"]["table"], client("stepfunctions"), client("dynamodb")
     live = live_release(event["followed"])
     last = dynamodb.get_item(TableName=table, Key=_PAUSE, ConsistentRead=True).get("Item", {})

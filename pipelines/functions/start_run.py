@@ -3,18 +3,20 @@
 import hashlib
 import json
 import re
-from typing import Any
+from typing import Any, TypedDict
 from urllib.parse import unquote_plus
 
 from pipelines.functions.lib.clients import client
 from pipelines.functions.lib.environment import settings
 
+Event = TypedDict("Event", {"detail-type": str, "detail": dict[str, Any]}, total=False)
 
-def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+
+def handler(event: Event, context: object) -> dict[str, Any]:
     return start(settings(), event)
 
 
-def start(trigger: dict[str, Any], event: dict[str, Any]) -> dict[str, Any]:
+def start(trigger: dict[str, Any], event: Event) -> dict[str, Any]:
     detail = event.get("detail", {})
     if event.get("detail-type") != "Object Created" or detail["bucket"]["name"] != trigger["bucket"]:
         return {"started": None}

@@ -1,6 +1,6 @@
 """`Fingerprint Sources` and `Trace Earlier Job`: add to a run's lineage what its addresses do not tell."""
 
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from botocore.exceptions import ClientError
 
@@ -9,8 +9,21 @@ from pipelines.functions.lib.fingerprints import TooManyObjects, combined, finge
 from pipelines.functions.lib.run_history import last_values, newest_first
 
 
-def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
-    """Gives the lineage. `data` names what this run reads, and `not_for_training` what only evaluations do."""
+class Event(TypedDict):
+    lineage: dict[str, Any]
+    data: dict[str, str]
+    """The address of each input that this run reads."""
+    # `Fingerprint Sources`
+    code: NotRequired[list[str]]
+    manifests: NotRequired[list[str]]
+    not_for_training: NotRequired[list[str]]
+    """The inputs that only evaluations read."""
+    # `Trace Earlier Job`
+    execution: NotRequired[str]
+
+
+def handler(event: Event, context: object) -> dict[str, Any]:
+    """Gives the lineage."""
     lineage, manifests = event["lineage"], event.get("manifests", ())
     with retried_by_the_machine():
         s3 = client("s3")

@@ -2,14 +2,20 @@
 
 from collections.abc import Mapping
 from itertools import islice
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from pipelines.functions.lib.clients import client, retried_by_the_machine
 
 _MOST_VERSIONS = 200
 
 
-def handler(event: dict[str, Any], context: object) -> None:
+class Event(TypedDict):
+    due: dict[str, Any]
+    is_released: bool
+    why_not: NotRequired[str | None]
+
+
+def handler(event: Event, context: object) -> None:
     with retried_by_the_machine():
         settle(event["due"], is_released=event["is_released"], why_not=event.get("why_not"))
 

@@ -1,14 +1,24 @@
 """Holds a model's values against what its gates demand."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, NotRequired, TypedDict
 
 # With no rows to resample, a lead smaller than this share of the live value is taken for noise.
 _LEAD_OF_TOTALS = 0.01
 
 
+class GateDict(TypedDict):
+    metric: str
+    minimum: float | None
+    maximum: float | None
+    beat_live: Literal["higher", "lower"] | None
+    margin: NotRequired[float]
+    confidence: NotRequired[float]
+    by: NotRequired[str | int]
+
+
 def check_floors(
-    gates: Sequence[Mapping[str, Any]], metrics: Mapping[str, float], unreadable: Mapping[str, str]
+    gates: Sequence[GateDict], metrics: Mapping[str, float], unreadable: Mapping[str, str]
 ) -> dict[str, Any]:
     """`gate` has a verdict for each gate. `missed` joins the details of those that failed, or is None."""
     verdicts = [_verdict(gate, metrics.get(gate["metric"]), unreadable.get(gate["metric"])) for gate in gates]
@@ -42,7 +52,7 @@ def not_compared(floor: Mapping[str, Any], why: str) -> dict[str, Any]:
     return {**floor, "live": None, "detail": f"{floor['detail']}; {why}, so only the floor applies"}
 
 
-def _verdict(gate: Mapping[str, Any], value: float | None, unreadable: str | None) -> dict[str, Any]:
+def _verdict(gate: GateDict, value: float | None, unreadable: str | None) -> dict[str, Any]:
     metric, floor, ceiling = gate["metric"], gate.get("minimum"), gate.get("maximum")
     if unreadable or value is None:
         detail = unreadable or f"the job reported no {metric}"

@@ -1,7 +1,7 @@
 """Finds a pipeline's live model: its last release that has passed its live test."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from botocore.exceptions import ClientError
 
@@ -14,6 +14,14 @@ class NoLiveModel(Exception):
     """The message says why."""
 
 
+class FollowedDict(TypedDict):
+    name: str
+    prefix: str
+    table: str
+    histories: list[str]
+    """Each is an endpoint's name, or `FOR_BATCH`."""
+
+
 class LiveRelease(NamedTuple):
     name: str
     """Of its model, and of its endpoint config."""
@@ -24,7 +32,7 @@ class LiveRelease(NamedTuple):
     is_settled: bool = True
     """False while its endpoint changes, or serves a model that is not verified."""
 
-    def is_of(self, followed: Mapping[str, Any]) -> bool:
+    def is_of(self, followed: FollowedDict) -> bool:
         """False for somebody else's model, on an endpoint that the pipeline takes over."""
         return bool(self.lineage) or "count" in self.entry or self.name.startswith(followed["prefix"])
 
@@ -52,8 +60,7 @@ class LiveRelease(NamedTuple):
             ) from None
 
 
-def live_release(followed: Mapping[str, Any]) -> LiveRelease:
-    """`followed` is a `Followed`, as a dict."""
+def live_release(followed: FollowedDict) -> LiveRelease:
     dynamodb, table, found = client("dynamodb"), followed["table"], []
     for history in followed["histories"]:
         try:
@@ -72,14 +79,14 @@ def live_release(followed: Mapping[str, Any]) -> LiveRelease:
     return max(found, key=lambda each: each.entry.get("since", 0))
 
 
-def live_or_none(followed: Mapping[str, Any]) -> LiveRelease | None:
+def live_or_none(followed: FollowedDict) -> LiveRelease | None:
     try:
         return live_release(followed)
     except NoLiveModel:
         return None
 
 
-def rolled_back(followed: Mapping[str, Any]) -> list[dict[str, Any]]:
+def rolled_back(followed: FollowedDict) -> list[dict[str, Any]]:
     """The lineage of each release that a person has rolled back."""
     dynamodb, table = client("dynamodb"), followed["table"]
     names = [name for history in followed["histories"] for name in read_rolled_back(dynamodb, table, history)]

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
 from pipelines.functions import check_rules
 from pipelines.functions.lib import gate
@@ -17,6 +17,17 @@ UNSOUND_ENDINGS = ("Failed", "Stopped", "NoObjective", "GateMissed", "Unchecked"
 """The outcomes that are no rule's name."""
 # An account may call DescribeTrainingJob five times a second, and StopTrainingJob once.
 BETWEEN_DESCRIBES, BETWEEN_STOPS = 0.25, 1
+
+
+class TrialEvent(TypedDict):
+    """The keys of `Check Trials`' event that decide on one trial."""
+
+    objective: str
+    rules: list[dict[str, Any]]
+    metrics: dict[str, str]
+    gates: list[gate.GateDict]
+    now: int
+    """In milliseconds."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +56,14 @@ class Verdict:
 
 
 def check_trial(
-    event: Mapping[str, Any], name: str, before: Mapping[str, Any], context: Any
+    event: TrialEvent, name: str, before: dict[str, Any], context: Any
 ) -> Verdict | dict[str, Any]:
     """Check a trial as `Check Rules` checks an attempt. With no verdict yet, gives the next call's `before`."""
     gates, objective = event["gates"], event["objective"]
-    asked = {
-        **{key: event[key] for key in ("rules", "metrics", "now")},
+    asked: check_rules.Event = {
+        "rules": event["rules"],
+        "metrics": event["metrics"],
+        "now": event["now"],
         "job_name": name,
         "check": before,
         "rounds": 0,
