@@ -1,5 +1,6 @@
 """A definition, reduced to what a picture shows: states, and the ways between them."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,9 +8,13 @@ from typing import Any
 from pipelines.errors import InvalidTemplate, did_you_mean
 from pipelines.pictures.conditions import condition_text
 
-FAILURE = "failure"
-"""The variable in which a pipeline notes why it is going to fail, on its way to the common ending."""
+_FAILURE = re.compile(r"([bp]\d+(_[bp]\d+)*__)?failure")
+"""The variable in which a pipeline notes why it is going to fail, on its way to the common ending.
 
+A branch cannot assign a variable of the scope around it, so it has its own, with a prefix.
+"""
+
+_STEP_PREFIX = "Step: "
 _LONGEST_CONDITION = 30
 
 
@@ -38,6 +43,8 @@ class Node:
     """Whether the machine, or the branch, ends well here."""
     error: str = ""
     """What a Fail state raises."""
+    step: str = ""
+    """The step that its Comment says it belongs to."""
 
 
 @dataclass
@@ -53,7 +60,8 @@ class Graph:
                 f"Cannot draw {definition!r:.80}. Give a definition as a dict with StartAt and States, "
                 "such as to_asl() returns."
             )
-        graph = cls(definition["StartAt"], {name: _node(name, state) for name, state in states.items()})
+        start = definition["StartAt"]
+        graph = cls(start, {name: _node(name, state, name == start) for name, state in states.items()})
         links = [(f'State "{edge.source}"', edge.target) for edge in graph.edges]
         for origin, target in [("StartAt", graph.start), *links]:
             if target not in states:
@@ -75,10 +83,19 @@ class Graph:
                 yield from branch.all_nodes()
 
 
-def _node(name: str, state: Any) -> Node:
+def failure_in(variables: Mapping[str, Any]) -> Any:
+    """The value of the failure variable, under its plain name or a branch's. None if it is not among them."""
+    return next((value for name, value in variables.items() if _FAILURE.fullmatch(name)), None)
+
+
+def _node(name: str, state: Any, is_first: bool) -> Node:
     if not isinstance(state, Mapping) or "Type" not in state:
         raise InvalidTemplate(f'State "{name}" is {state!r:.80}. It must be a dict with a Type.')
-    edges = [Edge(name, state["Next"], fails=bool(_failure(state)))] if "Next" in state else []
+    # A branch's first Pass copies the variable in and its Parallel copies it out, though it may be null.
+    is_boundary = state["Type"] == "Parallel" or (is_first and state["Type"] == "Pass")
+    failure, comment = _failure(state), str(state.get("Comment"))
+    fails = bool(failure) and not (is_boundary and isinstance(failure, str))
+    edges = [Edge(name, state["Next"], fails=fails)] if "Next" in state else []
     inner = [
         *state.get("Branches", []),
         *(state[key] for key in ("ItemProcessor", "Iterator") if key in state),
@@ -90,6 +107,7 @@ def _node(name: str, state: Any) -> Node:
         [Graph.of(each) for each in inner],
         succeeds=state["Type"] == "Succeed" or bool(state.get("End")),
         error=state.get("Error", ""),
+        step=comment.removeprefix(_STEP_PREFIX) if comment.startswith(_STEP_PREFIX) else "",
     )
 
 
@@ -139,7 +157,7 @@ def _catches(name: str, state: Mapping[str, Any]) -> Iterator[Edge]:
 def _failure(holder: Mapping[str, Any]) -> Any:
     """What a state, a rule or a catcher assigns to the failure variable."""
     assign = holder.get("Assign")
-    return assign.get(FAILURE) if isinstance(assign, Mapping) else None
+    return failure_in(assign) if isinstance(assign, Mapping) else None
 
 
 def _name_of(rule: Mapping[str, Any]) -> str:

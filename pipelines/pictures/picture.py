@@ -10,12 +10,14 @@ from pipelines.errors import InvalidInput
 from pipelines.pictures import mermaid, svg
 from pipelines.pictures.graph import Graph
 from pipelines.pictures.markup import Markup, tag
+from pipelines.pictures.steps import STEP, has_steps, steps_of
 from pipelines.pictures.trace import Event, Trace
 
 
 class Picture:
     """Draws `definition`, the ASL of any machine as a dict.
 
+    A pipeline is drawn as its steps, unless `states` is True. Any other machine is drawn as its states.
     `events`, an execution's history, mark the path that it took. `path_only` then leaves out the rest.
     """
 
@@ -26,12 +28,16 @@ class Picture:
         portrait: bool = True,
         *,
         path_only: bool = False,
+        states: bool = False,
     ) -> None:
         if path_only and events is None:
             raise InvalidInput("path_only is True, but there are no events. Give an execution's history too.")
         graph = Graph.of(definition)
         trace = Trace.of(graph, events or ())
-        self._graph, self._trace = trace.path_alone(graph) if path_only else (graph, trace)
+        if has_steps(graph) and not states:
+            self._graph, self._trace = steps_of(graph, trace, path_only)
+        else:
+            self._graph, self._trace = trace.path_alone(graph) if path_only else (graph, trace)
         self._portrait = portrait
 
     @cached_property
@@ -73,7 +79,9 @@ class Picture:
         return self.svg
 
     def __repr__(self) -> str:
-        return f"<Picture of {len(list(self._graph.all_nodes()))} states: see .svg, .mermaid and .save(path)>"
+        kinds = [node.kind for node in self._graph.all_nodes()]
+        content = f"{kinds.count(STEP)} steps" if STEP in kinds else f"{len(kinds)} states"
+        return f"<Picture of {content}: see .svg, .mermaid and .save(path)>"
 
     def _repr_svg_(self) -> str:
         return self.svg
@@ -83,10 +91,16 @@ class Picture:
 
 
 def graph_svg(
-    definition: Mapping[str, Any], events: Iterable[Event] | None = None, portrait: bool = True
+    definition: Mapping[str, Any],
+    events: Iterable[Event] | None = None,
+    portrait: bool = True,
+    *,
+    states: bool = False,
 ) -> str:
-    return Picture(definition, events, portrait).svg
+    return Picture(definition, events, portrait, states=states).svg
 
 
-def graph_mermaid(definition: Mapping[str, Any], events: Iterable[Event] | None = None) -> str:
-    return Picture(definition, events).mermaid
+def graph_mermaid(
+    definition: Mapping[str, Any], events: Iterable[Event] | None = None, *, states: bool = False
+) -> str:
+    return Picture(definition, events, states=states).mermaid

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pipelines.pictures.graph import FAILURE, Edge, Graph, Node
+from pipelines.pictures.graph import Edge, Graph, Node, failure_in
 
 Event = Mapping[str, Any]
 
@@ -91,12 +91,14 @@ class _HistoryReader:
     def __init__(self, graph: Graph) -> None:
         self.visits: list[Visit] = []
         self._nodes = {node.name: node for node in graph.all_nodes()}
+        branches = [branch for node in self._nodes.values() for branch in node.branches]
+        self._scopes = {name: scope for scope in (graph, *branches) for name in scope.nodes}
         self._owners: dict[int, Visit] = {}
         self._open: list[Visit] = []
         self._left: list[Visit] = []
         self._last_error = ""
         self._after_fail_state = False
-        self._failed_at: Visit | None = None
+        self._blamed: list[Visit] = []
 
     def read(self, event: Event) -> None:
         kind = event["type"]
@@ -145,13 +147,25 @@ class _HistoryReader:
             self._after_fail_state = False
         if visit.node.edges:
             self._left.append(visit)
-        failure = details.get("assignedVariables", {}).get(FAILURE)
-        visit.sealed_failure = failure not in (None, "null")
-        if visit.sealed_failure and not self._failed_at:
-            visit.status, self._failed_at = "failed", visit
-        elif failure == "null" and self._failed_at:
-            self._failed_at.status, self._failed_at = "done", None
+        if (failure := failure_in(details.get("assignedVariables", {}))) is not None:
+            visit.sealed_failure = failure != "null"
+            self._update_blame(visit)
         return visit
+
+    def _update_blame(self, visit: Visit) -> None:
+        """Blames the first state of each branch to set the failure variable, until that is null again.
+
+        A Parallel that only passes on the failure of a branch is not the first.
+        """
+        scope = {node.name for node in self._scopes[visit.node.name].all_nodes()}
+        earlier = [each for each in self._blamed if each.node.name in scope]
+        if not visit.sealed_failure:
+            for each in earlier:
+                each.status = "done"
+                self._blamed.remove(each)
+        elif not earlier:
+            visit.status = "failed"
+            self._blamed.append(visit)
 
     def _fail_around(self, inner: Visit | None) -> Visit | None:
         """The event does not name its Parallel or Map: it is the innermost around what failed."""

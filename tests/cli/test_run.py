@@ -124,7 +124,7 @@ def test_one_of_several_pipelines_is_picked_by_variable_or_by_name(project):
 
 def test_graph(project):
     assert project("graph", "pipeline.py").stdout.startswith("<svg")
-    assert "ExplodingLoss" in project("graph", "pipeline.py", "--format", "mermaid").stdout
+    assert "ExplodingLoss" in project("graph", "pipeline.py", "--states", "--format", "mermaid").stdout
     assert project("graph", "pipeline.py", "-o", "docs/g.md").exit_code == 0
     assert (project.folder / "docs/g.md").read_text().startswith("```mermaid")
     assert project("graph", "pipeline.py", "-o", "g.png").exit_code == 2

@@ -19,6 +19,7 @@ from pipelines import (
     TrainingPipeline,
 )
 from pipelines.local import faults
+from pipelines.pictures import Picture
 from pipelines.rules import ExplodingLoss, Scale
 from tests.support.runs import TOY, ask, describe_job, job_of, names_of, run, toy_job
 
@@ -156,8 +157,10 @@ def test_11_an_uncompressed_artifact_is_served_as_it_is(cloud):
 
 
 def test_12_the_graph_needs_no_notebook_and_no_network():
-    html = TrainingPipeline(toy_job()).render_graph()._repr_html_()
-    assert "Configure Endpoint" in html
+    pipeline = TrainingPipeline(toy_job())
+    html = pipeline.render_graph()._repr_html_()
+    assert "Training" in html
+    assert "Configure Endpoint" in Picture(pipeline.to_asl(), states=True).svg
     assert [word for word in ("<script", "src=", "https:") if word in html] == []
 
 

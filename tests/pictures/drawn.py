@@ -46,6 +46,19 @@ def events_of(arn):
     return list(pages.search("events[]"))
 
 
+def history(*entries):
+    """Each is an event's type, or its type and details, and follows from the one before."""
+    events = []
+    for index, entry in enumerate(entries):
+        kind, details = entry if isinstance(entry, tuple) else (entry, {})
+        events.append({"id": index + 1, "previousEventId": index, "type": kind, "anyEventDetails": details})
+    return events
+
+
+def visit(name, *within):
+    return [("TaskStateEntered", {"name": name}), *within, ("TaskStateExited", {"name": name})]
+
+
 def _groups(svg, kind):
     for group in ElementTree.fromstring(svg).iter(f"{SVG}g"):
         if kind in (classes := group.get("class", "").split()):
@@ -78,7 +91,7 @@ def labels_in(svg, source, having="edge"):
 
 
 def pictures_in(page):
-    """The path alone, and the whole machine."""
+    """The steps if the machine has any, the states that ran, and the whole machine."""
     return re.findall(r'<svg xmlns="http.*?</svg>', page, re.DOTALL)
 
 

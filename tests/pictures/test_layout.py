@@ -101,7 +101,8 @@ def test_in_our_machines_unrelated_lines_never_run_together(template, portrait):
 
 
 def test_the_main_path_is_that_of_a_run_that_goes_well():
-    main = list(states_in(graph_svg(RetrainingPipeline(toy_job(), pipeline_name="p").to_asl()), "main"))
+    svg = graph_svg(RetrainingPipeline(toy_job(), pipeline_name="p").to_asl(), states=True)
+    main = list(states_in(svg, "main"))
 
     landmarks = ["Prepare", "Training", "Check Rules", "Create Model", "Deploy", "Result", "Succeeded"]
     assert [name for name in main if name in landmarks] == landmarks

@@ -16,7 +16,7 @@ SMALL = machine(Work=step("Done", "Task", Catch=[catch("Done", "Busy")]), Done={
 def test_each_rule_has_its_own_labelled_catch():
     rules = [ExplodingLoss(Scale("learning_rate", 0.1)), LogPattern("corrupt", name="BadData", stop=True)]
 
-    svg = graph_svg(RetrainingPipeline(toy_job(), pipeline_name="p", rules=rules).to_asl())
+    svg = graph_svg(RetrainingPipeline(toy_job(), pipeline_name="p", rules=rules).to_asl(), states=True)
 
     assert {"ExplodingLoss", "BadData"} <= set(labels_in(svg, "Check Rules", "catch"))
 

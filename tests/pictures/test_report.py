@@ -13,6 +13,7 @@ from pipelines.runs.report import report_html
 from pipelines.runs.report.billing import spot_savings
 from tests.pictures.drawn import (
     HOSTILE,
+    HOSTILE_NAME,
     Page,
     ended,
     labels_in,
@@ -60,7 +61,7 @@ def test_a_repaired_run_is_told_from_finding_to_endpoint(cloud):
     ]:
         assert told in page.text
     assert not {"script", "img"} & {tag for tag, _ in page.elements}
-    for picture in (pictures := pictures_in(html)):
+    for picture in (pictures := pictures_in(html)[-2:]):
         assert labels_in(picture, "Check Rules", "taken")[0] == "ExplodingLoss"
         assert states_in(picture, "done")["Training"] == 2
     assert len(pictures) == 2
@@ -74,7 +75,7 @@ def test_a_failed_run_shows_its_cause_and_opens_its_log(cloud):
 
     assert "TrainingFailed" in Page(html).text
     assert "Traceback" in Page(html.partition('<details open="">')[2]).text
-    assert set(states_in(pictures_in(html)[0], "failed")) == {"How did the job end?", "Failed"}
+    assert set(states_in(pictures_in(html)[-2], "failed")) == {"How did the job end?", "Failed"}
 
 
 def test_a_run_is_reported_while_it_runs_and_after_it_is_stopped(cloud):
@@ -123,6 +124,20 @@ def test_a_machine_that_is_not_a_pipeline_gets_its_path(cloud, name):
     html = report_html(boto3.client, ended(started(machine(**{name: step(Result=[1])}))))
 
     assert states_in(pictures_in(html)[0], "done") == {name: 1}
+    assert len(pictures_in(html)) == 2
+
+
+def test_the_steps_come_first_and_the_states_can_be_expanded(cloud):
+    comment = f"Step: {HOSTILE_NAME}"
+    definition = machine(Start=step("Finish", Comment=comment), Finish=step(Comment=comment))
+
+    html = report_html(boto3.client, ended(started(definition)))
+
+    steps, path, whole = pictures_in(html)
+    assert states_in(steps, "done") == {HOSTILE_NAME: 1}
+    assert states_in(path) == states_in(whole) == {"Start": 1, "Finish": 1}
+    assert pictures_in(html.partition("<summary>The states that ran")[2]) == [path, whole]
+    assert "img" not in {tag for tag, _ in Page(html).elements}
 
 
 def test_spot_savings_count_only_spot_attempts_that_were_billed():

@@ -6,11 +6,13 @@ from tests.pictures.drawn import (
     edges_in,
     ended,
     events_of,
+    history,
     labels_in,
     machine,
     started,
     states_in,
     step,
+    visit,
 )
 
 CALL = machine(
@@ -18,19 +20,6 @@ CALL = machine(
     Tidy=step("Call"),
     Done={"Type": "Succeed"},
 )
-
-
-def history(*entries):
-    """Each is an event's type, or its type and details, and follows from the one before."""
-    events = []
-    for index, entry in enumerate(entries):
-        kind, details = entry if isinstance(entry, tuple) else (entry, {})
-        events.append({"id": index + 1, "previousEventId": index, "type": kind, "anyEventDetails": details})
-    return events
-
-
-def visit(name, *within):
-    return [("TaskStateEntered", {"name": name}), *within, ("TaskStateExited", {"name": name})]
 
 
 def failure(error):

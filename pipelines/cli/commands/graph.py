@@ -20,15 +20,16 @@ from pipelines.pictures import Picture
     "-o", "--output", metavar="PATH", help="A .svg, .html, .mmd or .md file, or - for standard output."
 )
 @click.option("--landscape", is_flag=True, help="Draw from left to right.")
+@click.option("--states", is_flag=True, help="Draw every state instead of the steps.")
 @stage_option
-def graph(file: TemplateFile, kind: str | None, output: str | None, landscape: bool) -> None:
-    """Draw the state machine of the pipeline in FILE.
+def graph(file: TemplateFile, kind: str | None, output: str | None, landscape: bool, states: bool) -> None:
+    """Draw the steps of the pipeline in FILE.
 
     The picture goes to standard output. If that is a terminal, an SVG goes to <pipeline>.svg instead.
     """
     assume_a_region()
     template = file.load()
-    picture = Picture(template.to_asl(), portrait=not landscape)
+    picture = Picture(template.to_asl(), portrait=not landscape, states=states)
     if output is None:
         output = f"{template.name}.svg" if sys.stdout.isatty() and kind != "mermaid" else "-"
     suits = {"svg": (".svg", ".html", ".htm"), "mermaid": (".mmd", ".mermaid", ".md")}

@@ -7,8 +7,10 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from pipelines.pictures.graph import Graph
 from pipelines.pictures.markup import Markup, printable, shortened
 from pipelines.pictures.picture import Picture
+from pipelines.pictures.steps import has_steps
 from pipelines.rules.repairs.results import COMPLETED, FELL_BEHIND
 from pipelines.runs.progress import duration
 from pipelines.runs.report.billing import billable_time, spot_savings
@@ -52,9 +54,19 @@ def page(data: ReportData) -> str:
         search=search_of(result),
         drift=data.drift_columns,
         lineage=_lineage(result.get("lineage") or {}),
-        path=data.definition and Markup(Picture(data.definition, data.events, path_only=True).svg),
-        machine=data.definition and Markup(Picture(data.definition, data.events).svg),
+        **_pictures(data),
     )
+
+
+def _pictures(data: ReportData) -> dict[str, Markup | None]:
+    definition, events = data.definition, data.events
+    if not definition:
+        return dict.fromkeys(["steps", "path", "machine"])
+    return {
+        "steps": Markup(Picture(definition, events).svg) if has_steps(Graph.of(definition)) else None,
+        "path": Markup(Picture(definition, events, path_only=True, states=True).svg),
+        "machine": Markup(Picture(definition, events, states=True).svg),
+    }
 
 
 def _outcome(result: Mapping[str, Any]) -> str:
