@@ -15,10 +15,11 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import boto3
 
-from pipelines import RetrainingPipeline, TrainingJob
+from pipelines import GraphPipeline, ProcessingJob, RetrainingPipeline, Train, TrainingJob
 from pipelines.local import LocalCloud, SimulatedClock, faults
 
 PRICE = 0.000025
@@ -49,6 +50,14 @@ job = TrainingJob.from_script(
     {folder!r} + "/train.py", framework="sklearn", version="1.9-0", hyperparameters={{"epochs": 10}}
 )
 pipeline = RetrainingPipeline(job, inputs={{"train": {folder!r} + "/data/train"}}, pipeline_name="digits")
+"""
+JOBS = """
+from pipelines import GraphPipeline, ProcessingJob
+jobs = [
+    ProcessingJob.from_script("train.py", name=f"job-{{n}}", arguments=[10], framework="sklearn", version="1.9-0")
+    for n in range({count})
+]
+pipeline = GraphPipeline(*jobs, pipeline_name="jobs-{count}")
 """
 FROM_CHECKOUT = "import sys; sys.path.insert(0, sys.argv.pop(1)); from pipelines.cli import main; main()"
 FLOW = """
@@ -157,6 +166,29 @@ class Bench:
         )
         self.compare("pipelines run of the digits, beside the last release", ours, theirs, 5)
 
+    def graph(self) -> None:
+        for count in (1, 4):
+            (self.folder / f"jobs{count}.py").write_text(JOBS.format(count=count))
+        self.compare("Four jobs of 10 s, beside one", [*RUN[:-1], "jobs4.py"], [*RUN[:-1], "jobs1.py"], 3)
+        times = [[self._build_graph(count, turn) for count in (30, 6)] for turn in range(6)][1:]
+        many, few = map(statistics.median, zip(*times, strict=True))
+        print(f"Building 30 steps: {many:.2f} s, and 6 steps {few:.2f} s: {many / few:.2f} times.")
+
+    def _build_graph(self, count: int, turn: int) -> float:
+        """Of every six steps, one trains. Each `turn` has other names, so that no expression has been parsed before."""
+        script, began = self.folder / "train.py", time.perf_counter()
+        image: dict[str, Any] = {"framework": "sklearn", "version": "1.9-0"}
+        goals = []
+        for chain in range(count // 6):
+            data: dict[str, str] = {}
+            for n in range(5):
+                name = f"job-{count}-{turn}-{chain}-{n}"
+                job = ProcessingJob.from_script(script, name=name, inputs=data, outputs=["rows"], **image)
+                data = {"rows": job.output("rows")}
+            goals.append(Train(TrainingJob.from_script(script, **image), data, name=f"{name}-model"))
+        GraphPipeline(*goals)
+        return time.perf_counter() - began
+
     def rerun(self) -> None:
         """Each run follows an edit, so its code is packed and its machine updated."""
         up = [sys.executable, "-m", "pipelines", "up"]
@@ -194,7 +226,7 @@ class Bench:
 
 
 def main(arguments: Sequence[str] = ()) -> None:
-    parts = ["build", "commands", "run", "checks", "rerun", "transitions"]
+    parts = ["build", "commands", "run", "checks", "graph", "rerun", "transitions"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)
     parser.add_argument("--metaflow", metavar="PYTHON", help="A Python that has Metaflow, to compare with.")

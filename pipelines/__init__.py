@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pipelines.errors import PipelineError as PipelineError
     from pipelines.errors import StaleMachine as StaleMachine
     from pipelines.errors import TargetError as TargetError
+    from pipelines.release.step import Release as Release
     from pipelines.runs.recipes import Recipes as Recipes
     from pipelines.runs.result import RunFailed as RunFailed
     from pipelines.runs.result import RunResult as RunResult
@@ -36,9 +37,11 @@ if TYPE_CHECKING:
     from pipelines.specs.release.traffic import Serverless as Serverless
     from pipelines.specs.triggers import NewData as NewData
     from pipelines.specs.triggers import Schedule as Schedule
-    from pipelines.stages.core.stage import StepId as StepId
+    from pipelines.steps.train.step import Train as Train
+    from pipelines.steps.trained_model import StepId as StepId
     from pipelines.templates.base import WorkflowTemplate as WorkflowTemplate
     from pipelines.templates.drift import DriftPipeline as DriftPipeline
+    from pipelines.templates.graph import GraphPipeline as GraphPipeline
     from pipelines.templates.inference import InferencePipeline as InferencePipeline
     from pipelines.templates.recipe import RecipePipeline as RecipePipeline
     from pipelines.templates.retraining import RetrainingPipeline as RetrainingPipeline
@@ -67,7 +70,10 @@ _EXPORTS = {
     "specs.release.serving": ["Batch", "Serving"],
     "specs.release.traffic": ["Autoscaling", "Canary", "DataCapture", "Linear", "Serverless"],
     "specs.triggers": ["NewData", "Schedule"],
-    "stages.core.stage": ["StepId"],
+    "release.step": ["Release"],
+    "steps.train.step": ["Train"],
+    "steps.trained_model": ["StepId"],
+    "templates.graph": ["GraphPipeline"],
     "templates.base": ["WorkflowTemplate"],
     "templates.drift": ["DriftPipeline"],
     "templates.inference": ["InferencePipeline"],

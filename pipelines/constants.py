@@ -26,3 +26,6 @@ DRIFT_METRIC = "DriftedColumns"
 
 MOST_JOBS = 99
 """Of one run's attempts. Names have room for two digits, and the history for about that many."""
+
+STEP_COMMENT = "Step: "
+"""Followed by a step's name, it is the Comment of each of that step's states."""

@@ -28,8 +28,11 @@ def local_deployment(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def run_variables(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """A run's variables, as its history has them. In format 1, `release` has no `steps`."""
-    return {**stored, "release": {"steps": [], **stored["release"]}}
+    """The variables that one state of a run assigned. In format 2, `steps` lay in `release`. Format 1 has none."""
+    match stored:
+        case {"release": {"steps": steps, **release}}:
+            return {**stored, "release": release, "steps": steps}
+    return dict(stored)
 
 
 def recipe_variables(stored: Mapping[str, Any]) -> dict[str, Any]:

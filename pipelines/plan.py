@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from pipelines.asl.checks import state_names
 from pipelines.asl.sdk import states
-from pipelines.asl.states import State, Task, reachable_states
+from pipelines.asl.states import State, Task, all_states
 from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.deployment_defaults import DeploymentDefaults
 from pipelines.specs.aws.function import Function
@@ -51,7 +51,7 @@ class Plan:
         cls, chain: State, *, comment: str, check: Callable[[dict[str, Any]], None], **fields: Any
     ) -> "Plan":
         """`check` raises if the definition cannot work."""
-        tasks = [state for state in reachable_states(chain) if isinstance(state, Task)]
+        tasks = [state for state in all_states(chain) if isinstance(state, Task)]
         try:
             definition = states.Graph(chain, comment=comment).to_dict()
         except ValueError as error:

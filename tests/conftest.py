@@ -107,3 +107,16 @@ def _recording(evaluate, evaluations):
 def cloud(tmp_path):
     with LocalCloud(tmp_path / "cloud") as cloud:
         yield cloud
+
+
+@pytest.fixture
+def value(asl_validator):
+    """Evaluates an expression, on which the local engine and the reference JSONata must agree."""
+    from pipelines.local.engine.expressions import evaluate
+
+    def value(expression, **variables):
+        ours = evaluate(expression.source, variables)
+        assert asl_validator.evaluate(expression.source, **variables) == {"value": ours}
+        return ours
+
+    return value

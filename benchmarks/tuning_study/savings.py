@@ -13,7 +13,7 @@ from pipelines.rules.evaluation import pacing
 from pipelines.rules.evaluation.evaluator import Evaluator
 from pipelines.rules.evaluation.job_facts import JobFacts
 from pipelines.rules.settings import Settings
-from pipelines.stages.training.tuning import rules_for_trials
+from pipelines.steps.train.options import rules_for_trials
 
 HOUR, LOG_DELAY, STOPPING = 3600, 15, 120
 PER_DECADE = 4

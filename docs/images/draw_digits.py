@@ -14,6 +14,6 @@ with TemporaryDirectory() as folder, LocalCloud(folder):
     pages = execution.client.get_paginator("get_execution_history").paginate(
         executionArn=execution.execution_arn
     )
-    picture = Picture(pipeline.to_asl(), pages.search("events[]"), path_only=True)
+    picture = Picture(pipeline.to_asl(), pages.search("events[]"), path_only=True, states=True)
 
 print(picture.save(Path(__file__).with_name("digits-run.svg")))

@@ -79,6 +79,11 @@ def next_states(state: Mapping[str, Any]) -> list[str]:
     return list(filter(None, [*(each.get("Next") for each in exits), state.get("Default")]))
 
 
+def assignments(state: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for part in (state, *state.get("Choices", ()), *state.get("Catch", ())):
+        yield from part.get("Assign", {}).items()
+
+
 def state_names(machine: Mapping[str, Any]) -> Iterator[str]:
     """Of all branches too, across which names must be unique."""
     for name, state in machine["States"].items():

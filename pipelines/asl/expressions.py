@@ -3,6 +3,7 @@
 import inspect
 import json
 import re
+from collections.abc import Mapping
 from functools import reduce
 from operator import methodcaller
 from typing import Any, Self
@@ -31,8 +32,12 @@ class Expr(str):
             return _as_code(reduce(getattr, fields, parts[name]))
 
         one_line = " ".join(line.strip() for line in template.strip().splitlines())
-        source = re.sub(r"<<([\w.]+)>>", fill, one_line)
-        self = super().__new__(cls, f"{{% {source} %}}")
+        return cls.of(re.sub(r"<<([\w.]+)>>", fill, one_line))
+
+    @classmethod
+    def of(cls, source: str) -> Self:
+        """From code that has nothing left to fill."""
+        self = str.__new__(cls, f"{{% {source} %}}")
         self.source = source
         return self
 
@@ -137,7 +142,21 @@ def _as_code(part: Any) -> str:
         return "[" + ", ".join(map(_as_code, part)) + "]"
     if isinstance(part, Placeholder):
         raise TypeError(f"{part} is a placeholder, which an expression cannot hold. Put it in a variable.")
-    return json.dumps(part).replace("%", r"\u0025").replace("{{", r"{\u007b")
+    # With its dollars escaped, no text reads like a variable to `renamed`.
+    return json.dumps(part).replace("%", r"\u0025").replace("{{", r"{\u007b").replace("$", r"\u0024")
+
+
+def renamed(tree: Any, names: Mapping[str, str]) -> Any:
+    """A copy of a JSON tree in which these variables are read and assigned under other names."""
+    if isinstance(tree, dict):
+        return {renamed(key, names): renamed(value, names) for key, value in tree.items()}
+    if isinstance(tree, list):
+        return [renamed(item, names) for item in tree]
+    if isinstance(tree, VariableName):
+        return VariableName(names.get(tree, tree))
+    if isinstance(tree, Expr):
+        return Expr.of(re.sub(r"(?<=\$)\w+", lambda name: names.get(name[0], name[0]), tree.source))
+    return tree
 
 
 def protect(tree: Any) -> Any:

@@ -4,7 +4,7 @@ The `stepfunctions` classes refuse fields that are newer than they are, so these
 The query language is set state by state, and a user's own JSONPath steps fit in between.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -176,6 +176,10 @@ class Task(_JSONata, states.Task):
         self.statements, self.sagemaker_statements = statements, sagemaker_statements
         self.function, self.table, self.assign = function, table, assign
 
+    @property
+    def catches_all(self) -> bool:
+        return any("States.ALL" in each.fields["error_equals"] for each in self.catches)
+
     def on_error(self, errors: Sequence[str], route: Route) -> None:
         self.add_catch(_Catch(errors, route))
 
@@ -183,6 +187,19 @@ class Task(_JSONata, states.Task):
         """Add the last catchers. AWS's docs and its recordings disagree on what `States.ALL` covers."""
         self.on_error(["States.DataLimitExceeded"], route)
         self.on_error(["States.ALL"], route)
+
+
+class Parallel(_JSONata, states.Parallel):
+    """`write` gives a branch's JSON. `starts` has each branch's first state, for those who look for Tasks."""
+
+    def __init__(self, name: str, *, assign: Assign) -> None:
+        super().__init__(name)
+        self.extra = _present(Assign=assign, Output={})
+        self.starts: list[State] = []
+        self.write: list[Callable[[], dict[str, Any]]] = []
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**super().to_dict(), "Branches": [write() for write in self.write]}
 
 
 class LinkedStates(states.Chain):
@@ -217,3 +234,11 @@ def reachable_states(start: State) -> list[State]:
             catches = [catch.next_step for catch in state.catches]
             pending += reversed([state.next_step, state.default, *branches, *catches])
     return list(found.values())
+
+
+def all_states(start: State) -> Iterator[State]:
+    """As `reachable_states`, with those in the branches of our own Parallel states."""
+    for state in reachable_states(start):
+        yield state
+        for first in state.starts if isinstance(state, Parallel) else ():
+            yield from all_states(first)

@@ -23,6 +23,7 @@ COMMANDS = {
     "stop": "Stop a run and its job.",
     "approve": "Let a run that waits for approval release its model.",
     "reject": "End a run that waits for approval.",
+    "resume": "Go on from the steps that a run finished.",
     "rollback": "Put an endpoint back on its previous model.",
     "recipes": "Manage the recipes of a RecipePipeline.",
     "delete": "Delete a pipeline's endpoints and its state machine.",

@@ -38,8 +38,7 @@ class Account:
         if run["status"] != "RUNNING":
             return self.execution(run).wait(check=False)
         values = history.last_values(history.newest_first(self.client("stepfunctions"), run["executionArn"]))
-        so_far = {"status": "RUNNING", "run": values.get("run", {}).get("name", run["name"])}
-        return RunResult.from_dict(values["release"] | so_far | {"attempts": history.attempts_of(values)})
+        return history.result_so_far(values, run["name"])
 
 
 def unavailable(*_: object) -> NoReturn:

@@ -45,7 +45,7 @@ def run_to_the_end(
         else:
             Terminal(stderr=True).say("\nStopping the run.")
         raise
-    conclude(result, terminal, as_json)
+    conclude(execution, result, backend, terminal, as_json)
 
 
 def watch(execution: Any, terminal: Terminal, poll_seconds: float, *, verbose: bool) -> RunResult:
@@ -73,6 +73,11 @@ def say_ending(result: RunResult, terminal: Terminal) -> None:
         terminal.say(line)
 
 
+def say_how_to_resume(execution: Any, result: RunResult, backend: Backend, terminal: Terminal) -> None:
+    if result.error and execution.can_resume:
+        terminal.say(f"\nTo go on from the steps that finished: {backend.command('resume', execution.name)}")
+
+
 def say_detached(backend: Backend, name: str) -> None:
     Terminal(stderr=True).say(
         f"\nDetached. The run goes on.\n  Follow it: {backend.command('show', name, '--follow')}"
@@ -80,9 +85,12 @@ def say_detached(backend: Backend, name: str) -> None:
     )
 
 
-def conclude(result: RunResult, terminal: Terminal, as_json: bool) -> NoReturn:
+def conclude(
+    execution: Any, result: RunResult, backend: Backend, terminal: Terminal, as_json: bool
+) -> NoReturn:
     """Say how a run ended, and exit to match."""
     say_ending(result, terminal)
+    say_how_to_resume(execution, result, backend, terminal)
     if as_json:
         print_json(result.to_dict())
     status = 0 if result.status == "SUCCEEDED" else BAD_CALL if result.error == "InvalidInput" else RUN_FAILED

@@ -1,32 +1,40 @@
 """`Find Earlier Run`: a `from_job` run judges a model on the data of the run that trained it."""
 
-import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 from botocore.exceptions import ClientError
 
 from pipelines.constants import EXECUTION_TAG
 from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
-from pipelines.functions.lib.run_history import last_values, newest_first
+from pipelines.functions.lib.resuming import read_run
 
 
 class RunUnknown(Exception):
     """The message is the end of a sentence about the job."""
 
 
-def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
-    """Gives that run's `inputs`, and the `steps` whose outputs stand in for running those jobs again.
+class Event(TypedDict):
+    job_name: str
+    own_runs: str
+    given: dict[str, str]
+    names: list[str]
+    """The inputs that this run reads."""
+    steps: dict[str, list[str]]
+    """The steps that need not run again, each with the inputs that it comes from."""
 
-    `names` are the inputs that this run reads. `jobs` has those of each job that both the training and an
-    evaluation depend on. Such a job may split at random, and a second split would test a model on its training rows.
+
+def handler(event: Event, context: object) -> dict[str, Any]:
+    """Gives that run's `inputs`, and the `steps` whose outputs stand in for running them again.
+
+    A step may split at random, and a second split would test a model on its training rows.
     """
     given = event["given"]
     with retried_by_the_machine():
         if not (execution := _execution_of(event["job_name"], event["own_runs"])):
             return {"inputs": {}, "steps": []}  # Later states say why the job cannot be released.
         run_input, steps = _of_run(execution)
-    to_reuse = [name for name, inputs in event["jobs"].items() if given.keys().isdisjoint(inputs)]
+    to_reuse = [name for name, inputs in event["steps"].items() if given.keys().isdisjoint(inputs)]
     if run_input is None and (unknown := [name for name in event["names"] if name not in given]):
         raise RunUnknown(
             "whose run has no history any more, so the data to judge it on is unknown. Give the inputs "
@@ -36,7 +44,11 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
         "inputs": {
             name: uri for name, uri in (run_input or {}).get("inputs", {}).items() if name in event["names"]
         },
-        "steps": [each for each in steps if each["name"] in to_reuse and each["outcome"] == "Completed"],
+        "steps": [
+            each | {"pinned": True}
+            for each in steps
+            if each["name"] in to_reuse and each["outcome"] == "Completed"
+        ],
     }
 
 
@@ -56,9 +68,5 @@ def _execution_of(job_name: str, own_runs: str) -> str | None:
 
 def _of_run(execution: str) -> tuple[Mapping[str, Any] | None, list[dict[str, Any]]]:
     """AWS keeps a run for 90 days."""
-    states = client("stepfunctions")
-    try:
-        run_input = json.loads(states.describe_execution(executionArn=execution)["input"])
-    except (states.exceptions.ExecutionDoesNotExist, states.exceptions.InvalidArn):
-        return None, []
-    return run_input, last_values(newest_first(states, execution, 1000))["release"]["steps"]
+    run = read_run(client("stepfunctions"), execution)
+    return (run.input, run.values["steps"]) if run else (None, [])

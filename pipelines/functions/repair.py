@@ -38,6 +38,7 @@ class Event(TypedDict):
     search_on: NotRequired[str]  # Only `Compare Attempts`
     machine: NotRequired[str]
     recipe: NotRequired[str | None]
+    step: NotRequired[str | None]
 
 
 def handler(event: Event, context: object) -> dict[str, Any]:
@@ -72,7 +73,7 @@ def _repair(event: Event, budget: Budget, spent: float) -> dict[str, Any]:
     if (
         search
         and not earlier
-        and (rate := last_good_rate(event["machine"], event.get("recipe"), search.name))
+        and (rate := last_good_rate(event["machine"], event.get("recipe"), search.name, event.get("step")))
     ):
         finding = replace(finding, evidence={**finding.evidence, "last_good_rate": rate})
     history = [*earlier, Attempt(now, finding.rule, finding.evidence, spent)]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from pipelines.constants import STEP_COMMENT
 from pipelines.errors import InvalidTemplate, did_you_mean
 from pipelines.pictures.conditions import condition_text
 
@@ -14,7 +15,6 @@ _FAILURE = re.compile(r"([bp]\d+(_[bp]\d+)*__)?failure")
 A branch cannot assign a variable of the scope around it, so it has its own, with a prefix.
 """
 
-_STEP_PREFIX = "Step: "
 _LONGEST_CONDITION = 30
 
 
@@ -107,7 +107,7 @@ def _node(name: str, state: Any, is_first: bool) -> Node:
         [Graph.of(each) for each in inner],
         succeeds=state["Type"] == "Succeed" or bool(state.get("End")),
         error=state.get("Error", ""),
-        step=comment.removeprefix(_STEP_PREFIX) if comment.startswith(_STEP_PREFIX) else "",
+        step=comment.removeprefix(STEP_COMMENT) if comment.startswith(STEP_COMMENT) else "",
     )
 
 

@@ -12,6 +12,7 @@ from pipelines.asl.sdk import load_workflow
 from pipelines.errors import InvalidInput
 from pipelines.functions.lib import temporary_resources
 from pipelines.functions.lib.job_log import JobLog
+from pipelines.functions.lib.run_history import finished_steps
 from pipelines.pictures import Picture
 from pipelines.pictures.markup import Markup, tag
 from pipelines.pictures.trace import details_of
@@ -73,7 +74,7 @@ class Execution(_workflow.Execution):  # type: ignore[name-defined]
         self.stop_date = description.get("stopDate")
         result = history.result(description, self._events())
         if check and result.status != "SUCCEEDED":
-            raise RunFailed(result)
+            raise RunFailed(result, self.name if self.can_resume else None)
         return result
 
     def logs(self, attempt: int | None = None) -> str:
@@ -99,6 +100,11 @@ class Execution(_workflow.Execution):  # type: ignore[name-defined]
         return response
 
     @property
+    def can_resume(self) -> bool:
+        """Whether it has finished a step that `execute(resume=...)` would not do again."""
+        return bool(finished_steps(history.last_values(self._events(1000))))
+
+    @property
     def awaits_approval(self) -> bool:
         return task_token(self._events(10)) is not None
 
@@ -115,13 +121,15 @@ class Execution(_workflow.Execution):  # type: ignore[name-defined]
         events = super().list_events(max_items, reverse_order)
         return Html(tag("table", [_row(event) for event in events])) if html else events
 
-    def render_progress(self, portrait: bool = False, max_events: int = 25_000) -> Picture:
-        """The machine as SVG, with the path that this run has taken."""
+    def render_progress(
+        self, portrait: bool = False, max_events: int = 25_000, *, states: bool = False
+    ) -> Picture:
+        """The machine's steps, or all its `states`, as SVG, with the path that this run has taken."""
         definition = self.client.describe_state_machine_for_execution(executionArn=self.execution_arn)[
             "definition"
         ]
         events = list(self._events(1000))[::-1][:max_events]
-        return Picture(json.loads(definition), events, portrait)
+        return Picture(json.loads(definition), events, portrait, states=states)
 
     def _answer(self, operation: str, **answer: str) -> None:
         errors = self.client.exceptions

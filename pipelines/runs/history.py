@@ -10,6 +10,7 @@ from pipelines.functions.lib.run_history import (
     last_values,
     newest_first,
     result_of,
+    shown_steps,
 )
 from pipelines.resource_kinds import PROCESSING_JOB, TRAINING_JOB, ResourceKind
 from pipelines.runs import trials
@@ -23,6 +24,7 @@ __all__ = [
     "logged_trial",
     "newest_first",
     "result",
+    "result_so_far",
 ]
 
 
@@ -31,7 +33,11 @@ def logged_jobs(values: Mapping[str, Any], attempt: int | None = None) -> list[t
 
     A job that was refused for its name is somebody else's, and is left out.
     """
-    steps, attempts = values["release"]["steps"], attempts_of(values)
+    # A training's jobs are among the attempts.
+    steps, attempts = (
+        [each for each in values["steps"] if each["job_name"] and "kind" not in each],
+        attempts_of(values),
+    )
     jobs: list[tuple[Mapping[str, Any], ResourceKind]]
     jobs = [(each, TRAINING_JOB) for each in (attempts[attempt - 1 : attempt] if attempt else attempts)]
     if not attempt:
@@ -52,3 +58,11 @@ def result(description: Mapping[str, Any], events: Iterable[Event]) -> RunResult
     if description["status"] == "SUCCEEDED":
         return RunResult.from_dict(json.loads(description["output"]))
     return RunResult.from_dict(result_of(description, last_values(events)))
+
+
+def result_so_far(values: Mapping[str, Any], name: str) -> RunResult:
+    """For an execution that is running."""
+    so_far = {"status": "RUNNING", "run": values.get("run", {}).get("name", name)}
+    return RunResult.from_dict(
+        values["release"] | so_far | {"attempts": attempts_of(values), "steps": shown_steps(values)}
+    )

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+from pipelines.functions.lib.run_history import assigned
 from pipelines.runs import trials
 
 if TYPE_CHECKING:
@@ -35,7 +36,10 @@ class ProgressFormatter:
         self._running: str | None = None
         self._recent: list[str] = []
         self._job: str | None = None
-        self._steps: dict[str, str] = {}
+        self._steps: dict[tuple[str, str | None], str] = {}
+        self._branches: dict[str, ProgressFormatter] = {}
+        """Each tells of the training in one branch."""
+        self._step: str | None = None
         self._said: set[Line] = set()
         self._of_trials: set[Line] = set()
         self._trials: dict[str, int] = {}
@@ -43,8 +47,11 @@ class ProgressFormatter:
 
     @property
     def activity(self) -> str:
-        """The job that is running, or else the state."""
-        return self._running or self.state
+        """The jobs that are running, or else the state."""
+        steps = [
+            name for (name, _), outcome in self._steps.items() if outcome == "InProgress" and name[0] != "("
+        ]
+        return ", ".join(steps) if len(steps) > 1 else self._running or next(iter(steps), self.state)
 
     def __enter__(self) -> Self:
         self.at_work.add(self)
@@ -58,7 +65,7 @@ class ProgressFormatter:
         if (entered := event.get("stateEnteredEventDetails")) and event["type"] != "ChoiceStateEntered":
             self.state = entered["name"]
             if self.state not in self._recent:  # A polling loop is shown once.
-                self._recent = [*self._recent, self.state][-_LONGEST_LOOP:]
+                self._recent = [*self._recent, self.state][-_LONGEST_LOOP * (1 + len(self._branches)) :]
                 yield Line("state", printable(f"  {self.state}"))
         match event:
             case {"taskScheduledEventDetails": {"resourceType": "aws-sdk:sns", "parameters": parameters}}:
@@ -66,24 +73,33 @@ class ProgressFormatter:
             case {"taskSucceededEventDetails": {"resourceType": "aws-sdk:sns", "resource": "publish"}}:
                 texts = (str(self._publishing.get(key, "")) for key in ("Subject", "Message"))
                 yield Line("note", notification(*texts))
-        assigned = event.get("stateExitedEventDetails", {}).get("assignedVariables", {})
-        # A user's own states may assign these names too, with values of any type.
-        variables = {name: json.loads(value) for name, value in assigned.items()}
+        # A user's own states may assign our names too, with values of any type.
+        path, variables = assigned(event)
+        teller = self._of_branch(path) if path else self
+        lines = [*self._of_steps(variables.get("steps")), *teller._new_lines(variables)]
+        yield from (Line(line.kind, printable(line.text)) for line in lines)
+
+    def _of_branch(self, path: str) -> "ProgressFormatter":
+        if path not in self._branches:
+            self._branches[path] = branch = ProgressFormatter()
+            branch._of_trials = self._of_trials  # A branch starts with a copy of the run's result.
+        return self._branches[path]
+
+    def _of_steps(self, records: Any) -> Iterator[Line]:
+        for record in records if isinstance(records, list) else ():
+            match record:
+                case {"name": str(name), "job_name": job, "outcome": str(outcome)}:
+                    key = (name, None if "kind" in record else job)
+                    before, self._steps[key] = self._steps.get(key), outcome
+                    yield from _step_lines(record, before) if before != outcome else ()
+
+    def _new_lines(self, variables: dict[str, Any]) -> Iterator[Line]:
         for line in self._changes(variables):
             if line not in self._said:
                 self._said.add(line)
-                yield Line(line.kind, printable(line.text))
+                yield Line(line.kind, f"[{self._step}] {line.text}" if self._step else line.text)
 
     def _changes(self, variables: dict[str, Any]) -> Iterator[Line]:
-        match variables:
-            case {"release": {"steps": [*_, {"name": name, "job_name": job, "outcome": outcome} as step]}}:
-                if job not in self._steps:
-                    yield Line("attempt", f"Step {name}: {job}")
-                if self._steps.get(job) != outcome == "Completed":
-                    yield Line("good", f"    {name} {'was cached' if step.get('cached') else 'completed'}")
-                if self._steps.get(job) != outcome:
-                    self._start(name if outcome == "InProgress" else None)
-                self._steps[job] = outcome
         match variables:
             case {"release": {"tuning": {"job_name": job, "planned": _} as tuning, "trials": [*ended]}}:
                 yield from self._of_search(job, tuning, ended)
@@ -99,7 +115,7 @@ class ProgressFormatter:
                 yield Line("repair", f"    repair: {repair}")
         match variables:
             case {"attempt": {"job_name": job} as attempt} if job != self._job:
-                self._job, self._recent, self._said = job, [], set()
+                self._job, self._step, self._recent, self._said = job, attempt.get("step"), [], set()
                 self.attempts += 1
                 self._start(f"attempt {self.attempts}")
                 settings = pairs(attempt.get("hyperparameters", {})) + "  (cached)" * bool(
@@ -139,6 +155,20 @@ class ProgressFormatter:
         lines += [Line("note", f"    {tuning['note']}")] * bool(tuning["note"])
         yield from (line for line in lines if line not in self._of_trials)
         self._of_trials.update(lines)
+
+
+def _step_lines(record: Mapping[str, Any], before: str | None) -> Iterator[Line]:
+    """A template's own steps are told of by their attempts and states, unless they are skipped."""
+    name, outcome = record["name"].strip("()"), record["outcome"]
+    is_own, has_job = name != record["name"], record["job_name"] and "kind" not in record
+    if before is None and not is_own:
+        yield Line("attempt", f"Step {name}: {record['job_name']}" if has_job else f"Step {name}")
+    if outcome == "Completed" and record.get("resumed"):
+        yield Line("good", f"    {name} was done by the earlier run")
+    elif outcome == "Completed" and not is_own:
+        yield Line("good", f"    {name} {'was cached' if record.get('cached') else 'completed'}")
+    elif outcome != "InProgress" and not is_own:
+        yield Line("finding", f"    {name} ended as {outcome}")
 
 
 def summary(result: "RunResult") -> str:

@@ -27,7 +27,7 @@ class RunResult:
     """Why a sound model was not deployed, compared or checked, or is not the last attempt's."""
     model_package: str | None = None
     steps: list[dict[str, Any]] = field(default_factory=list)
-    """Each processing job's `name`, `job_name`, `outcome`, `cached` and `outputs`."""
+    """Each processing job's and each graph step's `name`, `job_name`, `outcome`, `cached` and `outputs`."""
     other_keys: dict[str, Any] = field(default_factory=dict)
     """What stages have added with `flow.result`. They read as attributes too."""
 
@@ -52,9 +52,13 @@ class RunResult:
 class RunFailed(PipelineError):
     """A run ended without success. `result` says how."""
 
-    def __init__(self, result: RunResult) -> None:
-        super().__init__(result)
-        self.result = result
+    def __init__(self, result: RunResult, resumable: str | None = None) -> None:
+        super().__init__(result, resumable)
+        self.result, self._resumable = result, resumable
 
     def __str__(self) -> str:
-        return f"{self.result.error}: {self.result.cause}"
+        run = self._resumable
+        advice = (
+            f'\nTo go on from the steps that finished: execute(resume="{run}"), or `pipelines resume {run}`.'
+        )
+        return f"{self.result.error}: {self.result.cause}{advice if run else ''}"

@@ -8,6 +8,7 @@ from typing import Any
 
 from pipelines.asl.sdk import load_workflow, states
 from pipelines.errors import InvalidInput, TargetError
+from pipelines.functions.lib.resuming import NotResumable, resumed
 from pipelines.pictures import Picture
 from pipelines.plan import Plan
 from pipelines.runs.execution import Execution, Html
@@ -89,8 +90,8 @@ class Workflow(_workflow.Workflow):  # type: ignore[name-defined]
             own.status, own.stop_date = each.status, each.stop_date
         return Html(ours.to_html()) if html else ours
 
-    def render_graph(self, portrait: bool = False) -> Picture:
-        return Picture(self.definition.to_dict(), portrait=portrait)
+    def render_graph(self, portrait: bool = False, *, states: bool = False) -> Picture:
+        return Picture(self.definition.to_dict(), portrait=portrait, states=states)
 
     def _ours(self, execution_arn: str, start_date: datetime) -> Execution:
         return Execution(self, self._target, execution_arn, start_date)
@@ -99,6 +100,8 @@ class Workflow(_workflow.Workflow):  # type: ignore[name-defined]
         plan, inputs = cache(self._plan), {} if inputs is None else inputs
         if self._target.is_outdated():
             self.create()
+        if isinstance(inputs, Mapping) and "resume" in inputs:
+            inputs = self._resumed(plan(), inputs)
         # This checkout's commit is true of the deployed code only while the two are the same.
         is_current = warn_if_stale(self._target, plan) and "commit" in plan().input_keys
         if is_current and isinstance(inputs, Mapping) and (commit := commit_of(plan())):
@@ -116,3 +119,15 @@ class Workflow(_workflow.Workflow):  # type: ignore[name-defined]
                 f"{self.name} already has a run named {name!r}. Choose another job_name."
             ) from None
         return self._ours(started.execution_arn, started.start_date)
+
+    def _resumed(self, plan: Plan, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The execution gets the whole input, since a user's own states read it from there."""
+        if "resume" not in plan.input_keys:
+            raise InvalidInput(f"{self.name} has no step that a run could resume from. Start a new run.")
+        runs = self.state_machine_arn.replace(":stateMachine:", ":execution:") + ":"
+        try:
+            run_input, earlier = resumed(self.client, runs, given)
+        except NotResumable as error:
+            raise InvalidInput(str(error)) from None
+        reads_it_itself = any(each.name == "FindRunToResume" for each in plan.functions)
+        return run_input if reads_it_itself else run_input | {"resume": earlier}

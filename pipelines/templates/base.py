@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pipelines.asl.expressions import Variable
 from pipelines.asl.states import LinkedStates
 from pipelines.errors import InvalidTemplate
+from pipelines.graph.validation import check_machine
 from pipelines.plan import Plan
 from pipelines.rules import Rule
 from pipelines.specs.aws.deployment_defaults import DeploymentDefaults
@@ -24,23 +25,18 @@ from pipelines.specs.release.registry import ModelGroup, checked_accounts
 from pipelines.specs.release.serving import Serving
 from pipelines.specs.triggers import Trigger
 from pipelines.specs.values import check_flag, check_type, check_whole, listed
-from pipelines.stages.core.builder import Builder
-from pipelines.stages.core.stage import NO_MODEL, Stage
-from pipelines.stages.core.validation import check_machine
-from pipelines.stages.inputs.job import JobInput
-from pipelines.stages.inputs.prepare import CheckInput, Prepare
-from pipelines.stages.steps import Steps
-from pipelines.stages.training.cached import Cached
-from pipelines.stages.training.repair import Limits
+from pipelines.steps.inputs.job import JobInput
+from pipelines.steps.inputs.prepare import CheckInput, Prepare
+from pipelines.steps.own_states import Steps
+from pipelines.steps.stage import Builder, Stage
+from pipelines.steps.train.options import ATTEMPTS, Limits, checked_rules
+from pipelines.steps.trained_model import NO_MODEL
 from pipelines.templates.deployed import Deployable
-from pipelines.templates.options import checked_rules
 from pipelines.templates.unused_options import check_options_are_used
 
 if TYPE_CHECKING:
     from pipelines.pictures import Picture
 
-# Each attempt costs about 60 of the 25,000 events that a history can hold, beside those for watching it.
-_MOST_ATTEMPTS = 50
 _UNNAMED = "training-pipeline-"
 
 
@@ -82,7 +78,7 @@ class WorkflowTemplate(Deployable):
 
     required_keys: Sequence[str] = ()
     """What a run's input must have."""
-    _default_attempts = 5
+    _default_attempts = ATTEMPTS
 
     def __init__(
         self,
@@ -125,10 +121,6 @@ class WorkflowTemplate(Deployable):
             raise InvalidTemplate(
                 "share_with shares the versions in the Model Registry. Give register=True too."
             )
-        if max_attempts is not None:
-            check_whole("max_attempts", max_attempts, 1, _MOST_ATTEMPTS)
-        if max_billable_seconds is not None:
-            check_whole("max_billable_seconds", max_billable_seconds, 1, 10**9)
 
         self.role = None if role == MANAGED_ROLE else role
         self.s3_bucket, self.client, self.tags = s3_bucket, client, tags
@@ -145,11 +137,13 @@ class WorkflowTemplate(Deployable):
         self.gates = [each for each in gates if not each.evaluation]
         self.evaluation_gates = [each for each in gates if each.evaluation]
         self.rules = checked_rules(rules)
-        self.max_attempts, self.has_max_attempts = max_attempts or self._default_attempts, bool(max_attempts)
+        self.max_attempts = self._default_attempts if max_attempts is None else max_attempts
+        self.has_max_attempts = max_attempts is not None
         self.max_billable_seconds = max_billable_seconds
         self.fallback_instance_types = listed(
             "fallback_instance_types", fallback_instance_types, str, "an instance type"
         )
+        self._limits()
         self.approval = Approval() if approval is True else approval or None
         self.before_training, self.after_deploy = before_training, after_deploy
         self.after_training = listed("after_training", after_training, Stage, "a Stage of pipelines.stages")
@@ -220,11 +214,11 @@ class WorkflowTemplate(Deployable):
         definition: dict[str, Any] = resolve(self.plan().definition, str)
         return definition
 
-    def render_graph(self, portrait: bool = False) -> "Picture":
-        """The machine as SVG, which a notebook shows and `save(path)` writes. It needs no network."""
+    def render_graph(self, portrait: bool = False, *, states: bool = False) -> "Picture":
+        """The machine's steps, or all its `states`, as SVG, which a notebook shows and `save(path)` writes."""
         from pipelines.pictures import Picture
 
-        return Picture(self.to_asl(), portrait=portrait)
+        return Picture(self.to_asl(), portrait=portrait, states=states)
 
     def iam_policy(self, *, account: str | None = None, region: str | None = None) -> dict[str, Any]:
         """The policy that the state machine's role needs. The steps that you add yourself are not in it.
@@ -248,9 +242,6 @@ class WorkflowTemplate(Deployable):
 
     def _own_steps(self, name: str, steps: Any, error: str) -> list[Stage]:
         return [] if steps is None or steps in ((), []) else [Steps(name, steps, error)]
-
-    def _cached(self, training: Stage, *, any_image: bool = False) -> Stage:
-        return Cached(training, self._limits().search_on, any_image) if self.cache else training
 
     def _limits(self) -> Limits:
         return Limits(self.max_attempts, self.max_billable_seconds, self.fallback_instance_types)
@@ -277,6 +268,7 @@ class WorkflowTemplate(Deployable):
         defaults = replace(defaults, helper_image=self.helper_image)
         flow = Builder(self.naming(), defaults, job, TOPIC if notify is True else notify or None)
         flow.use_cache(self.cache)
+        flow.can_resume = not self.required_keys
         flow.inputs.unchecked_keys.update(self.required_keys)
         for name, value in self.variables(job).items():
             flow.declare(Variable(name), value)

@@ -105,6 +105,7 @@ class Deployable(ABC):
         compare: bool | None = None,
         accept_data: bool | None = None,
         cache: bool | None = None,
+        resume: "Execution | RunResult | str | None" = None,
     ) -> "Execution":
         """Start a run. What is given here applies to this run only; local `inputs` are uploaded first.
 
@@ -113,6 +114,7 @@ class Deployable(ABC):
         `compare=False` skips the comparison with the live model, and floors still hold.
         `accept_data=True` lets the run go on whatever the data checks find.
         `cache=False` runs every job afresh.
+        `resume` is an earlier run, or its name. This one takes its input, and skips the steps that it finished.
         """
         hardware = {"instance_type": instance_type, "instance_count": instance_count, "spot": spot}
         return self._start(
@@ -124,6 +126,7 @@ class Deployable(ABC):
             compare=compare,
             accept_data=accept_data,
             cache=cache,
+            resume=resume.run if isinstance(resume, RunResult) else getattr(resume, "name", resume),
             **hardware,
         )
 

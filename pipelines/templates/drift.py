@@ -12,9 +12,10 @@ from pipelines.specs.aws.uploads import PathLike
 from pipelines.specs.jobs.channels import data_uri
 from pipelines.specs.jobs.table_format import table_format
 from pipelines.specs.values import check_flag, check_whole
-from pipelines.stages.core.stage import Stage
-from pipelines.stages.live.drift import CheckDrift
-from pipelines.templates.following import FollowerOptions, FollowingPipeline
+from pipelines.steps.drift import CheckDrift
+from pipelines.steps.stage import Stage
+from pipelines.templates.following import FollowingPipeline
+from pipelines.templates.options import MachineOptions
 from pipelines.templates.training import TrainingPipeline
 
 _DAY = 86_400
@@ -55,7 +56,7 @@ class DriftPipeline(FollowingPipeline):
         pause: int = 3 * _DAY,
         volume_size: int = 30,
         endpoint_name: str | None = None,
-        **options: Unpack[FollowerOptions],
+        **options: Unpack[MachineOptions],
     ) -> None:
         super().__init__(pipeline, endpoint_name, "drift", **options)
         check_whole("window", window, 60, 366 * _DAY)

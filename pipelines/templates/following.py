@@ -1,33 +1,17 @@
 """What the templates share that work with another pipeline's live model."""
 
 from dataclasses import replace
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
 from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.deployment_defaults import DeploymentDefaults
 from pipelines.specs.aws.placeholders import BUCKET, join
-from pipelines.specs.aws.tags import Tags
 from pipelines.specs.jobs.job_defaults import JobDefaults
 from pipelines.specs.names import name_problem
 from pipelines.specs.release.followed import Followed
-from pipelines.specs.triggers import Trigger
 from pipelines.templates.base import WorkflowTemplate
+from pipelines.templates.options import MachineOptions
 from pipelines.templates.training import TrainingPipeline
-
-
-class FollowerOptions(TypedDict, total=False):
-    """See `WorkflowTemplate`."""
-
-    role: str | None
-    s3_bucket: str | None
-    client: Any
-    pipeline_name: str | None
-    notify: bool | str | None
-    triggers: Trigger | list[Trigger]
-    cache: bool | int
-    tags: Tags | None
-    helper_image: str | None
-    stage: str | None
 
 
 class FollowingPipeline(WorkflowTemplate):
@@ -38,17 +22,17 @@ class FollowingPipeline(WorkflowTemplate):
         pipeline: TrainingPipeline | str,
         endpoint_name: str | None,
         suffix: str,
-        **options: Unpack[FollowerOptions],
+        **options: Unpack[MachineOptions],
     ) -> None:
         kind = type(self).__name__
-        if unknown := sorted(options.keys() - FollowerOptions.__annotations__):
+        if unknown := sorted(options.keys() - MachineOptions.__annotations__):
             raise InvalidTemplate(f"A {kind} trains and releases nothing, so it takes no {unknown[0]}.")
         if isinstance(pipeline, TrainingPipeline):
             if endpoint_name is not None:
                 raise InvalidTemplate(
                     f"{kind}: endpoint_name is only for a pipeline that is given by its name."
                 )
-            inherited: FollowerOptions = {
+            inherited: MachineOptions = {
                 "s3_bucket": pipeline.s3_bucket,
                 "client": pipeline.client,
                 "pipeline_name": f"{pipeline.pipeline_name}-{suffix}",

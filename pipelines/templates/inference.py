@@ -14,7 +14,7 @@ from pipelines.specs.jobs.tuning import Tuning
 from pipelines.specs.names import PREPROCESSOR_PREFIX, Naming
 from pipelines.specs.release.container import Container, on_training_hardware
 from pipelines.specs.release.serving import Serving
-from pipelines.stages.training.preprocessing import Preprocess
+from pipelines.steps.train.preprocessing import Preprocess
 from pipelines.templates.options import Options
 from pipelines.templates.training import TrainingPipeline
 

@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Any, Unpack
 from pipelines.asl.expressions import Expr
 from pipelines.constants import RECIPE_TAG
 from pipelines.errors import InvalidInput, InvalidTemplate
-from pipelines.rules import Debugger, GateMissed, Rule
+from pipelines.graph.sizes import MAX_STATE, size_when_built
+from pipelines.release.registry import Registry
+from pipelines.release.stages import ReleaseStages
+from pipelines.rules import Debugger, GateMissed, Rule, gate_rule
 from pipelines.runs.result import RunResult
 from pipelines.specs.aws.placeholders import BUCKET, join
 from pipelines.specs.aws.resources import Table
@@ -19,20 +22,18 @@ from pipelines.specs.names import MAX_NAME
 from pipelines.specs.release.container import model_fields, on_training_hardware, serving_data
 from pipelines.specs.release.serving import Batch, Serving
 from pipelines.specs.values import listed
-from pipelines.stages.core.sizes import MAX_STATE, size_when_built
-from pipelines.stages.core.stage import Stage
-from pipelines.stages.inputs.file_systems import FindFileSystems
-from pipelines.stages.inputs.job import defaults_of
-from pipelines.stages.inputs.prepare import CheckInput, Prepare
-from pipelines.stages.inputs.recipes import RECIPE, FindRecipe, OnlyIfServed, recipes_table
-from pipelines.stages.inputs.sources import EarlierSources, Sources
-from pipelines.stages.release.registry import Registry
-from pipelines.stages.release.repack import Repack
-from pipelines.stages.training.retraining import Retraining
+from pipelines.steps.inputs.file_systems import FindFileSystems
+from pipelines.steps.inputs.job import defaults_of
+from pipelines.steps.inputs.prepare import CheckInput, Prepare
+from pipelines.steps.inputs.recipes import RECIPE, FindRecipe, OnlyIfServed, recipes_table
+from pipelines.steps.inputs.sources import Sources
+from pipelines.steps.repack import Repack
+from pipelines.steps.stage import Stage
+from pipelines.steps.train.options import Watch, check_job
+from pipelines.steps.train.training import Training
 from pipelines.templates.base import WorkflowTemplate
 from pipelines.templates.deployed import Inputs
-from pipelines.templates.options import Options, check_job
-from pipelines.templates.releasing import Release
+from pipelines.templates.options import Options
 
 if TYPE_CHECKING:
     from pipelines.runs.execution import Execution
@@ -111,8 +112,11 @@ class RecipePipeline(WorkflowTemplate):
         compare: bool | None = None,
         accept_data: bool | None = None,
         cache: bool | None = None,
+        resume: "Execution | RunResult | str | None" = None,
     ) -> "Execution":
         """Start a run of `recipe`. A `job_name` is your own key for it, by which its record can be found."""
+        if resume is not None:
+            raise InvalidInput("A RecipePipeline resumes no run. Use from_job, or cache=True.")
         hardware = {"instance_type": instance_type, "instance_count": instance_count, "spot": spot}
         return self._start(
             job_name,
@@ -152,7 +156,7 @@ class RecipePipeline(WorkflowTemplate):
         per_recipe = Expr("<<prefix>> & $lowercase(<<recipe>>)", prefix=f"{prefix}-", recipe=RECIPE)
         own = str(self.register).lower()
         registry = Registry(per_recipe, f"{prefix}-*") if self.register is True else Registry(own, own)
-        release = Release(
+        release = ReleaseStages(
             deploy=True,
             endpoints=[f"{prefix}-*"],
             beat_live=True,
@@ -169,9 +173,8 @@ class RecipePipeline(WorkflowTemplate):
         return [
             FindFileSystems({"EFS", "FSxLustre"}),
             *self._own_steps("Before Training", self.before_training, "TrainingFailed"),
-            sources := Sources(fingerprints=True, readable=self._readable()),
-            self._cached(Retraining(self._all_rules(), self._limits()), any_image=True),
-            EarlierSources(sources),
+            Sources(fingerprints=True, readable=self._readable()),
+            Training(watch=Watch(self._all_rules(), [], self._limits(), gate_rule)),
             *self.after_training,
             *([OnlyIfServed(), *release.stages()] if self.deploy else []),
             *self._own_steps("After Deploy", self.after_deploy, "DeployFailed"),

@@ -3,15 +3,12 @@
 from dataclasses import replace
 from typing import Any, Literal, Unpack
 
-from pipelines.errors import InvalidTemplate
-from pipelines.rules import Rule, SearchRate, default_rules, gate_rule
+from pipelines.rules import Rule, default_rules, gate_rule
 from pipelines.rules.settings import Settings
 from pipelines.specs.jobs.adapters import as_job
-from pipelines.stages.training.repair import Limits
+from pipelines.steps.train.options import ATTEMPTS_OF_A_SEARCH, Limits
 from pipelines.templates.options import Options
 from pipelines.templates.training import TrainingPipeline
-
-_ATTEMPTS_OF_A_SEARCH = 6
 
 
 class RetrainingPipeline(TrainingPipeline):
@@ -33,20 +30,10 @@ class RetrainingPipeline(TrainingPipeline):
         search_on: Literal["fault", "doubt"] = "fault",
         **options: Unpack[Options],
     ) -> None:
-        if search_on not in ("fault", "doubt"):
-            raise InvalidTemplate(f'search_on is {search_on!r}. It must be "fault" or "doubt".')
         self.search_on = search_on
         if options.get("rules") is None:
-            self._default_attempts = _ATTEMPTS_OF_A_SEARCH
+            self._default_attempts = ATTEMPTS_OF_A_SEARCH
         super().__init__(estimator, role, inputs, s3_bucket, client, **options)
-        if search_on == "doubt" and self.job().traits.search:
-            raise InvalidTemplate("search_on applies to repairs, and a tuning job makes none. Leave it out.")
-        searches = (isinstance(each, SearchRate) for rule in self.rules for each in rule.repairs)
-        if search_on == "doubt" and not any(searches):
-            raise InvalidTemplate(
-                'search_on="doubt" needs a rate to search. Give the job a hyperparameter such as '
-                "learning_rate, or give a rule the repair SearchRate(name)."
-            )
 
     def _limits(self) -> Limits:
         return replace(super()._limits(), search_on=self.search_on)

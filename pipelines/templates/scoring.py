@@ -11,9 +11,10 @@ from pipelines.specs.jobs.table_format import excluded_columns, table_format
 from pipelines.specs.jobs.transform import TABLE_TYPES, check_transform
 from pipelines.specs.triggers import NewData
 from pipelines.specs.values import check_flag
-from pipelines.stages.core.stage import Stage
-from pipelines.stages.live.scoring import Score
-from pipelines.templates.following import FollowerOptions, FollowingPipeline
+from pipelines.steps.score import Score
+from pipelines.steps.stage import Stage
+from pipelines.templates.following import FollowingPipeline
+from pipelines.templates.options import MachineOptions
 from pipelines.templates.training import TrainingPipeline
 
 
@@ -58,7 +59,7 @@ class ScoringPipeline(FollowingPipeline):
         instance_count: int | None = None,
         volume_size: int = 30,
         endpoint_name: str | None = None,
-        **options: Unpack[FollowerOptions],
+        **options: Unpack[MachineOptions],
     ) -> None:
         super().__init__(pipeline, endpoint_name, "scores", **options)
         check_flag("keep_input", keep_input)

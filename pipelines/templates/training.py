@@ -5,6 +5,9 @@ from typing import Any, Unpack
 
 from pipelines.errors import InvalidTemplate
 from pipelines.functions.lib.lineage import FOR_BATCH
+from pipelines.release.promotion import Promotion
+from pipelines.release.registry import Registry
+from pipelines.release.stages import ReleaseStages
 from pipelines.rules import GateMissed, Rule
 from pipelines.rules.settings import Settings, unquote
 from pipelines.specs.aws.permissions import Statement, s3_access
@@ -12,10 +15,9 @@ from pipelines.specs.aws.placeholders import BUCKET, join, resolve
 from pipelines.specs.aws.uploads import uploads_in
 from pipelines.specs.jobs.adapters import as_job
 from pipelines.specs.jobs.channels import channels_from
-from pipelines.specs.jobs.debugger import attached_rules, with_debugger
 from pipelines.specs.jobs.estimator import refuse_stop_action
 from pipelines.specs.jobs.file_system import file_systems_in
-from pipelines.specs.jobs.job_defaults import placed, with_own_model_dir
+from pipelines.specs.jobs.job_defaults import placed
 from pipelines.specs.jobs.sagemaker_sdk import is_instance
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.jobs.tuner import with_search
@@ -26,20 +28,16 @@ from pipelines.specs.release.followed import Followed
 from pipelines.specs.release.serving import Batch, Serving
 from pipelines.specs.triggers import NewData
 from pipelines.specs.values import check_type
-from pipelines.stages.core.stage import Stage
-from pipelines.stages.inputs.file_systems import FindFileSystems
-from pipelines.stages.inputs.job import LocateChannels, replaceable_channels
-from pipelines.stages.inputs.sources import EarlierSources, Sources
-from pipelines.stages.release.promotion import Promotion
-from pipelines.stages.release.registry import Registry
-from pipelines.stages.release.repack import Repack
-from pipelines.stages.training import Training
-from pipelines.stages.training.preprocessing import FindPreprocessor, Preprocess
-from pipelines.stages.training.retraining import Retraining
-from pipelines.stages.training.tuning import Tune, rules_for_trials
+from pipelines.steps.inputs.file_systems import FindFileSystems
+from pipelines.steps.inputs.job import LocateChannels, replaceable_channels
+from pipelines.steps.inputs.sources import Sources
+from pipelines.steps.repack import Repack
+from pipelines.steps.stage import Stage
+from pipelines.steps.train.options import Watch, rules_for_trials
+from pipelines.steps.train.preprocessing import FindPreprocessor, Preprocess
+from pipelines.steps.train.training import Training
 from pipelines.templates.base import WorkflowTemplate
-from pipelines.templates.options import Options, check_job
-from pipelines.templates.releasing import Release
+from pipelines.templates.options import Options
 
 
 class TrainingPipeline(WorkflowTemplate):
@@ -83,29 +81,19 @@ class TrainingPipeline(WorkflowTemplate):
         job = self._placed(as_job(self.estimator, inputs=self.inputs, output_path=self.output_path))
         if self.tuning:
             job = with_search(job, self.tuning.search(job.script_mode))
-        if job.traits.search:
-            return job
-        if not self._is_watched():
-            return refuse_stop_action(job)
-        rules = self._all_rules(job)
-        return with_debugger(with_own_model_dir(job) if any(rule.repairs for rule in rules) else job, rules)
+        if watch := self._watch():
+            return watch.prepared(job)
+        return job if job.traits.search else refuse_stop_action(job)
 
     def stages(self, job: TrainingJob) -> list[Stage]:
-        rules = self._all_rules(job)
-        check_job(job, rules, self.gates, self.fallback_instance_types)
-        sources = (
-            each["DataSource"].get("FileSystemDataSource") for each in job.request.get("InputDataConfig", ())
-        )
-        kinds = {source["FileSystemType"] for source in sources if source}
         preprocessing = self._preprocessing(job)
         return [
-            *([FindFileSystems(kinds)] if file_systems_in(self.inputs) else []),
+            *self._find_file_systems(job),
             *self._own_steps("Before Training", self.before_training, "TrainingFailed"),
-            origin := Sources(fingerprints=self._is_watched()),
+            Sources(fingerprints=self._is_watched()),
             LocateChannels(job),
             *preprocessing,
-            self._cached(self._training(job, rules)),
-            EarlierSources(origin),
+            Training(watch=self._checked_watch(job)),
             *self._promotion(job, preprocessing),
             *self.after_training,
             *self._release(job, preprocessing).stages(),
@@ -181,10 +169,21 @@ class TrainingPipeline(WorkflowTemplate):
             )
         return [Promotion(self.accept_from, bool(self.gates))] if self.accept_from else []
 
-    def _training(self, job: TrainingJob, rules: list[Rule]) -> Stage:
-        if job.traits.search:
-            return Tune(rules, self._limits())
-        return Retraining(rules, self._limits()) if self._is_watched() else Training()
+    def _find_file_systems(self, job: TrainingJob) -> list[Stage]:
+        sources = (
+            each["DataSource"].get("FileSystemDataSource") for each in job.request.get("InputDataConfig", ())
+        )
+        kinds = {source["FileSystemType"] for source in sources if source}
+        return [FindFileSystems(kinds)] if file_systems_in(self.inputs) else []
+
+    def _watch(self) -> Watch | None:
+        return Watch(self.rules, self.gates, self._limits(), self._gate_rule) if self._is_watched() else None
+
+    def _checked_watch(self, job: TrainingJob) -> Watch | None:
+        """A search's trials are always watched."""
+        if watch := self._watch():
+            watch.check(job)
+        return watch or (Watch([], [], self._limits(), self._gate_rule) if job.traits.search else None)
 
     def _default_rules(self) -> list[Rule]:
         return []
@@ -223,16 +222,10 @@ class TrainingPipeline(WorkflowTemplate):
             job, self._channels, self.output_path, force_output=bool(self.s3_bucket), tags=self.tags
         )
 
-    def _all_rules(self, job: TrainingJob) -> list[Rule]:
-        rules = [*self.rules, *(attached_rules(job, self.rules) if self._is_watched() else ())]
-        if self.gates and not any(isinstance(rule, GateMissed) for rule in rules):
-            rules.append(self._gate_rule(job.settings))
-        return rules
-
     def _serving(self, job: TrainingJob) -> Serving:
         return self.serving or on_training_hardware(job)
 
-    def _release(self, job: TrainingJob, preprocessing: list[Preprocess]) -> Release:
+    def _release(self, job: TrainingJob, preprocessing: list[Preprocess]) -> ReleaseStages:
         serving, endpoint = self.serving or Serving("ml.m5.large"), self._lasting_endpoint()
         group = (
             self._named_after_pipeline("group", "register")
@@ -248,7 +241,7 @@ class TrainingPipeline(WorkflowTemplate):
         containers = [*own, *(each.containers["for_serving"] for each in preprocessing)]
         for each in containers if group else ():
             each.check_for_registry()
-        return Release(
+        return ReleaseStages(
             deploy=self.deploy,
             # Whether IAM sees a name in its own case or in lower case has changed over the years.
             endpoints=sorted({endpoint, endpoint.lower()}) if endpoint else [],

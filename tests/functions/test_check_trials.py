@@ -10,7 +10,7 @@ from pipelines import Range, RetrainingPipeline, Tuning
 from pipelines.functions import check_trials
 from pipelines.functions.lib import no_winner
 from pipelines.functions.lib.trials import Verdict, record_of
-from pipelines.stages.core.sizes import LONGEST_CAUSE, MAX_STATE
+from pipelines.graph.sizes import LONGEST_CAUSE, MAX_STATE
 from tests.support.runs import toy_job
 
 NAME, THEN = "n" * 32, datetime(2026, 1, 1, tzinfo=UTC)

@@ -14,8 +14,6 @@ def test_each_payload_has_the_required_keys_and_no_unknown_one(name):
     problems = []
     for task in (each for each in pipeline.plan().tasks if each.function):
         module = task.function.handler.removesuffix(".handler")
-        if module.endswith(".find_earlier_run"):  # It has no `Event` yet.
-            continue
         event, sent = import_module(module).Event, task.to_dict()["Arguments"]["Payload"].keys()
         problems += [f"{task.state_id} lacks {key}" for key in event.__required_keys__ - sent]
         problems += [f"{task.state_id} has the unknown key {key}" for key in sent - event.__annotations__]

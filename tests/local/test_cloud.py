@@ -95,6 +95,7 @@ def test_a_run_that_fills_the_disk_spoils_no_finished_one(tmp_path):
         "cut",
         "-p",
         "learning_rate=1e9",
+        *("-p", f"note={'x' * 2400}"),
     ]
     done = subprocess.run(
         command, cwd=tmp_path, preexec_fn=limit_files, capture_output=True, text=True, timeout=120

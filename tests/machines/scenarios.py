@@ -18,12 +18,14 @@ from pipelines import (
     Evaluation,
     FileSystem,
     Gate,
+    GraphPipeline,
     InferencePipeline,
     InvalidInput,
     RecipePipeline,
     RetrainingPipeline,
     Serving,
     SmokeTest,
+    Train,
     TrainingPipeline,
     Tuning,
 )
@@ -71,6 +73,12 @@ def _evaluated(name, metric):
     return TrainingPipeline(_job(), inputs=DATA, pipeline_name=name, serving=serving, gate=gate)
 
 
+def _graph(name):
+    """A training runs beside a processing job."""
+    model = Train(_job(), DATA, name="model", rules=[])
+    return GraphPipeline(model, split_job("split", {"raw": DATA["train"]}), pipeline_name=name, notify=False)
+
+
 TEMPLATES = {
     "plain": lambda name: TrainingPipeline(_job(), pipeline_name=name),
     "lasting": lambda name: TrainingPipeline(
@@ -112,6 +120,7 @@ TEMPLATES = {
         deploy=False,
         cache=True,
     ),
+    "graph": _graph,
     "recipes": lambda name: RecipePipeline(reads=["s3://lake/"], **_options(name)),
 }
 
@@ -129,7 +138,7 @@ def furnish(cloud, folder):
 
 def is_out_of_reach(pipeline, task):
     """A template that reads its log only for the judge has these Tasks too. The others strike them."""
-    return not pipeline.rules and re.fullmatch("Stop Job|Plan Retry|Notify (Finding|Retrain|Notice)", task)
+    return not pipeline.rules and re.search("(Stop Job|Plan Retry|Notify (Finding|Retrain|Notice))$", task)
 
 
 class Venue:
@@ -217,7 +226,7 @@ def _left_failed(venue):
         venue.finish(venue.start())
 
 
-def _turn_is_held(venue):
+def _lock_is_held(venue):
     """By a run that has ended without giving it back."""
     venue.be_live()
     holder = venue.start(job_name=7)
@@ -243,12 +252,20 @@ def _first_is_unverified(venue):
     return {"restore": True}
 
 
-def _earlier_job(venue):
+def _fails_late(venue):
     venue.be_live()
     venue.cloud.inject(faults.Denied("CreateEndpointConfig"))
     result = venue.finish(venue.start())
     venue.cloud.heal()
-    return {"from_job": job_of(result)}
+    return result
+
+
+def _earlier_job(venue):
+    return {"from_job": job_of(_fails_late(venue))}
+
+
+def _failed_run(venue):
+    return {"resume": _fails_late(venue).run}
 
 
 def _new_data(venue):
@@ -306,11 +323,12 @@ SCENARIOS = {
             faults.Silence(180, after=v.side_jobs),
         ],
     ),
+    "resumes a run": Scenario("Find Run to Resume", _failed_run),
     "reuses a job": Scenario("(Find|Read|Trace) Earlier (Job|Job Tags|Run)", _earlier_job),
     "loses replies": Scenario(
         "Find (.* )?(Job|Model|Config)|Read (?!Old)(.* )?(Job|Model|Config) Tags", mishaps=_lost_replies
     ),
-    "finds the turn taken": Scenario("Read Turn|Check Holder", _turn_is_held),
+    "finds the lock held": Scenario("Read Lock|Check Lock Holder", _lock_is_held),
     "is the first": Scenario("Create Endpoint", Venue.be_absent),
     "is the first and fails live": Scenario(
         "Delete New Endpoint",
@@ -333,4 +351,13 @@ SCENARIOS = {
 
 
 def scenario_for(task):
+    task = task.removeprefix("model: ")
     return next(name for name, scenario in SCENARIOS.items() if re.fullmatch(scenario.reaches, task))
+
+
+def states_of(machine):
+    """With those in branches."""
+    for name, state in machine["States"].items():
+        yield name, state
+        for branch in state.get("Branches", ()):
+            yield from states_of(branch)

@@ -122,7 +122,9 @@ def test_a_better_model_is_released_on_evidence_and_an_equal_one_is_not(cloud):
 
 
 @pytest.mark.slow
-def test_rows_that_the_live_model_cannot_read_stop_the_run_and_each_cause_gives_the_way_on(cloud):
+def test_rows_that_the_live_model_cannot_read_stop_the_run_and_each_cause_gives_the_skip_comparison_hint(
+    cloud,
+):
     pipeline = pipeline_with()
     live = with_column(pipeline, 2)
     put("s3://lake/narrow/rows.csv", rows(width=2))

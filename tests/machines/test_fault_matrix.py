@@ -22,6 +22,7 @@ from tests.machines.scenarios import (
     furnish,
     is_out_of_reach,
     scenario_for,
+    states_of,
 )
 from tests.support.client import steady_client
 from tests.support.fault_injector import TRANSIENT, all_faults
@@ -39,7 +40,7 @@ SHARED_BY_JOBS = "(Find|Describe) (?!Earlier).+ Job|Read (?!Earlier).+ Job Tags"
 def all_tasks():
     for template, build in TEMPLATES.items():
         pipeline = build("matrix")
-        for name, state in pipeline.to_asl()["States"].items():
+        for name, state in states_of(pipeline.to_asl()):
             if state["Type"] == "Task" and not is_out_of_reach(pipeline, name):
                 catchers = [(each["ErrorEquals"], each["Next"]) for each in state.get("Catch", ())]
                 place = [] if re.fullmatch(SHARED_BY_JOBS, name) else [name, state["Next"], catchers]
@@ -92,7 +93,7 @@ def check(venue, scenario, run_input, strike):
 
     check_ending(result, execution, scenario, strike, venue.pipeline.deploy and scenario.deploys)
     check_jobs(result, set(names_of("TrainingJob")) - jobs_before, reuses="from_job" in run_input)
-    assert [name for name in names_of("Endpoint") if name.endswith("-trial")] == []
+    assert [name for name in names_of("Endpoint") if name.endswith("-staging")] == []
     if result.deployed:
         assert ask(result.endpoint_name) == job_of(result)
     if client:

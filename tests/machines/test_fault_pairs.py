@@ -45,7 +45,7 @@ def check_recovery(venue, calls, verified, around, **run_input):
     venue.cloud.heal()
     eventually(lambda: venue.status() == "InService")
     assert result.error != "InternalError", result.cause
-    assert [name for name in names_of("Endpoint") if name.endswith("-trial")] == []
+    assert [name for name in names_of("Endpoint") if name.endswith("-staging")] == []
     assert not result.deployed or ask(venue.endpoint) == job_of(result)
 
     newest = venue.release()

@@ -43,14 +43,14 @@ class Subject:
     def run_for(cls, task):
         """The kind of run that reaches a Task."""
         scenario = "crashes" if task == cls.failure_notice else scenario_for(task)
-        return scenario if scenario in ("crashes", "finds the turn taken", "loses replies") else "succeeds"
+        return scenario if scenario in ("crashes", "finds the lock held", "loses replies") else "succeeds"
 
     def start(self, cloud, task):
         """Gives the run, and the error with which it ends if left alone."""
         cloud.heal()
         kind = self.run_for(task)
         run_input = self.prepare(fails=kind == "crashes")
-        if kind == "finds the turn taken":
+        if kind == "finds the lock held":
             self.hold_lock()
         cloud.inject(*SCENARIOS[kind].mishaps(0) if kind == "loses replies" else ())
         return self.pipeline.execute(**run_input), self.error if kind == "crashes" else None
@@ -191,7 +191,7 @@ def new_tasks(subject):
         name
         for name, state in states.items()
         if state["Type"] == "Task"
-        and (name not in known or re.search("Turn|Holder|Release|Lineage|Old Model", name))
+        and (name not in known or re.search("Lock|Holder|Release|Lineage|Old Model", name))
     ]
 
 

@@ -103,7 +103,7 @@ UNSCOPED = (
 )
 # An abort during these leaves each kind of thing for the clean-up.
 ABORTED_IN = (
-    *("Training", "Tuning", "Process split", "Transform Input", "Create Trial Endpoint"),
+    *("Training", "model: Training", "Tuning", "Process split", "Transform Input", "Create Staging Endpoint"),
     *("Process test-rows", "Predict test-candidate", "Process test-candidate", "Configure Endpoint"),
 )
 
@@ -117,7 +117,7 @@ def exercise(venue, calls):
     venue.cloud.heal()
     for state in venue.tasks.intersection(ABORTED_IN):
         calls.around = FaultInjector("abort", state)
-        venue.finish(venue.start(hyperparameters={"sleep": 5 * (state in ("Training", "Tuning"))}))
+        venue.finish(venue.start(hyperparameters={"sleep": 5 * state.endswith(("Training", "Tuning"))}))
     if "Pause Autoscaling" in venue.tasks:
         venue.pipeline.serving = replace(venue.pipeline.serving, instance_type="ml.c5.xlarge")
         venue.pipeline.create()

@@ -146,7 +146,7 @@ def test_another_jobs_output_is_a_source_and_an_output_has_no_fixed_address():
     job = ProcessingJob.from_processor(
         processor, inputs=[given(first.output("train"))], outputs=[made()], **arguments
     )
-    assert (job.outputs, job.inputs["raw"].job) == ({"train": None}, first)
+    assert (job.outputs, job.inputs["raw"].step) == ({"train": None}, first)
     result = run(pipeline_after(job))
     assert [(each["name"], each["outcome"]) for each in result.steps] == [
         ("split", "Completed"),

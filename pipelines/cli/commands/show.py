@@ -7,7 +7,14 @@ import click
 from pipelines.cli.accounts import Account
 from pipelines.cli.backend import Backend, backend_options, json_option
 from pipelines.cli.terminal import Terminal, print_json
-from pipelines.cli.watching import conclude, say_detached, say_ending, verbose_option, watch
+from pipelines.cli.watching import (
+    conclude,
+    say_detached,
+    say_ending,
+    say_how_to_resume,
+    verbose_option,
+    watch,
+)
 from pipelines.runs import history, trials
 from pipelines.runs.listing import Run, pipeline_of
 from pipelines.runs.progress import duration, pairs
@@ -25,11 +32,9 @@ def show(run: str, follow: bool, verbose: bool, as_json: bool, backend: Backend)
     found = account.runs.find(run)
     if follow:
         try:
-            conclude(
-                watch(account.execution(found), terminal, backend.poll_seconds, verbose=verbose),
-                terminal,
-                as_json,
-            )
+            execution = account.execution(found)
+            result = watch(execution, terminal, backend.poll_seconds, verbose=verbose)
+            conclude(execution, result, backend, terminal, as_json)
         except KeyboardInterrupt:
             say_detached(backend, found["name"])
             raise
@@ -42,7 +47,7 @@ def show(run: str, follow: bool, verbose: bool, as_json: bool, backend: Backend)
         terminal.say(f"  {name + ':':<9} {value}")
     for step in result.steps:
         terminal.say()
-        terminal.say(f"Step {step['name']}: {step['job_name']}", "attempt")
+        terminal.say(": ".join(filter(None, [f"Step {step['name']}", step["job_name"]])), "attempt")
         for name, value in {
             "outcome": step["outcome"] + ", cached" * step["cached"],
             **step["outputs"],
@@ -56,6 +61,7 @@ def show(run: str, follow: bool, verbose: bool, as_json: bool, backend: Backend)
         _say_attempt(terminal, number, attempt)
     if result.status != "RUNNING":
         say_ending(result, terminal)
+        say_how_to_resume(account.execution(found), result, backend, terminal)
 
 
 def _facts(account: Account, run: Run, backend: Backend) -> dict[str, str]:
@@ -89,6 +95,7 @@ def _say_attempt(terminal: Terminal, number: int, attempt: dict[str, Any]) -> No
     terminal.say(f"Attempt {number}: {attempt['job_name']}", "attempt")
     billable = attempt.get("billable_seconds")
     facts = {
+        "step": attempt.get("step"),
         "settings": pairs(attempt.get("hyperparameters", {})),
         "instance": attempt.get("instance_type")
         and attempt["instance_type"] + " spot" * bool(attempt.get("spot")),

@@ -14,7 +14,7 @@ from pipelines.rules.settings import as_number
 _MOST_RUNS = 10
 
 
-def last_good_rate(machine_arn: str, recipe: str | None, name: str) -> float | None:
+def last_good_rate(machine_arn: str, recipe: str | None, name: str, step: str | None = None) -> float | None:
     """The hyperparameter `name` of that run's model. It is only a hint, so a call that fails gives None."""
     with suppress(BotoCoreError, ClientError):
         machines = client("stepfunctions")
@@ -26,19 +26,20 @@ def last_good_rate(machine_arn: str, recipe: str | None, name: str) -> float | N
             # An earlier definition of the machine may have had any input and output.
             with suppress(ValueError, LookupError, TypeError, AttributeError):
                 if json.loads(description["input"]).get("recipe") == recipe and (
-                    rate := rate_in(json.loads(description["output"]), name)
+                    rate := rate_in(json.loads(description["output"]), name, step)
                 ):
                     return rate
     return None
 
 
-def rate_in(result: Mapping[str, Any], name: str) -> float | None:
+def rate_in(result: Mapping[str, Any], name: str, step: str | None = None) -> float | None:
     """None unless the run trained a model that was in no doubt, and did not lose to the live one."""
-    attempts = with_all_hyperparameters(result["attempts"])
+    attempts = [each for each in with_all_hyperparameters(result["attempts"]) if each.get("step") == step]
     has_lost = not all(each["passed"] for each in result.get("gate", ()))
     if not attempts or has_lost or (result["endpoint_name"] and not result["deployed"]):
         return None
-    kept = result.get("kept") or attempts[-1]
-    attempt = next(each for each in attempts if each["job_name"] == kept["job_name"])
+    records = (each for each in result.get("steps", ()) if each["name"] == step)
+    kept = next(records, None) or result.get("kept") or attempts[-1]
+    attempt = {each["job_name"]: each for each in attempts}[kept["job_name"]]
     rate = as_number(str(attempt["hyperparameters"].get(name)))
     return rate if rate and rate > 0 and not attempt.get("detail") else None

@@ -1,6 +1,7 @@
 """Reads a run's variables, and so its result, from its execution history."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -20,8 +21,9 @@ INITIAL_VARIABLES: dict[str, Any] = {
         "gate": [],
         "note": None,
         "model_package": None,
-        "steps": [],
     },
+    "steps": [],
+    "run_input": None,
     "failure": None,
     "result": None,
     "leftovers": [],
@@ -32,15 +34,23 @@ INITIAL_VARIABLES: dict[str, Any] = {
 }
 """With `run`, all that can be asked of a run that has ended.
 
-`leftovers` has a `kind` and a `name` for each side job and temporary resource that may exist. `record` says
-where the run of a recipe is recorded. `autoscaling_due` has what an endpoint must yet be registered with.
+`steps` has a record for each step, as `graph/records.py` says. `leftovers` has a `kind` and a `name` for each side
+job and temporary resource that may exist. `record` says where the run of a recipe is recorded.
+`autoscaling_due` has what an endpoint must yet be registered with.
 `registry_due` names a version whose status is not final. `switch` has the `endpoint` that was to take the run's
 model, and the `alarm` that it may have made for that.
 """
 
-RESULT_KEYS = ("status", "error", "cause", "run", "attempts", *INITIAL_VARIABLES["release"])
+RESULT_KEYS = ("status", "error", "cause", "run", "attempts", "steps", *INITIAL_VARIABLES["release"])
 """Those that every run's result has."""
 
+TRAINING, RELEASE = "training", "release"
+"""The `kind` in a step's record. A processing job's has none."""
+UNSHOWN_FIELDS = ["key", "resumed", "pinned", "data"]
+"""Those of a step's record that are not in the run's result."""
+
+_IN_BRANCH = re.compile(r"([bp]\d+(?:_[bp]\d+)*)__(.+)")
+"""A branch's path, and the variable's name. A branch with a `p` keeps its part of the result to itself."""
 _UNHANDLED = {"ABORTED": "Aborted", "TIMED_OUT": "TimedOut"}
 
 
@@ -52,21 +62,64 @@ def newest_first(client: Any, execution_arn: str, page_size: int = 100) -> Itera
         yield from page["events"]
 
 
-def assigned(event: Event) -> dict[str, Any]:
-    """The variables that a state assigned as it was left."""
-    variables = event.get("stateExitedEventDetails", {}).get("assignedVariables", {})
-    return {name: json.loads(value) for name, value in variables.items()}
+def assigned(event: Event) -> tuple[str, dict[str, Any]]:
+    """The variables that a state assigned as it was left, and the path of its branch, which is empty outside any."""
+    path, variables = "", {}
+    for name, value in event.get("stateExitedEventDetails", {}).get("assignedVariables", {}).items():
+        if found := _IN_BRANCH.fullmatch(name):
+            path, name = found.groups()
+        variables[name] = json.loads(value)
+    return path, migrations.run_variables(variables)
 
 
 def last_values(events: Iterable[Event]) -> dict[str, Any]:
-    """Those variables as the run left them, from events that come newest first."""
+    """Those variables as the run left them, from events that come newest first.
+
+    Branches that were still running are joined, as their Parallel state would have done.
+    """
     wanted = {"run", *INITIAL_VARIABLES}
-    values: dict[str, Any] = {}
+    scopes: dict[str, dict[str, Any]] = {"": {}}
     for event in events:
-        values = {name: value for name, value in assigned(event).items() if name in wanted} | values
-        if len(values) == len(wanted):
+        path, variables = assigned(event)
+        # Whatever lies around a branch assigns nothing until that has ended.
+        has_ended = any(scopes.get(outer) for outer in _around(path))
+        if variables and not has_ended:
+            scopes[path] = variables | scopes.get(path, {})
+        if scopes[""].keys() >= wanted:
             break
-    return migrations.run_variables(INITIAL_VARIABLES | values)
+    values = INITIAL_VARIABLES | {name: value for name, value in scopes.pop("").items() if name in wanted}
+    for path in sorted(scopes):
+        values = _joined(values, scopes[path], shares_result="p" not in path)
+    return values
+
+
+def _around(path: str) -> list[str]:
+    parts = path.split("_") if path else []
+    return ["_".join(parts[:length]) for length in range(len(parts))]
+
+
+def _joined(outer: dict[str, Any], branch: Mapping[str, Any], *, shares_result: bool) -> dict[str, Any]:
+    steps = {(each["name"], each["job_name"]): each for each in (*outer["steps"], *branch.get("steps", ()))}
+    result = branch.get("release", {}) if shares_result else {}
+    return outer | {
+        "steps": list(steps.values()),
+        "earlier": [*outer["earlier"], *attempts_of(branch)],
+        "leftovers": [*outer["leftovers"], *branch["leftovers"]],
+        "release": outer["release"] | {key: value for key, value in result.items() if value},
+    }
+
+
+def shown_steps(values: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [
+        {key: value for key, value in each.items() if key not in UNSHOWN_FIELDS}
+        for each in values["steps"]
+        if not each["name"].startswith("(")
+    ]
+
+
+def finished_steps(values: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Those that a later run may resume from."""
+    return [each for each in values["steps"] if each["outcome"] == "Completed" and each.get("key")]
 
 
 def attempts_of(values: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -101,5 +154,5 @@ def result_of(description: Mapping[str, Any], values: Mapping[str, Any]) -> dict
         "run": values.get("run", {}).get("name", description["name"]),
         "attempts": cut_short(attempts_of(values)),
         **values["release"],
-        "steps": cut_short(values["release"]["steps"]),
+        "steps": cut_short(shown_steps(values)),
     }

@@ -25,8 +25,9 @@ class Outcome(Enum):
 def leftovers_of(values: Mapping[str, Any]) -> list[tuple[str, str]]:
     """The kind and the name of all that a run may have left, from its last variables."""
     found = [(each["kind"], each["name"]) for each in values["leftovers"]]
-    if values["attempt"] and values["attempt"]["outcome"] != "NotStarted":
-        found.append(("TrainingJob", values["attempt"]["job_name"]))
+    last_of_branches = {each["step"]: each for each in values["earlier"] if "step" in each}.values()
+    attempts = filter(None, [*last_of_branches, values["attempt"]])
+    found += [("TrainingJob", each["job_name"]) for each in attempts if each["outcome"] != "NotStarted"]
     return sorted(dict.fromkeys(found), key=lambda each: [*KINDS, WARM_POOL.name].index(each[0]))
 
 

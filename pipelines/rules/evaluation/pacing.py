@@ -6,8 +6,9 @@ SHORTEST_WAIT = 10
 LONGEST_WAIT = 300
 SHARE_OF_AGE = 0.02
 
+EVENTS_A_ROUND = 9
 ROUNDS = 2200
-"""A round writes 9 events, and an execution fails at 25,000. The rest is for attempts and the release."""
+"""An execution fails at 25,000 events. The rest is for attempts and the release."""
 
 
 def next_wait(age: float, rounds_used: int, seconds_still_needed: float) -> int:

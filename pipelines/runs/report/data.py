@@ -55,8 +55,7 @@ def _result(description: Mapping[str, Any], newest_first: list[history.Event]) -
     if "run" not in values:  # It has not got past its first state, or is no pipeline.
         return RunResult(status, description.get("error"), description.get("cause"))
     if status == "RUNNING":
-        attempts = history.attempts_of(values)
-        return RunResult.from_dict(values["release"] | {"status": status, "attempts": attempts})
+        return history.result_so_far(values, description["name"])
     return history.result(description, newest_first)
 
 

@@ -4,7 +4,7 @@ import copy
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from pipelines.errors import InvalidTemplate, did_you_mean
 from pipelines.specs.aws.placeholders import role_arn
@@ -12,7 +12,7 @@ from pipelines.specs.aws.shapes import request_problems
 from pipelines.specs.aws.uploads import Code, CodeFolder, PathLike
 from pipelines.specs.jobs.channels import data_uri
 from pipelines.specs.jobs.processor import request_of, run_arguments
-from pipelines.specs.jobs.references import Reference, check_is_intact
+from pipelines.specs.jobs.references import Node, Output, Reference, check_is_intact, checked_steps
 from pipelines.specs.jobs.training_job import ONE_DAY, image_and_traits, vpc_config
 from pipelines.specs.values import check_is_known, check_type
 
@@ -34,35 +34,28 @@ _START_LONE_SCRIPT = (
 )
 
 
-class Output(Reference):
-    """What a processing job writes. Give it as a channel or as another job's input."""
-
-    job: "ProcessingJob"
-    name: str
-
-    def __new__(cls, job: "ProcessingJob", name: str) -> Self:
-        self = cls._named(f"{job.name}/{name}/")
-        self.job, self.name = job, name
-        return self
-
-
 class ProcessingJob:
     """A CreateProcessingJob request. `name` stands in the names of its states and jobs, and in the result.
 
     `ProcessingJobName` is ignored. `RoleArn` may be left to the target. An output with no `S3Uri` gets a new
-    folder in each run. An input's `S3Uri` may be a local path, or another job's `output(...)`.
+    folder in each run. An input's `S3Uri` may be a local path, or another job's `output(...)`. It also waits for
+    the steps in `after`.
     """
 
     error = "ProcessingFailed"
     """How a run ends if the job fails."""
+    needs_own_scope = False
 
-    def __init__(self, request: Mapping[str, Any], *, name: str = "process") -> None:
+    def __init__(
+        self, request: Mapping[str, Any], *, name: str = "process", after: Sequence[Node] = ()
+    ) -> None:
         if not isinstance(request, Mapping):
             raise InvalidTemplate(
                 f"ProcessingJob takes a CreateProcessingJob request as a dict, not {request!r}. Use "
                 "ProcessingJob.from_script() for a script, and from_processor() for one of the SDK's processors."
             )
-        self.name = _checked_name("A processing job's name", name)
+        self.name = checked_name("A processing job's name", name)
+        self.after: Sequence[Node] = checked_steps(f"{name}: after", after)
         self.request: dict[str, Any] = copy.deepcopy(dict(request))
         self.request.pop("ProcessingJobName", None)
         self.request["RoleArn"] = role_arn(self.request.get("RoleArn"))
@@ -109,6 +102,7 @@ class ProcessingJob:
         role: str | None = None,
         subnets: Sequence[str] | None = None,
         security_groups: Sequence[str] | None = None,
+        after: Sequence[Node] = (),
     ) -> "ProcessingJob":
         """A job that runs a Python `script`. The other arguments are those of `TrainingJob.from_script`.
 
@@ -122,7 +116,7 @@ class ProcessingJob:
         check_is_known("arguments", arguments)
         name = _named_after(code.program) if name is None else name
         for each in outputs:
-            _checked_name(f"An output of {name}", each)
+            checked_name(f"An output of {name}", each)
         start = _START_SCRIPT if source_dir or dependencies else _START_LONE_SCRIPT
         request: dict[str, Any] = {
             "AppSpecification": {
@@ -150,23 +144,29 @@ class ProcessingJob:
             request["ProcessingOutputConfig"] = {"Outputs": [_output(each) for each in outputs]}
         if subnets or security_groups:
             request["NetworkConfig"] = {"VpcConfig": vpc_config(subnets, security_groups)}
-        return cls(request, name=name).with_inputs(inputs or {})
+        return cls(request, name=name, after=after).with_inputs(inputs or {})
 
     @classmethod
-    def from_processor(cls, processor: Any, *, name: str | None = None, **arguments: Any) -> "ProcessingJob":
+    def from_processor(
+        cls, processor: Any, *, name: str | None = None, after: Sequence[Node] = (), **arguments: Any
+    ) -> "ProcessingJob":
         """The job that `processor.run(**arguments)` would start, in sagemaker 2 or 3.
 
         An input's source may be a local path, or another job's `output(...)`. `name` is by default the script's.
         """
         arguments = run_arguments(processor, arguments)
         name = _named_after(str(arguments.get("code", "process"))) if name is None else name
-        return cls(request_of(processor, arguments), name=name)
+        return cls(request_of(processor, arguments), name=name, after=after)
 
     @property
     def outputs(self) -> dict[str, str | None]:
         """Each output in S3, with its address if it has a fixed one."""
         listed = self.request.get("ProcessingOutputConfig", {}).get("Outputs", ())
         return {each["OutputName"]: each["S3Output"].get("S3Uri") for each in listed if "S3Output" in each}
+
+    @property
+    def reads(self) -> list[Output]:
+        return [each for each in self.inputs.values() if isinstance(each, Output)]
 
     def output(self, name: str) -> Output:
         """A reference to one of its outputs. A template that is given it runs this job first."""
@@ -184,7 +184,7 @@ class ProcessingJob:
         request = copy.deepcopy(self.request)
         entries = {each["InputName"]: each for each in request.get("ProcessingInputs", ())}
         for name, source in inputs.items():
-            if _checked_name(f"An input of {self.name}", name) == _CODE:
+            if checked_name(f"An input of {self.name}", name) == _CODE:
                 raise InvalidTemplate(
                     f"{self.name} has an input {name!r}, the name of the job's own code. Rename it."
                 )
@@ -192,7 +192,9 @@ class ProcessingJob:
             request.setdefault("Environment", {})[_variable("CHANNEL", name)] = entries[name]["S3Input"][
                 "LocalPath"
             ]
-        return type(self)(request | {"ProcessingInputs": list(entries.values())}, name=self.name)
+        return type(self)(
+            request | {"ProcessingInputs": list(entries.values())}, name=self.name, after=self.after
+        )
 
     def _check(self) -> None:
         complete: dict[str, Any] = {
@@ -235,7 +237,7 @@ def _named_after(script: str) -> str:
     return re.sub(r"[^a-zA-Z0-9_]+", "-", Path(script).stem).strip("-_")[:30]
 
 
-def _checked_name(argument: str, name: str) -> str:
+def checked_name(argument: str, name: str) -> str:
     if not (isinstance(name, str) and _NAME.fullmatch(name)):
         raise InvalidTemplate(
             f"{argument} is {name!r}. Use 1 to 30 letters, digits, dots, hyphens and underscores, starting "

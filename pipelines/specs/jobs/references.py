@@ -1,6 +1,7 @@
 """Data whose address is only known while a run is under way."""
 
-from typing import Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Protocol, Self
 
 from pipelines.errors import InvalidTemplate
 
@@ -21,6 +22,51 @@ class Reference(str):
     def _named(cls, path: str) -> Self:
         _LATEST[_PREFIX + path] = self = str.__new__(cls, _PREFIX + path)
         return self
+
+
+class Node(Protocol):
+    """A step, as the graph sees it."""
+
+    name: str
+    after: Sequence["Node"]
+    needs_own_scope: bool
+    """Whether it has a branch to itself, even where nothing runs beside it."""
+
+    @property
+    def reads(self) -> Sequence["Output"]: ...
+
+
+class Output(Reference):
+    """What a step writes. Give it as a channel or as another step's input."""
+
+    step: Node
+    name: str
+
+    def __new__(cls, step: Node, name: str) -> Self:
+        self = cls._named(f"{step.name}/{name}/")
+        self.step, self.name = step, name
+        return self
+
+
+def outputs_in(tree: Any) -> Iterator[Output]:
+    if isinstance(tree, Output):
+        yield tree
+    elif isinstance(tree, Mapping | list | tuple):
+        for each in tree.values() if isinstance(tree, Mapping) else tree:
+            yield from outputs_in(each)
+
+
+def needs(step: Node) -> list[Node]:
+    return list(dict.fromkeys([*(each.step for each in step.reads), *step.after]))
+
+
+def checked_steps(argument: str, given: Any) -> list[Node]:
+    """One step, or several."""
+    steps = list(given) if isinstance(given, list | tuple) else [given]
+    for each in steps:
+        if not hasattr(type(each), "reads"):
+            raise InvalidTemplate(f"{argument} has {each!r}. Give steps, such as a ProcessingJob or a Train.")
+    return steps
 
 
 class Located(Reference):

@@ -1,0 +1,51 @@
+"""Gives any states the record of a step, and has a resumed run skip them unless they have changed."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pipelines.asl.expressions import Expr
+from pipelines.asl.states import Task
+from pipelines.graph.machine import Machine
+from pipelines.graph.reuse import Reuse, with_earlier_result
+from pipelines.graph.variables import INPUT
+from pipelines.specs.aws.uploads import uploads_in
+
+_SETTINGS_IN_INPUT = Expr(
+    '$sift(<<input>>, function($value, $key) { $not($key in ["Comment", "commit", "job_name", "resume"]) })',
+    input=INPUT,
+)
+_ROOM_FOR_OUTPUT = 1100
+
+
+@contextmanager
+def recorded(flow: Machine, name: str, needs: Iterable[str] = ()) -> Iterator[dict[str, Any]]:
+    """Around the step's states. Put its outputs into the dict."""
+    made_of, done, outputs = flow.variable(f"{name[:40]} definition", None), flow.label(), dict[str, Any]()
+    reuse, keys = Reuse(flow, name, [made_of, _SETTINGS_IN_INPUT], needs), list[str]()
+
+    def add_start() -> None:
+        reuse.unless_resumed(lambda _: done.assigning(with_earlier_result(keys)))
+        with flow.within(state_prefix=""):
+            flow.assign(f"Start {name.strip('()')}"[:80], reuse.started())
+
+    flow.later(add_start)
+    states, variables, result = len(flow.states), {*flow.initial_values}, {*flow.result_keys}
+    yield outputs
+    keys += (key for key in flow.result_keys if key not in result)
+    own = flow.states[states:]
+    first_values = [value for variable, value in flow.initial_values.items() if variable not in variables]
+    # A handler's module is named after its contents, and so is the address of an upload.
+    handlers = [each.function.handler for each in own if isinstance(each, Task) and each.function]
+    written = [
+        [each.state_id, each.extra, [rule.to_dict() for rule, _ in each.choices or ()]] for each in own
+    ]
+    tree = [written, first_values, handlers, outputs]
+    digest = hashlib.sha256(json.dumps(tree).encode()).hexdigest()
+    flow.initial_values[made_of] = [digest, *uploads_in(tree)]
+    flow.sizes.reserve(_ROOM_FOR_OUTPUT * len(outputs))
+    with flow.within(state_prefix=""):
+        flow.assign(f"Finish {name.strip('()')}"[:80], reuse.completed(outputs=outputs))
+    flow.place(done)

@@ -1,0 +1,1 @@
+"""Puts a model on an endpoint, or makes it the live one for batches."""

@@ -1,1 +1,0 @@
-"""The builder, and what every stage uses: variables, calls, jobs, data and the ending."""

@@ -1,1 +1,0 @@
-"""The stages that start a run: they name it, check its input and look things up."""

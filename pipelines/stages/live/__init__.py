@@ -1,1 +1,0 @@
-"""The stages of pipelines that work with another pipeline's live model."""

@@ -1,1 +1,0 @@
-"""The stages that take a trained model to an endpoint."""

@@ -1,0 +1,1 @@
+"""The kinds of step, and the stages that they are made of."""

@@ -1,0 +1,1 @@
+"""SageMaker's jobs and resources, as any step starts them."""

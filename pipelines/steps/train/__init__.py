@@ -1,0 +1,1 @@
+"""Training: attempts, rules, repairs and tuning."""
