@@ -98,3 +98,14 @@ def test_a_machine_of_an_earlier_release_is_deployed_again_before_it_runs(cloud)
     with pytest.raises(ClientError, match="An earlier version of the library deployed old"):
         boto3.client("stepfunctions").start_execution(stateMachineArn=arn)
     assert pipeline.execute().wait().model_data
+
+
+def test_a_stopped_run_of_format_2_has_its_steps():
+    step = {"name": "split", "job_name": "old-split", "outcome": "InProgress", "cached": False, "outputs": {}}
+    variables = {"run": {"name": "old", "format": 2}, "release": {"deployed": False, "steps": [step]}}
+    assigned = {name: json.dumps(value) for name, value in variables.items()}
+    events = [{"stateExitedEventDetails": {"assignedVariables": assigned}}]
+
+    result = history.result({"status": "ABORTED", "name": "old"}, events)
+    assert result.steps == [step | {"outcome": "Aborted"}]
+    assert [job for job, _ in history.logged_jobs(history.last_values(events))] == ["old-split"]

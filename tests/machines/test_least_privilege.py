@@ -36,6 +36,8 @@ REASONS = {
     ("CopyModel", "kms:Decrypt"): "S3 uses the other account's key with the caller's rights.",
     ("StartRetraining", "dynamodb:DeleteItem"): "It ends the pause where the run could not be started.",
     ("StartRetraining", "states:DescribeExecution"): "It takes a second drift, as in test_drift.py.",
+    ("FindRunToResume", "dynamodb:GetItem"): "It takes a release that succeeded, as in test_resume.py.",
+    ("FindRunToResume", "sagemaker:DescribeEndpoint"): "The same.",
     ("FindRecipe", "s3:ListBucket"): "Without it S3 reports a missing script as a denial.",
     ("JudgeEvaluation", "s3:ListBucket"): "Without it S3 reports a missing evaluation.json as a denial.",
     ("FindFileSystems", "ec2:DescribeNetworkInterfaceAttribute"): "EFS needs it to give security groups.",

@@ -63,6 +63,8 @@ def test_a_machine_with_no_function_resumes_and_the_failure_says_how():
     assert (pipeline.plan().functions, result.error, cached(result)) == ([], None, {"split": True})
     assert result.attempts[0]["hyperparameters"]["learning_rate"] == "0.2"
     assert "Use `pipelines resume`" in from_console(pipeline, resume=failed.name).wait(check=False).cause
+    forged = {"name": "split", "pinned": True, "outputs": {"train": "s3://lake/raw/"}}
+    assert from_console(pipeline, resume={"steps": [forged]}).wait(check=False).error == "InvalidInput"
 
 
 def test_a_failed_step_after_the_deployment_runs_again_and_nothing_else_does():

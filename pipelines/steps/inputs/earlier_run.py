@@ -15,6 +15,8 @@ from pipelines.steps.sagemaker.ownership import OWN_RUNS
 
 _THIS_RUN = Expr("$states.context.Execution.Name")
 _HAS_FINISHED_STEPS = Expr('$exists(<<steps>>[outcome = "Completed" and $type(key) = "string"])', steps=STEPS)
+_HAS_FOREIGN_OUTPUT = r"""($own := $replace(<<own>>, /\/+$/, "") & "/";
+    $exists(<<resume>>.steps[$not($exists(kind))].outputs.*[$substring($string($), 0, $length($own)) != $own]))"""
 
 
 def offer_resuming(flow: Machine) -> None:
@@ -31,7 +33,10 @@ def offer_resuming(flow: Machine) -> None:
         was_read = done.assigning(
             {EARLIER_RUN: Expr("$merge([<<own>>, <<read>>])", own=EARLIER_RUN, read=resume)}
         )
-        resumes.when(is_object(resume), was_read, "yes")
+        # Whoever may start a run may not choose its code, and a job's output may be a model.
+        own = flow.variable("own outputs", flow.defaults.output_path)
+        is_foreign = Expr(_HAS_FOREIGN_OUTPUT, resume=resume, own=own)
+        resumes.when(is_object(resume) & ~is_foreign, was_read, "yes")
         advice = (
             "This machine has no function to read a run with. Use `pipelines resume`, or execute(resume=...)."
         )
