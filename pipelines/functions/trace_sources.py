@@ -1,4 +1,8 @@
-"""`Fingerprint Sources` and `Trace Earlier Job`: add to a run's lineage what its addresses do not tell."""
+"""Finds what a run builds on.
+
+`Fingerprint Sources` and `Trace Earlier Job` add to its lineage what its addresses do not tell. `Find Run to Resume`
+shares the function, because one more would leave room for fewer pipelines in a stack.
+"""
 
 from typing import Any, NotRequired, TypedDict
 
@@ -6,12 +10,16 @@ from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import client, retried_by_the_machine
 from pipelines.functions.lib.fingerprints import TooManyObjects, combined, fingerprint_if_allowed
+from pipelines.functions.lib.resuming import Resuming, resumed_by_machine
 from pipelines.functions.lib.run_history import last_values, newest_first
 
 
 class Event(TypedDict):
-    lineage: dict[str, Any]
-    data: dict[str, str]
+    # `Find Run to Resume`
+    resume: NotRequired[Resuming]
+    # Both of the others
+    lineage: NotRequired[dict[str, Any]]
+    data: NotRequired[dict[str, str]]
     """The address of each input that this run reads."""
     # `Fingerprint Sources`
     code: NotRequired[list[str]]
@@ -23,7 +31,9 @@ class Event(TypedDict):
 
 
 def handler(event: Event, context: object) -> dict[str, Any]:
-    """Gives the lineage."""
+    if "resume" in event:
+        with retried_by_the_machine():
+            return resumed_by_machine(event["resume"])
     lineage, manifests = event["lineage"], event.get("manifests", ())
     with retried_by_the_machine():
         s3 = client("s3")

@@ -37,7 +37,6 @@ class RunData:
         self.other_code: list[str] = []
         """Of jobs that shape the model, beside the template's own and the processing jobs."""
         self.steps: list[Node] = []
-        flow.declare(EARLIER_RUN, {"inputs": {}, "steps": [], "result": {}})
         self._addresses = flow.variable("data addresses")
         self._outputs: list[Output] = []
         self._placed: list[Node] = []

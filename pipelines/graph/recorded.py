@@ -8,10 +8,12 @@ from typing import Any
 
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Task
+from pipelines.graph.flow import StageError
 from pipelines.graph.machine import Machine
 from pipelines.graph.reuse import Reuse, with_earlier_result
 from pipelines.graph.variables import INPUT
 from pipelines.specs.aws.uploads import uploads_in
+from pipelines.specs.jobs.references import holds_reference
 
 _SETTINGS_IN_INPUT = Expr(
     '$sift(<<input>>, function($value, $key) { $not($key in ["Comment", "commit", "job_name", "resume"]) })',
@@ -21,13 +23,18 @@ _ROOM_FOR_OUTPUT = 1100
 
 
 @contextmanager
-def recorded(flow: Machine, name: str, needs: Iterable[str] = ()) -> Iterator[dict[str, Any]]:
+def recorded(
+    flow: Machine, name: str, needs: Iterable[str] = (), *, resumable: bool = True
+) -> Iterator[dict[str, Any]]:
     """Around the step's states. Put its outputs into the dict."""
     made_of, done, outputs = flow.variable(f"{name[:40]} definition", None), flow.label(), dict[str, Any]()
     reuse, keys = Reuse(flow, name, [made_of, _SETTINGS_IN_INPUT], needs), list[str]()
 
     def add_start() -> None:
-        reuse.unless_resumed(lambda _: done.assigning(with_earlier_result(keys)))
+        if resumable:
+            reuse.unless_resumed(lambda _: done.assigning(with_earlier_result(keys)))
+        else:
+            reuse.key = None
         with flow.within(state_prefix=""):
             flow.assign(f"Start {name.strip('()')}"[:80], reuse.started())
 
@@ -42,6 +49,8 @@ def recorded(flow: Machine, name: str, needs: Iterable[str] = ()) -> Iterator[di
     written = [
         [each.state_id, each.extra, [rule.to_dict() for rule, _ in each.choices or ()]] for each in own
     ]
+    if holds_reference(json.dumps([written, outputs])):
+        raise StageError("it uses another step's output as text. Give flow.value(output) in its place.")
     tree = [written, first_values, handlers, outputs]
     digest = hashlib.sha256(json.dumps(tree).encode()).hexdigest()
     flow.initial_values[made_of] = [digest, *uploads_in(tree)]

@@ -47,6 +47,8 @@ class EarlierRun(Variable):
     """For a `from_job` run: the data of the run that trained the job."""
     steps: Expr
     """The records of the finished steps that this run may reuse."""
+    started: Expr
+    """When the first of the runs that this one resumes did, in milliseconds."""
 
 
 class AttemptRecord(Variable):
@@ -134,6 +136,7 @@ FILE_SYSTEMS = Variable("file_systems")
 
 FROM_JOB = INPUT.get("from_job")
 REUSES = FROM_JOB.exists()
+RESUMES = INPUT.get("resume").exists()
 HAS_FAILED = FAILURE.differs_from(None)
 
 

@@ -12,9 +12,9 @@ from pipelines.asl.expressions import Expr, Variable, concat, if_else
 from pipelines.asl.states import Route, Task
 from pipelines.graph.calls import FUNCTION_ERROR, PAYLOAD
 from pipelines.graph.run_input import boolean_check, is_false
-from pipelines.graph.variables import GATES, INPUT, RUN_RESULT, SERVING
+from pipelines.graph.variables import GATES, RESUMES, RUN_RESULT, SERVING
 from pipelines.release.history import LivePlace
-from pipelines.release.lineage import model_record
+from pipelines.release.lineage import is_named, model_record
 from pipelines.resource_kinds import ENDPOINT_CONFIG, TRAINING_JOB
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import LogStreams, Statement, arn
@@ -93,7 +93,8 @@ class Judge(Stage):
             "followed": self.place.followed(flow) if self.place else None,
             "gates": GATES,
             "compare": COMPARES,
-            "is_named": INPUT.get("from_job").exists() | is_promoted(model.job_name),
+            # Whoever named it for the earlier run did not know what has been rolled back since.
+            "is_named": is_named(model) & ~RESUMES,
             "to_release": without_comparison(model),
             "note": RUN_RESULT.note,
             "is_last": is_last,

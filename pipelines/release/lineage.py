@@ -2,21 +2,21 @@
 
 from typing import Any
 
-from pipelines.asl.expressions import Expr
+from pipelines.asl.expressions import Expr, if_else
 from pipelines.asl.states import Task
 from pipelines.functions.lib.lineage import FORMAT_VERSION, LINEAGE
 from pipelines.graph.ending import ALL_ATTEMPTS
-from pipelines.graph.variables import RUN, RUN_RESULT
+from pipelines.graph.variables import EARLIER_RUN, RESUMES, REUSES, RUN, RUN_RESULT, STEPS
 from pipelines.specs.aws.resources import releases_table
 from pipelines.steps.stage import Builder
-from pipelines.steps.trained_model import TrainedModel
+from pipelines.steps.trained_model import TrainedModel, is_promoted
 
 
 def model_record(model: TrainedModel, answers: Expr) -> Expr:
     """What the judge goes by: of the new model now, and of the live one in every later run."""
     facts = {
         "run": RUN.name,
-        "started": RUN.start,
+        "started": _started(model),
         "job": model.job_name,
         "settings": Expr(
             "$append(<<attempts>>, <<release>>.trials)[job_name = <<job>>][-1].hyperparameters",
@@ -32,6 +32,18 @@ def model_record(model: TrainedModel, answers: Expr) -> Expr:
         release=RUN_RESULT,
         facts=facts,
     )
+
+
+def is_named(model: TrainedModel) -> Expr:
+    return REUSES | is_promoted(model.job_name)
+
+
+def _started(model: TrainedModel) -> Expr:
+    """A model that a resumed run takes over is no newer for that, and so cannot replace a later run's."""
+    was_trained = Expr(
+        "$exists(<<steps>>[job_name = <<job>> and resumed = true])", steps=STEPS, job=model.job_name
+    )
+    return if_else(RESUMES & (is_named(model) | was_trained), EARLIER_RUN.started, RUN.start)
 
 
 def record_lineage(flow: Builder, model: TrainedModel, answers: Expr, evaluation_files: Any) -> Task:

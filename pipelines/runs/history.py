@@ -21,10 +21,12 @@ __all__ = [
     "attempts_of",
     "last_values",
     "logged_jobs",
+    "logged_step",
     "logged_trial",
     "newest_first",
     "result",
     "result_so_far",
+    "shown_steps",
 ]
 
 
@@ -66,3 +68,11 @@ def result_so_far(values: Mapping[str, Any], name: str) -> RunResult:
     return RunResult.from_dict(
         values["release"] | so_far | {"attempts": attempts_of(values), "steps": shown_steps(values)}
     )
+
+
+def logged_step(values: Mapping[str, Any], name: str) -> list[tuple[str, str]]:
+    records = [each for each in values["steps"] if each["name"] == name]
+    own = {
+        each["job_name"] for each in (*records, *(a for a in attempts_of(values) if a.get("step") == name))
+    }
+    return [(job, group) for job, group in logged_jobs(values) if job in own]

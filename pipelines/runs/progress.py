@@ -175,12 +175,18 @@ def summary(result: "RunResult") -> str:
     """How a run ended, in a few lines."""
     count = len(result.attempts)
     after = f" after {count} attempt{'' if count == 1 else 's'}" if count else ""
-    if count == 1 and result.attempts[0].get("cached"):
+    if any("step" in each for each in result.attempts):
+        after = ""
+    elif count == 1 and result.attempts[0].get("cached"):
         after = " with a cached job"
     elif tried := result.other_keys.get("trials") if "tuning" in result.other_keys else None:
         after = f" after {len(tried)} trial{'' if len(tried) == 1 else 's'}"
     if result.error:
-        return printable(f"{result.error}{after}: {result.cause}")
+        failed = [
+            f"{each['name']} ({each['outcome']})" for each in result.steps if each["outcome"] != "Completed"
+        ]
+        more = f"\n\nThese steps did not complete: {', '.join(failed)}." if len(failed) > 1 else ""
+        return printable(f"{result.error}{after}: {result.cause}{more}")
     facts = {
         "model": result.model_data,
         "package": result.model_package,

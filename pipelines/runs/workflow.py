@@ -7,11 +7,13 @@ from functools import cache, cached_property
 from typing import Any
 
 from pipelines.asl.sdk import load_workflow, states
+from pipelines.constants import FIND_RUN_TO_RESUME
 from pipelines.errors import InvalidInput, TargetError
-from pipelines.functions.lib.resuming import NotResumable, resumed
+from pipelines.functions.lib.resuming import NotResumable, read_run, resumed
 from pipelines.pictures import Picture
 from pipelines.plan import Plan
 from pipelines.runs.execution import Execution, Html
+from pipelines.runs.listing import RunFinder
 from pipelines.targets.commit import commit_of
 from pipelines.targets.machines import describe_machine, machine_tags, own_machine
 from pipelines.targets.removal import delete_machine
@@ -125,9 +127,13 @@ class Workflow(_workflow.Workflow):  # type: ignore[name-defined]
         if "resume" not in plan.input_keys:
             raise InvalidInput(f"{self.name} has no step that a run could resume from. Start a new run.")
         runs = self.state_machine_arn.replace(":stateMachine:", ":execution:") + ":"
+        if not read_run(self.client, runs + (name := str(given["resume"])).removeprefix(runs)):
+            # A result's `run` need not be its execution's name.
+            found = RunFinder(self.client).find(name if ":" in name else f"{self.name}:{name}")
+            given = {**given, "resume": found["executionArn"]}
         try:
             run_input, earlier = resumed(self.client, runs, given)
         except NotResumable as error:
             raise InvalidInput(str(error)) from None
-        reads_it_itself = any(each.name == "FindRunToResume" for each in plan.functions)
+        reads_it_itself = any(task.state_id == FIND_RUN_TO_RESUME for task in plan.tasks)
         return run_input if reads_it_itself else run_input | {"resume": earlier}

@@ -9,6 +9,7 @@ from pipelines.asl.expressions import Expr
 from pipelines.errors import InvalidTemplate
 from pipelines.graph.flow import StageError
 from pipelines.graph.machine import Machine
+from pipelines.graph.order import with_all_needs
 from pipelines.graph.recorded import recorded
 from pipelines.specs.jobs.processing_job import ProcessingJob, checked_name
 from pipelines.specs.jobs.references import Node, Output, checked_steps, needs, outputs_in
@@ -24,6 +25,8 @@ class Step:
 
     outputs: ClassVar[Sequence[str]] = ()
     """The names of what `add_to` returns."""
+    resumable: ClassVar[bool] = True
+    """False for a check on something outside the run, which a resumed run must make again."""
     needs_own_scope = False
 
     def __init__(self, name: str, *, after: Sequence[Node] = ()) -> None:
@@ -47,7 +50,9 @@ class Step:
         raise StageError("it has no states. Override add_to(self, flow).")
 
     def add_with_record(self, flow: "Builder") -> None:
-        with recorded(flow, self.name, [each.name for each in needs(self)]) as outputs:
+        with recorded(
+            flow, self.name, [each.name for each in needs(self)], resumable=self.resumable
+        ) as outputs:
             outputs.update(self.add_to(flow) or {})
         if outputs.keys() != {*self.outputs}:
             raise StageError(f"add_to returned {list(outputs)}, and its outputs are {list(self.outputs)}.")
@@ -74,7 +79,10 @@ class Stage:
 class Builder(Machine):
     """What a step or a stage adds its states to."""
 
+    _step: Node | None = None
+
     def add_step(self, step: Node) -> None:
+        self._step = step
         stage = f"{type(step).__name__} {step.name!r}"
         if isinstance(step, ProcessingJob):
             with self._named(stage, state_prefix="", variable_prefix="", step=step.name):
@@ -114,6 +122,11 @@ class Builder(Machine):
 
     def value(self, output: Output) -> Expr:
         """What another step's output is, once the run has got here."""
+        if self.scope.is_in_graph and self._step and output.step not in with_all_needs(needs(self._step)):
+            raise StageError(
+                f"it reads {output.step.name}, and does not wait for it. Keep the output in an attribute, or add "
+                "that step to `after`."
+            )
         return self.data.locate(output.name, output)
 
     @contextmanager

@@ -6,3 +6,17 @@ def test_a_failure_prints_the_command_that_resumes_it(project):
     resumed = project(*command)
     assert (command[0], resumed.exit_code) == ("resume", 0)
     assert "Training was done by the earlier run" in resumed.stdout
+
+
+def test_logs_and_the_ending_tell_a_graphs_steps_apart(project):
+    (project.folder / "graph.py").write_text("""
+from pipelines import GraphPipeline, Train, TrainingJob
+job = TrainingJob.from_script("train.py", framework="sklearn", version="1.9-0", hyperparameters={"flaw": "crash"})
+pipeline = GraphPipeline(Train(job, name="a"), Train(job, name="b"), pipeline_name="graph")
+""")
+    assert "did not complete: a (TrainingFailed), b (TrainingFailed)." in project("run", "graph.py").stdout
+    (heading,) = (
+        line for line in project("logs", "last", "--step", "b").stdout.splitlines() if "==>" in line
+    )
+    assert "-b-1/" in heading
+    assert "the run's steps are: a, b" in project("logs", "last", "--step", "c").stderr

@@ -1,6 +1,7 @@
 """How a graph is laid out in series and in parallel, and what is refused."""
 
 import random
+from dataclasses import dataclass
 
 import pytest
 
@@ -62,6 +63,17 @@ def trainings(count, **options):
     return [Train(toy_job(), name=f"model-{n}", **options) for n in range(count)]
 
 
+class Reader(Step):
+    """It hides what it reads from the graph."""
+
+    def __init__(self, read):
+        super().__init__("reader")
+        self.read = lambda flow: read(flow, split_job("hidden", {}).output("train"))
+
+    def add_to(self, flow):
+        flow.assign("Read", {flow.variable("uri"): self.read(flow)})
+
+
 def cycle():
     first, second = steps(a="", b="a")
     first.after = [second]
@@ -74,10 +86,13 @@ def cycle():
         (cycle, "in a cycle: . → . → ."),
         (lambda: [split_job("a_b", {}), split_job("a-b", {})], "Two steps are called 'a_b' and 'a-b'"),
         (lambda: list(map(Release, trainings(2))), "has 2 Release steps"),
+        (lambda: [Reader(lambda flow, output: output)], r"Give flow.value\(output\)"),
+        (lambda: [Reader(lambda flow, output: flow.value(output))], "reads hidden, and does not wait for it"),
+        (lambda: [dataclass(type("Data", (Step,), {}))()], "cannot be a dataclass"),
         (lambda: [toy_job()], "Give steps"),
         (lambda: trainings(1, gate=Gate("accuracy", beat_live="higher")), "to the Release"),
         (lambda: trainings(5, max_attempts=50), r"may write 15,\d+ events"),
-        (lambda: [split_job(f"job-{n}", {}) for n in range(200)], r"\d,\d{3}.* bytes"),
+        (lambda: [split_job(f"job-{n}", {}) for n in range(65)], r"\d,\d{3}.* bytes"),
     ],
 )
 def test_a_graph_that_cannot_work_is_refused(goals, message):

@@ -167,6 +167,9 @@ def test_a_release_in_a_graph_evaluates_takes_from_job_and_rolls_back(cloud):
     cloud.heal()
     before = names_of("TrainingJob")
 
+    assert (
+        "which the step other trained" in run(pipeline, from_job=steps_of(first, "job_name")["other"]).cause
+    )
     released = run(pipeline, from_job=job)
     assert released.error is None, released.cause
     assert (released.deployed, ask("g"), names_of("TrainingJob")) == (True, job, before)

@@ -18,6 +18,7 @@ from pipelines import (
 )
 from pipelines.asl.sdk import states
 from pipelines.local import faults
+from pipelines.stages import Step
 from tests.support.runs import ask, eventually, job_of, names_of, path_of, put, run, split_job, toy_job
 
 RAW = {"raw": "s3://lake/raw/"}
@@ -148,3 +149,39 @@ def test_what_cannot_be_resumed_is_refused():
     (rollback := from_console(pipeline, rollback=True)).wait(check=False)
     with pytest.raises(InvalidInput, match="A rollback is never resumed"):
         pipeline.execute(resume=rollback)
+
+
+def test_a_resumed_run_does_not_replace_the_model_of_a_later_one():
+    failed = run(with_split(serving=SERVING, after_deploy=states.Fail("Tell")))
+    later = run(pipeline := with_split(serving=SERVING), hyperparameters={"learning_rate": 0.2})
+    result = run(pipeline, resume=run(pipeline, resume=failed))
+    assert (result.deployed, result.verdict["reason"], ask("p")) == (False, "newer_run", job_of(later))
+
+
+def test_a_job_that_was_named_before_its_rollback_stays_out(cloud):
+    first = run(pipeline := with_split(serving=SERVING))
+    cloud.inject(faults.Denied("CreateEndpointConfig"))
+    job = job_of(run(pipeline, hyperparameters={"learning_rate": 0.2}))
+    cloud.heal()
+    named = run(with_split(serving=SERVING, after_deploy=states.Fail("Tell")), from_job=job)
+    assert (named.deployed, pipeline.rollback().deployed) == (True, True)
+    assert (run(pipeline, resume=named).deployed, ask("p")) == (False, job_of(first))
+
+
+def test_a_waived_comparison_is_not_taken_over_and_any_name_of_the_run_will_do():
+    good = run(pipeline := with_split(serving=SERVING))
+    failed = run(pipeline, job_name="hurry", compare=False, hyperparameters={"flaw": "crash"})
+    result = run(pipeline, resume=failed, hyperparameters={"flaw": "", "accuracy": 0.1})
+    assert (result.error, result.deployed, ask("p")) == (None, False, job_of(good))
+
+
+def test_a_step_that_is_not_resumable_runs_again():
+    class Note(Step):
+        def add_to(self, flow):
+            flow.assign("Note", {})
+
+    class Check(Note):
+        resumable = False
+
+    pipeline = GraphPipeline(Note("note"), Check("check"), split_job("split", RAW), pipeline_name="p")
+    assert cached(run(pipeline, resume=run(pipeline))) == {"note": True, "check": False, "split": True}

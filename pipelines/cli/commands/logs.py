@@ -22,12 +22,15 @@ _REDRAW = re.compile(r"[\r\b]+")
 @click.option(
     "-t", "--trial", type=click.IntRange(min=1), help="Only this trial of a search, once it has a verdict."
 )
+@click.option("-s", "--step", help="Only the jobs of this step.")
 @click.option("-f", "--follow", is_flag=True, help="Go on until the run has ended.")
 @backend_options
-def logs(run: str, attempt: int | None, trial: int | None, follow: bool, backend: Backend) -> None:
+def logs(
+    run: str, attempt: int | None, trial: int | None, step: str | None, follow: bool, backend: Backend
+) -> None:
     """Print what the jobs of RUN have printed."""
-    if attempt and trial:
-        raise Refused("Give --attempt or --trial, not both.")
+    if sum(map(bool, (attempt, trial, step))) > 1:
+        raise Refused("Give only one of --attempt, --trial and --step.")
     account = backend.reading()
     arn, printer = account.runs.find(run)["executionArn"], _Printer(account.client("logs"))
     while True:
@@ -35,6 +38,7 @@ def logs(run: str, attempt: int | None, trial: int | None, follow: bool, backend
         goes_on = follow and account.runs.find(arn)["status"] == "RUNNING"
         values = history.last_values(history.newest_first(account.client("stepfunctions"), arn))
         jobs = history.logged_trial(values, trial) if trial else history.logged_jobs(values, attempt)
+        jobs = history.logged_step(values, step) if step else jobs
         for job, group in jobs:
             printer.catch_up(job, group)
         if not goes_on:
@@ -44,6 +48,8 @@ def logs(run: str, attempt: int | None, trial: int | None, follow: bool, backend
         raise Refused(f"--attempt is {attempt}, but the run has made {made}.")
     if trial and not jobs:
         raise Refused(f"--trial is {trial}, but the run has no verdict on such a trial.")
+    if step and step not in (names := [each["name"] for each in history.shown_steps(values)]):
+        raise Refused(f"--step is {step!r}, but the run's steps are: {', '.join(names) or 'none'}.")
     if printer.stream is None:
         Terminal(stderr=True).say("No job of this run has printed anything.")
 

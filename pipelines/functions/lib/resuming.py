@@ -2,18 +2,27 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
-from pipelines.functions.lib.run_history import finished_steps, last_values, newest_first
+from pipelines.functions.lib.clients import client
+from pipelines.functions.lib.live_model import FollowedDict, live_or_none
+from pipelines.functions.lib.run_history import RELEASE, finished_steps, last_values, newest_first
 
-# These describe one execution, and not what it was asked to do.
-_NOT_KEPT = ("Comment", "commit", "job_name", "resume")
+# These describe one execution, or waive a check for a model and data that may have changed since.
+_NOT_KEPT = ("Comment", "commit", "job_name", "resume", "accept_data", "compare")
 _MERGED_BY_NAME = ("hyperparameters", "inputs")
 _NEVER_RESTORED = ("lineage", "trials")
 
 
 class NotResumable(Exception):
     """The message says why."""
+
+
+class Resuming(TypedDict):
+    given: dict[str, Any]
+    execution: str
+    """The ARN of the run that asks."""
+    followed: FollowedDict | None
 
 
 class PastRun(NamedTuple):
@@ -33,7 +42,7 @@ def read_run(states: Any, execution: str) -> PastRun | None:
 
 
 def resumed(states: Any, runs: str, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The new run's whole input, and the `steps` and `result` that it may take over.
+    """The new run's whole input, the `steps` and `result` that it may take over, and when their first run `started`.
 
     `runs` is what the ARNs of the machine's executions start with. `given["resume"]` is one, or the rest of it.
     """
@@ -59,4 +68,17 @@ def resumed(states: Any, runs: str, given: Mapping[str, Any]) -> tuple[dict[str,
         {key: value for key, value in each.items() if key != "pinned"} for each in finished_steps(run.values)
     ]
     result = {key: value for key, value in run.values["release"].items() if key not in _NEVER_RESTORED}
-    return run_input, {"inputs": {}, "steps": steps, "result": result}
+    started = run.values["earlier_run"].get("started") or run.values.get("run", {}).get("start")
+    return run_input, {"inputs": {}, "steps": steps, "result": result, "started": started}
+
+
+def resumed_by_machine(event: Resuming) -> dict[str, Any]:
+    """A release whose model has been replaced or rolled back since is not taken over."""
+    runs = event["execution"].rpartition(":")[0] + ":"
+    run_input, earlier = resumed(client("stepfunctions"), runs, event["given"])
+    unreleased = [each for each in earlier["steps"] if each.get("kind") != RELEASE]
+    if event["followed"] and unreleased != earlier["steps"]:
+        live = live_or_none(event["followed"])
+        if not live or live.name != earlier["result"]["model_name"]:
+            earlier["steps"] = unreleased
+    return {"input": run_input, "earlier": earlier}

@@ -24,6 +24,7 @@ INITIAL_VARIABLES: dict[str, Any] = {
     },
     "steps": [],
     "run_input": None,
+    "earlier_run": {"inputs": {}, "steps": [], "result": {}},
     "failure": None,
     "result": None,
     "leftovers": [],

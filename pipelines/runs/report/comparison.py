@@ -21,8 +21,11 @@ def kept_index(result: Mapping[str, Any]) -> int | None:
 
 
 def comparison(result: Mapping[str, Any], outputs: Sequence[JobOutput]) -> dict[str, Any] | None:
-    """Nothing unless at least two attempts printed a loss."""
+    """Nothing unless at least two attempts printed a loss. Of a graph's steps, only one is drawn."""
     drawn = [(index, output.curves) for index, output in enumerate(outputs) if output.curves.last]
+    steps = [each.get("step") for each in result["attempts"]]
+    own = steps[kept_index(result) or 0] if steps else None
+    drawn = [each for each in drawn if steps[each[0]] == own]
     if len(drawn) < 2:
         return None
     by_validation = all(curves.validation.count for _, curves in drawn)

@@ -1,6 +1,6 @@
 """Data whose address is only known while a run is under way."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, Self
 
 from pipelines.errors import InvalidTemplate
@@ -47,6 +47,9 @@ class Output(Reference):
         self.step, self.name = step, name
         return self
 
+    def __repr__(self) -> str:
+        return f"{self.step!r}.output({self.name!r})"
+
 
 def outputs_in(tree: Any) -> Iterator[Output]:
     if isinstance(tree, Output):
@@ -66,6 +69,10 @@ def checked_steps(argument: str, given: Any) -> list[Node]:
     for each in steps:
         if not hasattr(type(each), "reads"):
             raise InvalidTemplate(f"{argument} has {each!r}. Give steps, such as a ProcessingJob or a Train.")
+        if not (hasattr(each, "after") and isinstance(each, Hashable)):
+            raise InvalidTemplate(
+                f"{argument}: a {type(each).__name__} must call super().__init__(name), and cannot be a dataclass."
+            )
     return steps
 
 

@@ -2,6 +2,7 @@
 
 from pipelines.asl.expressions import Expr, concat, if_else
 from pipelines.asl.states import Task
+from pipelines.constants import FIND_RUN_TO_RESUME
 from pipelines.graph.calls import FUNCTION_ERROR, PAYLOAD
 from pipelines.graph.data import GIVEN_INPUTS
 from pipelines.graph.machine import Machine
@@ -45,11 +46,11 @@ def offer_resuming(flow: Machine) -> None:
         resumes.otherwise(flow.next())
         followed, to_find_live_model = flow.live_place or (None, [])
         function = Function(
-            "find_run_to_resume", timeout_seconds=300, statements=[_to_read_runs(flow), *to_find_live_model]
+            "trace_sources", timeout_seconds=300, statements=[_to_read_runs(flow), *to_find_live_model]
         )
         payload = {"given": INPUT, "execution": Expr("$states.context.Execution.Id"), "followed": followed}
         assign = {INPUT: PAYLOAD.get("input"), EARLIER_RUN: PAYLOAD.get("earlier")}
-        find = flow.invoke("Find Run to Resume", function, payload, assign)
+        find = flow.invoke(FIND_RUN_TO_RESUME, function, {"resume": payload}, assign)
         find.on_error(["NotResumable"], flow.fail("InvalidInput", FUNCTION_ERROR))
         find.on_any_error(flow.fail("InvalidInput", "The run to resume could not be read: ", FUNCTION_ERROR))
     flow.place(done)

@@ -8,7 +8,7 @@ from typing import Any
 from pipelines.asl.expressions import Expr, concat
 from pipelines.errors import InvalidTemplate
 from pipelines.graph.run_input import InputCheck
-from pipelines.graph.sizes import size_of, size_when_built
+from pipelines.graph.sizes import MAX_STATE, size_of, size_when_built
 from pipelines.graph.variables import DEFAULTS, INPUT, SETTINGS, AttemptSettings
 from pipelines.specs.jobs.channels import s3_source
 from pipelines.specs.jobs.references import Reference, check_is_intact
@@ -91,6 +91,11 @@ def locate_channels(flow: Builder, job: TrainingJob, settings: AttemptSettings, 
 def check_hyperparameters_fit(flow: Builder, job: TrainingJob) -> int:
     """Once every stage has reserved its part of the result. Gives the limit."""
     limit = max(flow.sizes.room // (2 if flow.sizes.passes_on_input else 1), 0)
+    if not limit and len(flow.data.steps) > 1:
+        raise InvalidTemplate(
+            f"The result of {len(flow.data.steps)} steps may take {MAX_STATE - flow.sizes.room:,} bytes, and Step "
+            f"Functions allows {MAX_STATE:,}. Split them among several pipelines."
+        )
     if (size := size_when_built(job.hyperparameters)) > limit:
         raise InvalidTemplate(
             f"The job's hyperparameters take {size:,} bytes, and {limit:,} fit beside the result of a run "

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from pipelines.asl.expressions import Expr, Variable, if_else, value_of
 from pipelines.asl.states import Route
-from pipelines.constants import RECIPE_TAG
+from pipelines.constants import RECIPE_TAG, STEP_TAG
 from pipelines.graph.calls import CAUSE, REPLY
 from pipelines.graph.variables import ATTEMPT, PIPELINE_TAGS
 from pipelines.steps.sagemaker.ownership import MADE_BY_THIS_PIPELINE, read_tags, tag_value
@@ -51,6 +51,7 @@ def offer_reuse(flow: Builder, own: JobVariables, arns: Sequence[str], then: Rou
         )
 
     job, is_ours = flow.variable("earlier job", of=_EarlierJob), flow.variable("earlier job is ours")
+    step = flow.variable("earlier job step")
     found = {
         "arn": REPLY.get("TrainingJobArn"),
         "status": REPLY.get("TrainingJobStatus"),
@@ -69,12 +70,18 @@ def offer_reuse(flow: Builder, own: JobVariables, arns: Sequence[str], then: Rou
             ", which is not among this pipeline's jobs (a run's result names its own), or could not be read: "
         )
         find.on_any_error(refuse(unknown, CAUSE))
-        assign = {is_ours: _IS_OURS, **(flow.from_job_tags if own.is_main else {})}
+        assign = {is_ours: _IS_OURS, step: tag_value(STEP_TAG), **(flow.from_job_tags if own.is_main else {})}
         tags = read_tags(flow, "Read Earlier Job Tags", job.arn, on=arns, assign=assign)
         tags.on_any_error(refuse(", whose tags could not be read: ", CAUSE))
 
         usable = flow.choice("Can the job be released?")
         usable.when(~is_ours, refuse(", which this pipeline or recipe did not train."), "not ours")
+        is_anothers = own.is_named & ~step.is_in(["", own.step])
+        usable.when(
+            is_anothers,
+            refuse(", which the step ", step, " trained. Make that the step to release."),
+            "another's",
+        )
         not_done = refuse(", which is ", job.status, ". Only a job that completed can be released.")
         usable.when(job.status.differs_from("Completed"), not_done, "not completed")
         usable.when(Expr("true"), then.assigning({ATTEMPT: job.record}), "yes")

@@ -5,6 +5,7 @@ from typing import Any
 
 from pipelines.asl.expressions import Expr, Variable, concat, if_else
 from pipelines.asl.states import Assign
+from pipelines.constants import STEP_TAG
 from pipelines.graph.flow import StageError
 from pipelines.graph.variables import (
     ATTEMPT,
@@ -108,4 +109,5 @@ class JobVariables:
         flow.notifier.environments.append(self.defaults.request.get("Environment"))
         flow.later(lambda: check_hyperparameters_fit(flow, job))
         locate_channels(flow, job, self.settings, self._data_prefix)
-        self.tags = tags(flow.variable("tags", job.request.get("Tags", [])))
+        own = [{"Key": STEP_TAG, "Value": flow.scope.step}] if self._data_prefix else []
+        self.tags = tags(flow.variable("tags", [*job.request.get("Tags", []), *own]))
