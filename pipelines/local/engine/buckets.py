@@ -11,8 +11,11 @@ from moto.s3.models import s3_backends
 from pipelines.local.api import ACCOUNT
 
 
-class _FileBytes:
-    """Takes the place of a moto object's buffer. It holds no file open, because there may be thousands."""
+class _FileBytes(threading.local):
+    """Takes the place of a moto object's buffer. It holds no file open, because there may be thousands.
+
+    Each thread has its own position, since moto works out an ETag with no lock.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path, self._position = path, 0
