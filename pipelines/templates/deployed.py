@@ -135,7 +135,7 @@ class Deployable(ABC):
     ) -> RunResult:
         """Put the lasting endpoint back on the model before the live one, and wait until it serves that.
 
-        This is a run, which takes its turn like any other. It raises `RunFailed` if it does not succeed.
+        This is a run, which takes the lock like any other. It raises `RunFailed` if it does not succeed.
         """
         return self._start(None, None, None, **self.rollback_input()).wait(timeout, on_progress=on_progress)
 
