@@ -47,7 +47,7 @@ pipeline = RetrainingPipeline(job, pipeline_name="speed")
 DIGITS = """
 from pipelines import RetrainingPipeline, TrainingJob
 job = TrainingJob.from_script(
-    {folder!r} + "/train.py", framework="sklearn", version="1.9-0", hyperparameters={{"epochs": 10}}
+    {folder!r} + "/train.py", framework="sklearn", version="1.2-1", hyperparameters={{"epochs": 10}}
 )
 pipeline = RetrainingPipeline(job, inputs={{"train": {folder!r} + "/data/train"}}, pipeline_name="digits")
 """
