@@ -10,7 +10,7 @@ other variable. Since a failure leaves it as data, the other branches finish.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from pipelines.asl.checks import assignments
@@ -131,7 +131,7 @@ class Branches:
         if not shares_result:
             self._sizes.room = room - _ROOM_FOR_ATTEMPTS
         parallel.starts.append(start)
-        parallel.write.append(partial(self._written, start, frame))
+        parallel.write.append(cache(partial(self._written, start, frame)))
 
     def _written(self, start: Label, frame: Frame) -> dict[str, Any]:
         """Called once the machine is complete, since a stage may have kept a place in the branch."""
