@@ -122,7 +122,7 @@ def test_a_better_model_is_released_on_evidence_and_an_equal_one_is_not(cloud):
 
 
 @pytest.mark.slow
-def test_rows_that_the_live_model_cannot_read_stop_the_run_and_each_cause_gives_the_skip_comparison_hint(
+def test_rows_that_the_live_model_cannot_read_stop_the_run_and_each_cause_gives_the_way_on(
     cloud,
 ):
     pipeline = pipeline_with()

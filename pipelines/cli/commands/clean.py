@@ -36,7 +36,7 @@ def clean(keep: int | None, everything: bool, dry_run: bool, yes: bool, root: Pa
                 f"Another process is using {root}. Let it end, or stop `pipelines up`, and try again."
             )
         paths = cleaning.everything_in(root) if everything else cleaning.unneeded_in(root, keep)
-        size = _opaque_cache_key(sum(map(cleaning.size_of, paths)))
+        size = _in_words(sum(map(cleaning.size_of, paths)))
         if dry_run:
             for path in paths:
                 terminal.say(str(path))
@@ -55,7 +55,7 @@ def clean(keep: int | None, everything: bool, dry_run: bool, yes: bool, root: Pa
     )
 
 
-def _opaque_cache_key(size: float) -> str:
+def _in_words(size: float) -> str:
     for unit in ("bytes", "kB", "MB"):
         if size < 1000:
             return f"{size:.0f} {unit}"
