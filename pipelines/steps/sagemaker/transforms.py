@@ -22,6 +22,11 @@ def temporary_model(flow: Machine, noun: str, name: Expr, request: Expr, **optio
     flow.assign(f"Start {noun}", track(name, MODEL))
     create_once(flow, f"Create {noun}", MODEL, name, request, noun=noun, **options)
     yield
+    delete_model(flow, noun, name)
+
+
+def delete_model(flow: Machine, noun: str, name: Expr) -> None:
+    """The run goes on if this fails."""
     delete = flow.call(
         f"Delete {noun}",
         "sagemaker:deleteModel",

@@ -11,8 +11,8 @@ from pipelines.asl.expressions import Expr, Variable, concat, if_else
 from pipelines.asl.states import Assign, Route
 from pipelines.constants import PREPROCESSOR_TAG
 from pipelines.functions.lib.run_history import TRAINING
-from pipelines.graph.calls import CAUSE, FEW_RETRIES
-from pipelines.graph.clean_up import track, untrack
+from pipelines.graph.calls import CAUSE
+from pipelines.graph.clean_up import track
 from pipelines.graph.reuse import Reuse, fingerprints_of
 from pipelines.graph.variables import DEFAULTS, PIPELINE_TAGS, RUN, SETTINGS, tags
 from pipelines.resource_kinds import MODEL, TRAINING_JOB, TRANSFORM_JOB
@@ -27,6 +27,7 @@ from pipelines.steps.sagemaker.containers import container
 from pipelines.steps.sagemaker.jobs import JobCall, run_job
 from pipelines.steps.sagemaker.ownership import create_once, tag_value
 from pipelines.steps.sagemaker.requests import can_sync, sagemaker_statements
+from pipelines.steps.sagemaker.transforms import delete_model
 from pipelines.steps.stage import Builder, Stage
 from pipelines.steps.train.attempt import channels
 from pipelines.steps.train.log_end import check_last_loss
@@ -107,15 +108,7 @@ class Preprocess(Stage):
             also=[pass_role(job.request["RoleArn"])],
         )
         self._transform_channels(flow, own)
-        delete = flow.call(
-            "Delete Preprocessor Model",
-            "sagemaker:deleteModel",
-            {"ModelName": _NAME},
-            on=flow.arns(MODEL),
-            retries=FEW_RETRIES,
-            assign=untrack(_NAME),
-        )
-        delete.on_any_error(flow.next())
+        delete_model(flow, "Preprocessor Model", _NAME)
         transformed = Expr(
             "$sift(<<inputs>>, function($uri, $name) { $name in <<names>> })",
             inputs=SETTINGS.inputs,
