@@ -9,7 +9,7 @@ from typing import Any
 from pipelines.asl.sdk import load_workflow, states
 from pipelines.constants import FIND_RUN_TO_RESUME
 from pipelines.errors import InvalidInput, TargetError
-from pipelines.functions.lib.resuming import NotResumable, read_run, resumed
+from pipelines.functions.lib.resuming import NotResumable, describe_run, resumed
 from pipelines.pictures import Picture
 from pipelines.plan import Plan
 from pipelines.runs.execution import Execution, Html
@@ -127,7 +127,7 @@ class Workflow(_workflow.Workflow):  # type: ignore[name-defined]
         if "resume" not in plan.input_keys:
             raise InvalidInput(f"{self.name} has no step that a run could resume from. Start a new run.")
         runs = self.state_machine_arn.replace(":stateMachine:", ":execution:") + ":"
-        if not read_run(self.client, runs + (name := str(given["resume"])).removeprefix(runs)):
+        if not describe_run(self.client, runs + (name := str(given["resume"])).removeprefix(runs)):
             # A result's `run` need not be its execution's name.
             found = RunFinder(self.client).find(name if ":" in name else f"{self.name}:{name}")
             given = {**given, "resume": found["executionArn"]}

@@ -31,11 +31,16 @@ class PastRun(NamedTuple):
     values: dict[str, Any]
 
 
-def read_run(states: Any, execution: str) -> PastRun | None:
+def describe_run(states: Any, execution: str) -> dict[str, Any] | None:
     """AWS keeps a run for 90 days."""
     try:
-        description = states.describe_execution(executionArn=execution)
+        return dict(states.describe_execution(executionArn=execution))
     except (states.exceptions.ExecutionDoesNotExist, states.exceptions.InvalidArn):
+        return None
+
+
+def read_run(states: Any, execution: str) -> PastRun | None:
+    if not (description := describe_run(states, execution)):
         return None
     values = last_values(newest_first(states, execution, 1000))
     return PastRun(description["status"], values["run_input"] or json.loads(description["input"]), values)
