@@ -5,14 +5,21 @@ BIN := .venv/bin
 
 install: .venv/installed
 
-.venv/installed: requirements.txt pyproject.toml
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
 		echo "This needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12"; exit 1; }
 	$(PYTHON) -m venv .venv
+
+# What a local run needs, in the lock file's versions. It imports few of their modules, so none is compiled here.
+.venv/runnable: requirements.txt pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --constraint requirements.txt --editable ".[local]"
+	@touch $@
+
+.venv/installed: requirements.txt pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps -r requirements.txt
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable .
 	$(BIN)/python -m compileall -q pipelines
-	@touch $@
+	@touch $@ .venv/runnable
 
 node_modules/installed: package-lock.json
 	@node -e 'process.exit(+(parseInt(process.versions.node) < 20))' 2>/dev/null || { \
@@ -20,8 +27,8 @@ node_modules/installed: package-lock.json
 	npm ci --no-audit --no-fund
 	@touch $@
 
-run: install
-	$(BIN)/python -m examples.digits
+run: .venv/runnable
+	@$(BIN)/python -m examples.digits
 
 test: node_modules/installed install
 	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
@@ -29,8 +36,9 @@ test: node_modules/installed install
 test-all: node_modules/installed install images
 	$(BIN)/pytest -q -n auto --dist worksteal $(PYTEST_ARGS)
 
-# What the slow tests need of AWS's images: their Pythons, libraries and toolkits.
-IMAGES := pytorch huggingface-5.3.0 huggingface-5.5.3 \
+# What the slow tests need of AWS's images: their Pythons, libraries and toolkits. Also Lightning and MLflow.
+ON_PYTORCH := huggingface-5.3.0 huggingface-5.5.3 lightning mlflow
+IMAGES := pytorch $(ON_PYTORCH) \
 	$(if $(shell command -v micromamba),sklearn-1.9-0 xgboost-3.2-0 sklearn-1.2-1 tensorflow-2.5.1)
 PYTHON_OF_sklearn-1.9-0 := 3.12
 PYTHON_OF_sklearn-1.2-1 := 3.9
@@ -45,7 +53,8 @@ images: $(IMAGES:%=.venv/images/%/installed)
 	$(BIN)/python $(INSTALL) --upgrade --target $(@D) -r $<
 	@touch $@
 
-.venv/images/huggingface-%/installed: tests/containers/images/huggingface-%.txt | .venv/images/pytorch/installed
+$(ON_PYTORCH:%=.venv/images/%/installed): .venv/images/%/installed: tests/containers/images/%.txt \
+		| .venv/images/pytorch/installed
 	$(BIN)/python $(INSTALL) --upgrade --target $(@D) -r $<
 	@touch $@
 

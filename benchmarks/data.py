@@ -2,7 +2,7 @@
 
     python -m benchmarks.data [--megabytes 1000]
 
-Memory is the growth of this process's peak, which is the cloud's. docs/performance.md gives the figures.
+Memory is the growth of this process's peak, which is the cloud's. docs/measurements.md gives the figures.
 """
 
 import argparse

@@ -2,7 +2,10 @@
 
     python -m benchmarks.drift [--trials 100]
 
-Where Evidently is installed, its default tests judge the same windows. docs/drift.md gives the figures.
+Where Evidently is installed, its default tests judge the same windows. docs/measurements.md gives the figures.
+
+The columns are continuous ones of four shapes, counts, flags and categories. The reference has 2,000 rows. A
+false alarm is any column that is called drifted where none has moved.
 """
 
 import argparse

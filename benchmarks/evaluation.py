@@ -2,7 +2,9 @@
 
     python -m benchmarks.evaluation [--trials 300]
 
-docs/evaluation.md and docs/cache.md give the figures.
+docs/measurements.md gives the figures.
+
+The two simulated models have an AUC of 0.85, and their errors a correlation of 0.8.
 """
 
 import argparse

@@ -3,7 +3,11 @@
     python -m benchmarks.judge [--seed N] [--deepobs FILE]
 
 A *worse* model has lost at least half of the live one's lead over chance, on test rows that no log shows. An *equal*
-one has the live one's settings and another seed. docs/releases.md gives the figures.
+one has the live one's settings and another seed. docs/measurements.md gives the figures.
+
+A live model is a run whose rate and both of its neighbours do well, and whose validation loss is below the
+untrained model's. For the small MLPs, changed data is another split. The other runs have one seed, and stand
+for both cases.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python -m benchmarks.scan
 
-Times are of the processor, on one core. docs/performance.md gives the figures.
+Times are of the processor, on one core. docs/measurements.md gives the figures.
 """
 
 import argparse

@@ -3,11 +3,12 @@
     python -m benchmarks.speed [--metaflow PYTHON] [--released CHECKOUT]
 
 Each pair runs in turns, as whole processes with their bytecode cached, and the medians are compared.
-docs/performance.md gives the figures.
+docs/measurements.md gives the figures.
 """
 
 import argparse
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -25,6 +26,7 @@ from pipelines.local import LocalCloud, SimulatedClock, faults
 PRICE = 0.000025
 """Of one transition of a Standard workflow in us-east-1, in dollars."""
 STORED_RUNS = 1000
+FLOWS = Path(__file__).with_name("flows")
 RUN = ["-m", "pipelines", "run", "pipeline.py"]
 
 SCRIPT = """
@@ -174,6 +176,17 @@ class Bench:
         many, few = map(statistics.median, zip(*times, strict=True))
         print(f"Building 30 steps: {many:.2f} s, and 6 steps {few:.2f} s: {many / few:.2f} times.")
 
+    def functions(self) -> None:
+        if not self.metaflow:
+            return
+        ours, theirs = (
+            str(shutil.copy(FLOWS / name, self.folder)) for name in ("ours.py", "with_metaflow.py")
+        )
+        self._env["METAFLOW_USER"] = "benchmark"
+        self.compare("Five functions, beside Metaflow", [*RUN[:-1], ours], [self.metaflow, theirs, "run"], 7)
+        lengths = [sum(map(bool, Path(each).read_text().splitlines()[1:])) for each in (ours, theirs)]
+        print("Lines of code: {} and {}.".format(*lengths))
+
     def _build_graph(self, count: int, turn: int) -> float:
         """Of every six steps, one trains. Each `turn` has other names, so that no expression has been parsed before."""
         script, began = self.folder / "train.py", time.perf_counter()
@@ -226,7 +239,7 @@ class Bench:
 
 
 def main(arguments: Sequence[str] = ()) -> None:
-    parts = ["build", "commands", "run", "checks", "graph", "rerun", "transitions"]
+    parts = ["build", "commands", "run", "checks", "graph", "functions", "rerun", "transitions"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)
     parser.add_argument("--metaflow", metavar="PYTHON", help="A Python that has Metaflow, to compare with.")

@@ -2,7 +2,17 @@
 
     python -m benchmarks.tuning [regret] [savings] [winners] [scale]
 
-docs/tuning.md gives the method and the figures.
+docs/measurements.md gives the figures.
+
+Regret: an SVM and XGBoost on six small data sets, each scored on a grid of 225 or 300 points. Each task is
+searched with 20 seeds, two trials at once.
+
+Savings: 47 small networks, whose rates span six powers of ten. The top two diverge. The recorded runs are
+replayed as one-hour trials, in three searches of 20 each, and a stop takes effect one check and 135 seconds
+after its line.
+
+Winners: searches of ten trials, whose best print a NaN, infinite or growing loss after their score. Scale:
+ten trials at once on a simulated clock, with a third stopped by a rule.
 """
 
 import argparse

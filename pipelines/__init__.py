@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pipelines.errors import PipelineError as PipelineError
     from pipelines.errors import StaleMachine as StaleMachine
     from pipelines.errors import TargetError as TargetError
+    from pipelines.release.best import Best as Best
     from pipelines.release.step import Release as Release
     from pipelines.runs.recipes import Recipes as Recipes
     from pipelines.runs.result import RunFailed as RunFailed
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from pipelines.specs.jobs.training_job import TrainingJob as TrainingJob
     from pipelines.specs.jobs.tuning import Range as Range
     from pipelines.specs.jobs.tuning import Tuning as Tuning
+    from pipelines.specs.parameter import Parameter as Parameter
     from pipelines.specs.release.evaluation import Evaluation as Evaluation
     from pipelines.specs.release.gate import Approval as Approval
     from pipelines.specs.release.gate import Gate as Gate
@@ -30,19 +32,29 @@ if TYPE_CHECKING:
     from pipelines.specs.release.metric import Metric as Metric
     from pipelines.specs.release.serving import Batch as Batch
     from pipelines.specs.release.serving import Serving as Serving
+    from pipelines.specs.release.traffic import Async as Async
     from pipelines.specs.release.traffic import Autoscaling as Autoscaling
     from pipelines.specs.release.traffic import Canary as Canary
     from pipelines.specs.release.traffic import DataCapture as DataCapture
     from pipelines.specs.release.traffic import Linear as Linear
     from pipelines.specs.release.traffic import Serverless as Serverless
+    from pipelines.specs.tracking import MLflow as MLflow
     from pipelines.specs.triggers import NewData as NewData
     from pipelines.specs.triggers import Schedule as Schedule
+    from pipelines.steps.call import TASK_TOKEN as TASK_TOKEN
+    from pipelines.steps.call import Call as Call
+    from pipelines.steps.conditional import Fail as Fail
+    from pipelines.steps.conditional import If as If
+    from pipelines.steps.for_each.step import ForEach as ForEach
+    from pipelines.steps.function.decorator import step as step
     from pipelines.steps.train.step import Train as Train
     from pipelines.steps.trained_model import StepId as StepId
+    from pipelines.steps.transform import Transform as Transform
     from pipelines.templates.base import WorkflowTemplate as WorkflowTemplate
     from pipelines.templates.drift import DriftPipeline as DriftPipeline
     from pipelines.templates.graph import GraphPipeline as GraphPipeline
     from pipelines.templates.inference import InferencePipeline as InferencePipeline
+    from pipelines.templates.quality import QualityPipeline as QualityPipeline
     from pipelines.templates.recipe import RecipePipeline as RecipePipeline
     from pipelines.templates.retraining import RetrainingPipeline as RetrainingPipeline
     from pipelines.templates.scoring import ScoringPipeline as ScoringPipeline
@@ -68,15 +80,24 @@ _EXPORTS = {
     "specs.jobs.tuning": ["Range", "Tuning"],
     "specs.aws.placeholders": ["MANAGED_ROLE"],
     "specs.release.serving": ["Batch", "Serving"],
-    "specs.release.traffic": ["Autoscaling", "Canary", "DataCapture", "Linear", "Serverless"],
+    "specs.release.traffic": ["Async", "Autoscaling", "Canary", "DataCapture", "Linear", "Serverless"],
+    "specs.tracking": ["MLflow"],
     "specs.triggers": ["NewData", "Schedule"],
+    "specs.parameter": ["Parameter"],
+    "release.best": ["Best"],
     "release.step": ["Release"],
+    "steps.call": ["Call", "TASK_TOKEN"],
+    "steps.conditional": ["Fail", "If"],
+    "steps.for_each.step": ["ForEach"],
+    "steps.function.decorator": ["step"],
+    "steps.transform": ["Transform"],
     "steps.train.step": ["Train"],
     "steps.trained_model": ["StepId"],
     "templates.graph": ["GraphPipeline"],
     "templates.base": ["WorkflowTemplate"],
     "templates.drift": ["DriftPipeline"],
     "templates.inference": ["InferencePipeline"],
+    "templates.quality": ["QualityPipeline"],
     "templates.recipe": ["RecipePipeline"],
     "templates.retraining": ["RetrainingPipeline"],
     "templates.scoring": ["ScoringPipeline"],

@@ -23,6 +23,9 @@ TRAINING_LOGS = "/aws/sagemaker/TrainingJobs"
 ENDPOINT_LOGS = "/aws/sagemaker/Endpoints/"
 """Followed by the endpoint's name."""
 
+WAKE_ALARM = "pipelines-wake-"
+"""Followed by an endpoint's name, it is the alarm that gives that endpoint its first instance."""
+
 METRIC_NAMESPACE = "Pipelines"
 DRIFT_METRIC = "DriftedColumns"
 

@@ -1,8 +1,8 @@
 """A template, worked out: all that a target needs to deploy it."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from pipelines.asl.checks import state_names
@@ -15,6 +15,7 @@ from pipelines.specs.aws.permissions import Statement
 from pipelines.specs.aws.placeholders import Placeholder, placeholders_in
 from pipelines.specs.aws.resources import Alarm, EventRule, Table
 from pipelines.specs.aws.uploads import Upload, uploads_in
+from pipelines.specs.parameter import Parameter
 from pipelines.specs.triggers import NewData, RunRequirements, Schedule, Trigger
 
 
@@ -42,6 +43,7 @@ class Plan:
     alarms: Sequence[Alarm] = ()
     shared_with: Sequence[str] = ()
     """The accounts that may copy its models."""
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.trigger_settings()
@@ -94,7 +96,9 @@ class Plan:
 
     @property
     def requirements(self) -> RunRequirements:
-        return RunRequirements(self.name, self.input_keys, self.channels, self.endpoint_per_run)
+        return RunRequirements(
+            self.name, self.input_keys, self.channels, self.endpoint_per_run, self.parameters
+        )
 
     def uses(self, placeholder: Placeholder) -> bool:
         """Whether any part of the plan asks for one of the fixed placeholders."""

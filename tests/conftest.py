@@ -69,8 +69,8 @@ def evaluations(asl_validator, monkeypatch):
 
     def start_and_record(*args):
         start(*args)
-        engine = sys.modules["pipelines.local.engine.expressions"]
-        if not hasattr(engine.evaluate, "records"):
+        engine = sys.modules.get("pipelines.local.engine.expressions")  # A `BriefCloud` may not load it.
+        if engine and not hasattr(engine.evaluate, "records"):
             monkeypatch.setattr(engine, "evaluate", _recording(engine.evaluate, evaluations))
 
     monkeypatch.setattr(LocalCloud, "_start", start_and_record)

@@ -87,6 +87,7 @@ def test_outside_a_local_cloud_a_bucket_must_be_named():
         pass
 
 
+@pytest.mark.slow
 def test_the_fixtures_in_a_users_own_suite(tmp_path):
     (tmp_path / "train.py").write_text(
         "import os; print('saw', *os.listdir(os.environ['SM_CHANNEL_TRAINING']))"

@@ -4,7 +4,10 @@
 
 A trial draws two samples of a table: the rows that the live model was evaluated on, and today's. A breakage is
 harmful if a model that is trained on the broken rows loses a tenth of its skill on healthy ones.
-docs/data-checks.md gives the figures.
+docs/measurements.md gives the figures.
+
+The real tables are scikit-learn's breast cancer, diabetes and digits. The first two are so small that they
+are drawn with replacement.
 """
 
 import argparse

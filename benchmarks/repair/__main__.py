@@ -2,11 +2,29 @@
 
     python -m benchmarks.repair [--deepobs FILE]
 
-docs/repair-results.md gives the method and the figures.
+docs/measurements.md gives the figures.
+
+The first seven families are tiny: 4 character Transformers with a warm-up; 3 text classifiers fine-tuned on
+the first layer of all-MiniLM-L6-v2 or e5-small-v2; 4 CNNs and 4 residual networks on noisy digits or stripes;
+a GRU and an LSTM; and 4 XGBoost tasks each of classification and regression. Networks have 16 rates from 1e-8
+to 10, and boosters 18 up to 1. `record.py` records them, and `--tuning` measures the other tasks of these
+families, on which the search was designed. The small MLPs are 6 data sets, 3 networks, 3 optimizers and 3
+seeds, at 23 rates.
+
+The best model is the one that validation would pick from all recorded rates. A rate that a policy asks for is
+replaced by the nearest recorded one. With a gate, the baselines stop at the first model that passes. Random
+search is log-uniform from 1e-6 to 1. A healthy start is judged by its validation score, or for the MLPs its
+validation loss.
+
+DeepOBS has 8 problems with 3 optimizers at 36 rates, and is not in this repository. Its one held-out split
+both picks and scores a model, which flatters every policy. FILE is gzipped JSON Lines. Each line has a
+`problem`, an `optimizer`, `epochs` and `runs`. A run has its `rate`, and the lists `train_loss`, `test_loss`
+and `test_accuracy`, which start before training.
 """
 
 import argparse
 import random
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from pathlib import Path
@@ -27,7 +45,8 @@ from benchmarks.repair.sweeps import Run, Sweep, deepobs, mlp_sweep, mlps, recor
 from benchmarks.tables import table
 from pipelines.rules.repairs.results import COMPLETED
 
-TUNING_SEEDS, HELD_OUT_SEEDS = (0, 1), (301, 302, 303)
+TUNING_SEEDS, HELD_OUT_SEEDS = (0, 1), (501, 502, 503)
+NOT_RECORDED = ("Small MLPs", "DeepOBS")
 
 Policy = Callable[[Sweep, float], Outcome]
 
@@ -41,6 +60,7 @@ OURS: dict[str, Policy] = {
     "By default": ours,
     "On doubt": lambda sweep, start: ours(sweep, start, search_on="doubt"),
 }
+LIVE: dict[str, Policy] = {"With a live model": lambda sweep, start: ours(sweep, start, live=sweep.picked)}
 WITH_NO_GATE = OURS | {"Best of the list": lambda sweep, start: best_of_all(sweep, fixed_list(sweep, start))}
 WITH_THE_GATE: dict[str, Policy] = {
     "Ours": lambda sweep, start: ours(sweep, start, gated=True),
@@ -57,17 +77,18 @@ def compare(
     ends_well: Callable[[Sweep, Run, Run | None], bool] = lambda sweep, _, end: sweep.is_good(end),
 ) -> str:
     """Each cell has the share of starts that end well, and the mean cost in whole runs."""
-    rows = []
-    for family in dict.fromkeys(sweep.family for sweep in sweeps):
-        starts = [(sweep, run) for sweep in sweeps if sweep.family == family for run in starts_of(sweep)]
-        cells = []
-        for policy in policies.values():
-            outcomes = [policy(sweep, run.rate) for sweep, run in starts]
-            share = fmean(
-                ends_well(*start, end.released) for start, end in zip(starts, outcomes, strict=True)
-            )
-            cells.append(f"{share:.1%}, {fmean(each.cost for each in outcomes):.2f}")
-        rows.append([family, len(starts), *cells])
+    starts = [(sweep, run) for sweep in sweeps for run in starts_of(sweep)]
+    outcomes = [[policy(sweep, run.rate) for sweep, run in starts] for policy in policies.values()]
+    groups = defaultdict(list)
+    for number, (sweep, _) in enumerate(starts):
+        groups[sweep.family].append(number)
+    groups["All recorded"] = [n for n, (sweep, _) in enumerate(starts) if sweep.family not in NOT_RECORDED]
+
+    def cell(ends: Sequence[Outcome], numbers: Sequence[int]) -> str:
+        share = fmean(ends_well(*starts[n], ends[n].released) for n in numbers)
+        return f"{share:.1%}, {fmean(ends[n].cost for n in numbers):.2f}"
+
+    rows = [[name, len(group), *(cell(ends, group) for ends in outcomes)] for name, group in groups.items()]
     return table(["Sweep", "Starts", *policies], rows)
 
 
@@ -95,9 +116,9 @@ def main() -> None:
 
     print("Faulty starts repaired, with no gate", compare(sweeps, WITH_NO_GATE), sep="\n\n", flush=True)
     print("\nWith the gate", compare(sweeps, WITH_THE_GATE), sep="\n\n", flush=True)
-    poor = compare(sweeps, OURS | {"With the gate": WITH_THE_GATE["Ours"]}, Sweep.poor_starts)
+    poor = compare(sweeps, OURS | {"With the gate": WITH_THE_GATE["Ours"]} | LIVE, Sweep.poor_starts)
     print("\nPoor starts repaired", poor, sep="\n\n", flush=True)
-    healthy = compare(sweeps, OURS, Sweep.healthy_starts, is_no_worse)
+    healthy = compare(sweeps, OURS | LIVE, Sweep.healthy_starts, is_no_worse)
     print("\nHealthy starts that end no worse", healthy, sep="\n\n", flush=True)
     tasks = (mlp.Task(*parts, seeds[0]) for parts in product(mlp.DATA, mlp.HIDDEN_LAYERS, mlp.OPTIMIZERS))
     print("\nIn noisy logs, a rule stops {} of {} good runs.".format(*false_alarms(tasks)), flush=True)

@@ -50,8 +50,10 @@ def _watch(job: str, log: tuple[str, ...]) -> tuple[Finding, float]:
     return evaluator.with_context(finding) if finding else Finding(COMPLETED, "", evaluator.evidence()), 1
 
 
-def ours(sweep: Sweep, start: float, *, gated: bool = False, search_on: str = "fault") -> Outcome:
-    """What a `RetrainingPipeline` with the default rules does."""
+def ours(
+    sweep: Sweep, start: float, *, gated: bool = False, search_on: str = "fault", live: Run | None = None
+) -> Outcome:
+    """What a `RetrainingPipeline` with the default rules does. `live` is the pipeline's last good model."""
     settings, name, budget = settings_of(sweep, start), sweep.rate_name, Budget(ATTEMPTS)
     rules = {rule.name: rule for rule in (*default_rules(settings), gate_rule(settings))}
     (search,) = rules[GATE_MISSED].repairs
@@ -67,6 +69,9 @@ def ours(sweep: Sweep, start: float, *, gated: bool = False, search_on: str = "f
                 return Outcome(run, cost, rates)
             result = finding.evidence.get("result", {}) | {"score": run.validation}
             finding = replace(finding, rule=GATE_MISSED, evidence={**finding.evidence, "result": result})
+        if live and not history:
+            result = watch(settings_of(sweep, live.rate), live.log)[0].evidence.get("result", {})
+            finding = replace(finding, evidence={**finding.evidence, "last_good": (live.rate, result)})
         history.append(Attempt(settings, finding.rule, finding.evidence))
         plan = (
             next_trial(search, history, budget, search_on)

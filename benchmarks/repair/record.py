@@ -1,7 +1,8 @@
-"""Trains small transformers, fine-tunes, CNNs and boosters at up to 16 rates each, and saves their logs.
+"""Trains small networks and boosters at 16 rates or more each, and saves their logs.
 
     python benchmarks/repair/record.py benchmarks/repair/sweeps.jsonl.gz
 
+It adds the tasks that the file lacks.
 It needs torch, transformers, accelerate, scikit-learn and xgboost, and downloads a small pretrained model.
 Each task gives its hyperparameters and `train(rate)`, which returns the log and the validation and test scores.
 """
@@ -30,7 +31,8 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 RATES = (1e-8, 1e-7, 1e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10)
-MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+ETAS = (*RATES[:10], 0.02, 0.03, 0.05, 0.1, 0.2, 0.3, 0.6, 1)
+MINILM, E5 = "sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2"
 
 
 def split(inputs, labels):
@@ -68,12 +70,17 @@ def fit(predict, optimizer, data, steps, every, line, schedule=None, clip=None):
     return log, accuracy, evaluate(predict, *test)[1]
 
 
-def gpt(topic, width, layers, steps, decay, line, shown, clip=None):
-    """A character model of one of Python's help texts, with AdamW, a warm-up and a decay."""
+def characters(topic):
+    """One of Python's help texts. Each character's label is the next."""
     text = b" ".join(topics[topic].encode("ascii", "ignore").split())
     rows = torch.tensor(list(text[: len(text) // 17 * 17])).view(-1, 17)
     rows = rows[torch.randperm(len(rows))]
-    data = [(part[:, :-1], part[:, 1:]) for part in (rows[300:], rows[:150], rows[150:300])]
+    return [(part[:, :-1], part[:, 1:]) for part in (rows[300:], rows[:150], rows[150:300])]
+
+
+def gpt(topic, width, layers, steps, decay, line, shown, clip=None):
+    """A character model with AdamW, a warm-up and a decay."""
+    data = characters(topic)
     config = transformers.GPT2Config(vocab_size=128, n_embd=width, n_layer=layers, n_head=2, n_positions=16)
     config.resid_pdrop = config.embd_pdrop = config.attn_pdrop = 0
     initial = transformers.GPT2LMHeadModel(config)
@@ -86,6 +93,18 @@ def gpt(topic, width, layers, steps, decay, line, shown, clip=None):
         return fit(predict, optimizer, data, steps, steps // 20, line, schedule, clip)
 
     return train, {"max_steps": steps} | shown
+
+
+def recurrent(topic, cell, width, steps, make_optimizer, line, shown):
+    data = characters(topic)
+    initial = nn.ModuleList([nn.Embedding(128, 16), cell(16, width, batch_first=True), nn.Linear(width, 128)])
+
+    def train(rate):
+        embed, run, head = model = copy.deepcopy(initial)
+        predict = lambda ids: head(run(embed(ids))[0]).transpose(1, 2)  # noqa: E731
+        return fit(predict, make_optimizer(model.parameters(), rate), data, steps, steps // 15, line)
+
+    return train, {"epochs": 15} | shown
 
 
 def docstring_lines(package):
@@ -158,9 +177,22 @@ def fine_tune(name, layers, packages, logging_steps, evaluates, shown):
     return train, shown
 
 
-def cnn(channels, make_optimizer, line, shown):
+def digits(noise=0):
     images, labels = map(torch.tensor, datasets.load_digits(return_X_y=True))
-    data = split(images.float().view(-1, 1, 8, 8) / 16, labels)
+    images = images.float().view(-1, 1, 8, 8) / 16
+    return images + noise * torch.randn_like(images) if noise else images, labels
+
+
+def stripes(noise):
+    """Stripes of any width and phase. The label is one of ten directions."""
+    labels, (y, x) = torch.randint(10, (1800,)), torch.meshgrid(*[torch.arange(8.0)] * 2, indexing="ij")
+    angle, (pitch, phase) = (labels * torch.pi / 10).view(-1, 1, 1, 1), torch.rand(2, 1800, 1, 1, 1)
+    images = torch.sin((1 + pitch) * (x * angle.cos() + y * angle.sin()) + 2 * torch.pi * phase)
+    return images + noise * torch.randn_like(images), labels
+
+
+def cnn(channels, make_optimizer, line, shown, images=digits):
+    data = split(*images())
     layers = (nn.Conv2d(1, channels, 3), nn.ReLU(), nn.Conv2d(channels, channels, 3), nn.ReLU(), nn.Flatten())
     initial = nn.Sequential(*layers, nn.Linear(16 * channels, 10))
 
@@ -171,18 +203,49 @@ def cnn(channels, make_optimizer, line, shown):
     return train, {"epochs": 12} | shown
 
 
-def booster(is_regression, depth, rounds):
-    rows = datasets.make_friedman1(2000, noise=1, random_state=depth)
-    rows = rows if is_regression else datasets.load_digits(return_X_y=True)
+def normalized(inputs, outputs, stride=1):
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs))
+
+
+class Block(nn.Sequential):
+    def __init__(self, channels):
+        super().__init__(normalized(channels, channels), nn.ReLU(), normalized(channels, channels))
+
+    def forward(self, inputs):
+        return (inputs + super().forward(inputs)).relu()
+
+
+def resnet(channels, blocks, epochs, make_optimizer, decay, line, shown, images):
+    data = split(*images())
+    stem = (normalized(1, channels // 2), nn.ReLU(), normalized(channels // 2, channels, 2), nn.ReLU())
+    head = (nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, 10))
+    initial = nn.Sequential(*stem, *(Block(channels) for _ in range(blocks)), *head)
+
+    def train(rate):
+        model = copy.deepcopy(initial)
+        optimizer = make_optimizer(model.parameters(), rate)
+        schedule = transformers.get_scheduler(decay, optimizer, 0, epochs * 28)
+        predict = lambda inputs: model.train(torch.is_grad_enabled())(inputs)  # noqa: E731
+        return fit(predict, optimizer, data, epochs * 28, 28, line, schedule)
+
+    return train, {"epochs": epochs} | shown
+
+
+def booster(table, depth, rounds, metric=None):
+    rows = table()
     data = [xgboost.DMatrix(x.numpy(), y.numpy()) for x, y in split(*map(torch.tensor, rows))]
-    objective = {} if is_regression else {"objective": "multi:softmax", "num_class": 10}
+    is_regression = rows[1].dtype.kind == "f"
+    objective = {} if is_regression else {"objective": "multi:softmax", "num_class": rows[1].max() + 1}
+    if metric in ("error", "auc"):
+        objective = {"objective": "binary:logistic"}
+    objective |= {"eval_metric": metric} if metric else {}
 
     def score(model, part):
         predicted, truth = model.predict(part), part.get_label()
         return float(
             1 - ((predicted - truth) ** 2).mean() / truth.var()
             if is_regression
-            else (predicted == truth).mean()
+            else (predicted.round() == truth).mean()
         )
 
     def train(rate):
@@ -203,9 +266,13 @@ SCORED = "step={step} loss={loss:.4f} val_loss={val:.4f} val_acc={acc:.4f}"
 MOMENTUM = partial(torch.optim.SGD, momentum=0.9)
 TRAINER = {"num_train_epochs": 2, "per_device_train_batch_size": 16}
 WEB, TOOLS = ("email", "asyncio", "logging"), ("tkinter", "unittest", "importlib")
+ACCURACY = EPOCH + " - val_accuracy: {acc:.4f}"
+NESTEROV = partial(MOMENTUM, nesterov=True, weight_decay=5e-4)
+DIGITS = partial(datasets.load_digits, return_X_y=True)
+FRIEDMAN, LINEAR = partial(datasets.make_friedman1, 2000), partial(datasets.make_regression, 2000)
+CLUSTERS = partial(datasets.make_classification, 2000, n_informative=8)
 
-# The search was designed on the first, third and fifth task of each family. The others are held out.
-TASKS = {
+TUNING = {
     "Transformers": [
         partial(gpt, "specialnames", 32, 2, 240, "cosine", STEP, {}),
         partial(gpt, "compound", 48, 1, 240, "cosine", STEP, {"warmup_steps": 24}),
@@ -224,35 +291,126 @@ TASKS = {
     "CNNs": [
         partial(cnn, 8, MOMENTUM, EPOCH, {}),
         partial(cnn, 12, torch.optim.Adam, EPOCH, {}),
-        partial(cnn, 8, torch.optim.RMSprop, EPOCH + " - val_accuracy: {acc:.4f}", {}),
-        partial(cnn, 12, torch.optim.SGD, EPOCH + " - val_accuracy: {acc:.4f}", {"optimizer": "sgd"}),
+        partial(cnn, 8, torch.optim.RMSprop, ACCURACY, {}),
+        partial(cnn, 12, torch.optim.SGD, ACCURACY, {"optimizer": "sgd"}),
+        partial(cnn, 8, torch.optim.Adam, EPOCH, {}, partial(stripes, 0.8)),
+    ],
+    "Residual networks": [
+        partial(resnet, 16, 1, 10, MOMENTUM, "cosine", EPOCH, {}, partial(digits, 0.2)),
+        partial(resnet, 12, 2, 8, torch.optim.Adam, "constant", ACCURACY, {}, partial(stripes, 0.7)),
     ],
     "Boosters": [
-        partial(booster, False, 2, 25),
-        partial(booster, True, 3, 60),
-        partial(booster, True, 5, 30),
-        partial(booster, False, 4, 15),
+        partial(booster, DIGITS, 2, 25),
+        partial(booster, partial(FRIEDMAN, noise=1, random_state=3), 3, 60),
+        partial(booster, partial(FRIEDMAN, noise=1, random_state=5), 5, 30),
+        partial(booster, DIGITS, 4, 15),
+        partial(booster, partial(FRIEDMAN, noise=3, random_state=0), 6, 100),
+        partial(booster, partial(LINEAR, 12, n_informative=6, noise=60, random_state=0), 4, 50),
+        partial(booster, partial(CLUSTERS, n_classes=3, flip_y=0.15, random_state=0), 5, 60),
+    ],
+}
+# The search was revised once these had been measured.
+MORE_TUNING = {
+    "Transformers": [
+        partial(gpt, "formatstrings", 40, 2, 200, "cosine", SCORED, {"warmup_steps": 20}),
+        partial(gpt, "debugger", 32, 1, 280, "linear", STEP, {}, clip=1),
+        partial(gpt, "string-methods", 56, 1, 180, "cosine", BATCH, {"warmup_steps": 18}, clip=1),
+        partial(gpt, "debugger", 24, 2, 220, "constant_with_warmup", EPOCH, {}),
+    ],
+    "Fine-tuning": [
+        partial(fine_tune, E5, 1, ("asyncio", "tkinter", "unittest"), 6, "accuracy", TRAINER),
+        partial(fine_tune, MINILM, 1, ("logging", "importlib", "email"), 10, "loss", {"epochs": 2}),
+        partial(fine_tune, E5, 1, ("email", "unittest"), 4, None, TRAINER),
+    ],
+    "CNNs": [
+        partial(cnn, 10, MOMENTUM, ACCURACY, {}, partial(stripes, 0.6)),
+        partial(cnn, 16, torch.optim.AdamW, EPOCH, {"optimizer": "adamw"}, partial(digits, 0.3)),
+        partial(cnn, 6, torch.optim.SGD, EPOCH, {}, partial(digits, 0.15)),
+    ],
+    "Residual networks": [
+        partial(resnet, 16, 2, 10, NESTEROV, "cosine", ACCURACY, {"momentum": 0.9}, partial(stripes, 0.9)),
+        partial(resnet, 12, 3, 8, torch.optim.AdamW, "linear", EPOCH, {}, partial(digits, 0.3)),
+        partial(resnet, 20, 1, 12, torch.optim.SGD, "constant", EPOCH, {}, partial(stripes, 0.5)),
+    ],
+    "Recurrent networks": [
+        partial(recurrent, "compound", nn.LSTM, 48, 240, torch.optim.Adam, EPOCH, {}),
+        partial(recurrent, "formatstrings", nn.GRU, 32, 210, MOMENTUM, ACCURACY, {}),
+    ],
+    "Boosters": [
+        partial(booster, partial(CLUSTERS, n_classes=2, flip_y=0.1, random_state=1), 6, 80),
+        partial(booster, partial(CLUSTERS, n_classes=5, class_sep=1.5, random_state=2), 3, 40, "merror"),
+        partial(booster, partial(datasets.load_breast_cancer, return_X_y=True), 3, 30),
+    ],
+    "Regression boosters": [
+        partial(booster, partial(datasets.make_friedman2, 2000, noise=200, random_state=1), 6, 50),
+        partial(booster, partial(datasets.make_friedman3, 2000, noise=0.15, random_state=2), 4, 150),
+        partial(booster, partial(LINEAR, 20, n_informative=8, noise=30, random_state=3), 3, 80, "mae"),
+        partial(booster, partial(datasets.make_sparse_uncorrelated, 2000, random_state=4), 8, 25),
+    ],
+}
+# No choice in the search may rest on these.
+HELD_OUT = {
+    "Transformers": [
+        partial(gpt, "string-methods", 32, 2, 220, "linear", STEP, {"warmup_steps": 22}),
+        partial(gpt, "formatstrings", 48, 1, 260, "cosine", BATCH, {}, clip=1),
+        partial(gpt, "compound", 40, 1, 200, "constant_with_warmup", SCORED, {"warmup_steps": 20}, clip=1),
+        partial(gpt, "types", 28, 2, 240, "cosine", EPOCH, {}),
+    ],
+    "Fine-tuning": [
+        partial(fine_tune, MINILM, 1, ("tkinter", "asyncio", "importlib"), 9, "accuracy", TRAINER),
+        partial(fine_tune, E5, 1, ("logging", "unittest", "email"), 12, "loss", TRAINER),
+        partial(fine_tune, MINILM, 1, ("asyncio", "logging"), 3, None, {"epochs": 2}),
+    ],
+    "CNNs": [
+        partial(cnn, 14, torch.optim.Adam, ACCURACY, {}, partial(stripes, 0.5)),
+        partial(cnn, 10, NESTEROV, EPOCH, {}, partial(digits, 0.25)),
+        partial(cnn, 6, torch.optim.RMSprop, EPOCH, {}, partial(stripes, 0.4)),
+        partial(cnn, 16, torch.optim.SGD, ACCURACY, {"optimizer": "sgd"}, partial(digits, 0.1)),
+    ],
+    "Residual networks": [
+        partial(resnet, 12, 2, 12, MOMENTUM, "linear", EPOCH, {}, partial(stripes, 0.6)),
+        partial(resnet, 20, 1, 10, torch.optim.AdamW, "cosine", ACCURACY, {}, partial(digits, 0.25)),
+        partial(resnet, 16, 2, 9, NESTEROV, "constant", ACCURACY, {}, partial(digits, 0.15)),
+        partial(resnet, 14, 1, 10, torch.optim.RMSprop, "constant", EPOCH, {}, partial(stripes, 0.8)),
+    ],
+    "Recurrent networks": [
+        partial(recurrent, "types", nn.GRU, 40, 225, torch.optim.AdamW, ACCURACY, {}),
+        partial(recurrent, "debugger", nn.LSTM, 32, 240, torch.optim.RMSprop, EPOCH, {}),
+    ],
+    "Boosters": [
+        partial(booster, partial(CLUSTERS, n_classes=4, flip_y=0.05, random_state=5), 4, 100),
+        partial(booster, partial(CLUSTERS, n_classes=2, class_sep=0.7, random_state=6), 2, 50, "error"),
+        partial(booster, partial(datasets.make_gaussian_quantiles, n_samples=2000, random_state=7), 3, 40),
+        partial(booster, partial(CLUSTERS, n_classes=2, random_state=8), 3, 60, "auc"),
+    ],
+    "Regression boosters": [
+        partial(booster, partial(FRIEDMAN, noise=2, random_state=9), 7, 40),
+        partial(booster, partial(datasets.make_friedman3, 2000, noise=0.1, random_state=10), 6, 60, "mae"),
+        partial(booster, partial(LINEAR, 8, n_informative=4, noise=40, random_state=11), 5, 120),
+        partial(booster, partial(datasets.load_diabetes, return_X_y=True), 2, 50),
     ],
 }
 
 
-def record(family, number):
-    torch.manual_seed(number)
-    random.seed(number)
-    train, hyperparameters = TASKS[family][number]()
-    rate_name = "eta" if family == "Boosters" else "learning_rate"
-    rates = [rate for rate in RATES if rate <= 1 or rate_name != "eta"]
+def record(task, seed):
+    torch.manual_seed(seed)
+    random.seed(seed)
+    train, hyperparameters = task()
+    rate_name, rates = ("eta", ETAS) if task.func is booster else ("learning_rate", RATES)
     runs = [dict(zip(("rate", "log", "validation", "test"), (r, *train(r)), strict=True)) for r in rates]
-    sweep = {"family": family, "name": f"{family} {number}", "held_out": number % 2 == 1}
-    return sweep | {"rate_name": rate_name, "hyperparameters": hyperparameters, "runs": runs}
+    return {"rate_name": rate_name, "hyperparameters": hyperparameters, "runs": runs}
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    Path(sys.argv[1]).write_bytes(b"")
-    for number in (0, 2, 4, 1, 3, 5):
-        for family in (family for family, tasks in TASKS.items() if number < len(tasks)):
-            line = json.dumps(record(family, number)) + "\n"
-            with Path(sys.argv[1]).open("ab") as out:
-                out.write(gzip.compress(line.encode(), mtime=0))
-            print(f"{family} {number}: {time.process_time():.0f} s of CPU so far", flush=True)
+    (path := Path(sys.argv[1])).touch()
+    done = {json.loads(line)["name"] for line in gzip.decompress(path.read_bytes()).splitlines()}
+    for families, first_seed in ((TUNING, 0), (MORE_TUNING, 100), (HELD_OUT, 200)):
+        for family, tasks in families.items():
+            for seed, task in enumerate(tasks, first_seed):
+                if (name := f"{family} {seed}") not in done:
+                    sweep = {"family": family, "name": name, "held_out": families is HELD_OUT}
+                    line = json.dumps(sweep | record(task, seed)) + "\n"
+                    with path.open("ab") as out:
+                        out.write(gzip.compress(line.encode(), mtime=0))
+                    print(f"{name}: {time.process_time():.0f} s of CPU so far", flush=True)

@@ -50,12 +50,12 @@ class Sweep:
         return CLOSE_TO_BEST * max(run.validation for run in self.runs)
 
     @cached_property
-    def _picked(self) -> Run:
+    def picked(self) -> Run:
         return max(self.runs, key=lambda run: run.merit)
 
     def is_good(self, run: Run | None) -> bool:
         """Within 5% of the test score of the model that validation would pick from the whole sweep."""
-        return run is not None and run.test >= CLOSE_TO_BEST * self._picked.test
+        return run is not None and run.test >= CLOSE_TO_BEST * self.picked.test
 
     def faulty_starts(self) -> list[Run]:
         """Those that gain under half of what the best run gains over chance."""

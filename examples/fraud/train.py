@@ -1,5 +1,6 @@
 """Trains boosted trees. The endpoint takes a payment's five numbers, and gives the chance that it is fraud."""
 
+import argparse
 import io
 import os
 from pathlib import Path
@@ -13,8 +14,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 def main() -> None:
     import pandas as pd
 
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--depth", type=int, default=3)
+    depth = parser.parse_known_args()[0].depth
     rows = pd.read_parquet(os.environ["SM_CHANNEL_TRAIN"])
-    model = HistGradientBoostingClassifier(max_depth=3, max_iter=60, l2_regularization=5, random_state=0)
+    model = HistGradientBoostingClassifier(max_depth=depth, max_iter=60, l2_regularization=5, random_state=0)
     model.fit(rows.drop(columns=["txn_id", "region", "is_fraud"]).to_numpy(), rows.is_fraud)
     joblib.dump(model, Path(os.environ["SM_MODEL_DIR"], "model.joblib"))
 

@@ -125,8 +125,6 @@ def _state_problems(state: Mapping[str, Any], states: Mapping[str, Any]) -> Iter
 
 
 def _call_problems(integration: re.Match[str], arguments: object) -> Iterator[str]:
-    from botocore.exceptions import UnknownServiceError
-
     service, action = integration["service"], integration["action"]
     if not integration["sdk"]:
         if service not in _OPTIMIZED:
@@ -134,6 +132,13 @@ def _call_problems(integration: re.Match[str], arguments: object) -> Iterator[st
         if action not in _OPTIMIZED[service]:
             yield f"{service} has no optimized integration {action!r}"
             return
+    yield from argument_problems(service, action, arguments)
+
+
+def argument_problems(service: str, action: str, arguments: object) -> Iterator[str]:
+    """By botocore's model of the call."""
+    from botocore.exceptions import UnknownServiceError
+
     try:
         model = service_model(botocore_name(service))
     except UnknownServiceError:

@@ -189,17 +189,33 @@ class Task(_JSONata, states.Task):
         self.on_error(["States.ALL"], route)
 
 
-class Parallel(_JSONata, states.Parallel):
+class Nesting(_JSONata):
     """`write` gives a branch's JSON. `starts` has each branch's first state, for those who look for Tasks."""
 
-    def __init__(self, name: str, *, assign: Assign) -> None:
-        super().__init__(name)
-        self.extra = _present(Assign=assign, Output={})
+    def __init__(self, name: str, *, assign: Assign, **fields: Any) -> None:
+        super().__init__(name)  # type: ignore[call-arg]
+        self.extra = _present(Assign=assign, Output={}, **fields)
         self.starts: list[State] = []
         self.write: list[Callable[[], dict[str, Any]]] = []
 
+    def assigning(self, assign: Assign) -> None:
+        self.extra |= _present(Assign=assign)
+
+
+class Parallel(Nesting, states.Parallel):
     def to_dict(self) -> dict[str, Any]:
         return {**super().to_dict(), "Branches": [write() for write in self.write]}
+
+
+class Map(Nesting, states.Parallel):
+    """An inline one. The package's own Map writes the fields of JSONPath."""
+
+    def to_dict(self) -> dict[str, Any]:
+        own = {key: value for key, value in super().to_dict().items() if key != "Branches"}
+        return own | {
+            "Type": "Map",
+            "ItemProcessor": {"ProcessorConfig": {"Mode": "INLINE"}, **self.write[0]()},
+        }
 
 
 class LinkedStates(states.Chain):
@@ -237,8 +253,8 @@ def reachable_states(start: State) -> list[State]:
 
 
 def all_states(start: State) -> Iterator[State]:
-    """As `reachable_states`, with those in the branches of our own Parallel states."""
+    """As `reachable_states`, with those in the branches of our own Parallel and Map states."""
     for state in reachable_states(start):
         yield state
-        for first in state.starts if isinstance(state, Parallel) else ():
+        for first in state.starts if isinstance(state, Nesting) else ():
             yield from all_states(first)

@@ -40,7 +40,7 @@ from pipelines.specs.aws.tags import Tags, merge_tags
 from pipelines.specs.triggers import NewData
 from pipelines.targets.staleness import Fingerprint
 
-_TAKE_FINGERPRINTS = {"Cache", "TraceSources"}
+_TAKE_FINGERPRINTS = {"Cache", "Checkpoints", "TraceSources"}
 
 
 class Pipeline(Construct):

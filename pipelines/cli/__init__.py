@@ -17,7 +17,7 @@ COMMANDS = {
     "runs": "List past and present runs.",
     "show": "Show a run's attempts and result, or follow it.",
     "status": "Show what is live, and where it came from.",
-    "compare": "Show what changed between two runs.",
+    "compare": "Show what changed between runs.",
     "logs": "Print what a run's jobs have printed.",
     "report": "Write one HTML page on a run.",
     "stop": "Stop a run and its job.",

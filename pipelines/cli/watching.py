@@ -11,13 +11,15 @@ from pipelines.cli.progress_bar import progress_bar
 from pipelines.cli.terminal import Terminal, print_json
 from pipelines.errors import InvalidInput
 from pipelines.runs.following import Follower
-from pipelines.runs.progress import ProgressFormatter, summary
+from pipelines.runs.progress import DETAILS, IN_SUMMARY, ProgressFormatter, summary
 from pipelines.runs.result import RunResult
 
 if TYPE_CHECKING:
     from pipelines.templates.base import WorkflowTemplate
 
-verbose_option = click.option("-v", "--verbose", is_flag=True, help="In a terminal, show every state.")
+verbose_option = click.option(
+    "-v", "--verbose", is_flag=True, help="Also show every state, loss and notification."
+)
 
 
 def run_to_the_end(
@@ -49,9 +51,10 @@ def run_to_the_end(
 
 
 def watch(execution: Any, terminal: Terminal, poll_seconds: float, *, verbose: bool) -> RunResult:
-    """A terminal gets a progress bar in place of the states and the losses. A pipe gets a line for each."""
+    """Steps, findings and decisions, once each. A terminal also gets a progress bar, which shows the loss."""
     follower, progress = Follower(execution.client, execution.execution_arn), ProgressFormatter()
-    hidden = {"loss", *["state"] * (not verbose)} if terminal.is_live else {"verdict"}
+    shown_by_the_bar = {"loss"} if terminal.is_live else set()
+    hidden = shown_by_the_bar if verbose else {*DETAILS, IN_SUMMARY}
     with progress, progress_bar(terminal, progress):
         while True:
             for event in follower.new_events():
@@ -65,8 +68,10 @@ def watch(execution: Any, terminal: Terminal, poll_seconds: float, *, verbose: b
     return result
 
 
-def say_ending(result: RunResult, terminal: Terminal) -> None:
-    headline, *rest = summary(result).split("\n")
+def say_ending(execution: Any, result: RunResult, terminal: Terminal) -> None:
+    given = {} if result.error else execution.get_input()
+    is_rollback = any(str(given.get(key)).lower() == "true" for key in ("rollback", "restore"))
+    headline, *rest = summary(result, is_rollback=is_rollback).split("\n")
     terminal.say()
     terminal.say(headline, "bad" if result.error else "good")
     for line in rest:
@@ -89,7 +94,7 @@ def conclude(
     execution: Any, result: RunResult, backend: Backend, terminal: Terminal, as_json: bool
 ) -> NoReturn:
     """Say how a run ended, and exit to match."""
-    say_ending(result, terminal)
+    say_ending(execution, result, terminal)
     say_how_to_resume(execution, result, backend, terminal)
     if as_json:
         print_json(result.to_dict())

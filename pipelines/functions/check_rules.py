@@ -4,6 +4,7 @@ The reply comes back as `check` in the next call, so the function keeps no state
 """
 
 import json
+import math
 from dataclasses import asdict, replace
 from typing import Any, NoReturn, NotRequired, TypedDict
 
@@ -14,6 +15,7 @@ from pipelines.functions.lib.gpu_metrics import gpu_utilization
 from pipelines.functions.lib.job_log import JobLog
 from pipelines.functions.lib.last_values import LastValues
 from pipelines.functions.lib.log_pass import LogPass, read_new_events
+from pipelines.functions.lib.resumed_job import KeptOldRate, first_state
 from pipelines.rules import Debugger, Finding, Rule
 from pipelines.rules.builtin import non_finite_loss  # noqa: F401  (`Rule.from_dict` finds a rule by its class.)
 from pipelines.rules.builtin.platform import PLATFORM_RULES
@@ -32,6 +34,8 @@ _MOST_FAILED_READS = 20
 # AWS gives no bound for how long after a job's end a Debugger rule reports, or FinalMetricDataList fills.
 _LATE_WAIT = 30
 _LATE_READS = 20
+# A checkpoint is secured after each check, and a fault costs the work since then.
+_SHARE_AT_RISK, _QUICKEST = 0.04, 1
 
 
 class Unchecked(Exception):
@@ -45,6 +49,7 @@ class Event(TypedDict):
     """The regular expression of each metric."""
     gated: list[str]
     floors: list[GateDict]
+    is_evaluated: NotRequired[bool]
     check: dict[str, Any]
     now: int
     """In milliseconds."""
@@ -52,6 +57,9 @@ class Event(TypedDict):
     time_limit: int
     attempts_left: int
     search: NotRequired[dict[str, Any] | None]
+    start: NotRequired[dict[str, Any]]
+    """For a job with checkpoints: the `curves`, `place` and `last_values` that it goes on from, any change of
+    `rate` to confirm, and whether it `must_train` because it inherits none of those."""
 
 
 def handler(event: Event, context: Any) -> dict[str, Any]:
@@ -73,15 +81,17 @@ class _Check:
             instance_type=job["ResourceConfig"].get("InstanceType", ""),
             hyperparameters=job.get("HyperParameters", {}),
         )
+        start = event.get("start", {})
         self._last_values = LastValues(
             job,
             event.get("metrics"),
-            self._before.get("last_values"),
+            self._before.get("last_values", start.get("last_values")),
             event.get("floors", ()),
         )
         self._evaluator = Evaluator(
-            self._rules,
-            self._before.get("watch"),
+            # It comes first, or the fault that the old rate brings back would be blamed on the new one.
+            [*([KeptOldRate(start["rate"])] if "rate" in start else []), *self._rules],
+            self._before.get("watch") or (first_state(start, self._rules) if start.get("curves") else None),
             hyperparameters=self._facts.hyperparameters,
             metric_definitions=self._last_values.expressions,
             search=event.get("search"),
@@ -142,6 +152,8 @@ class _Check:
         age = max(self._now - self._job["CreationTime"].timestamp(), 0)
         needed = (self._event["attempts_left"] + 1) * self._event["time_limit"] - age
         wait = pacing.next_wait(0 if read.behind else age, self._event["rounds"], needed)
+        if "start" in self._event and facts.is_training and self._event["rounds"] < pacing.ROUNDS / 4:
+            wait = min(wait, max(math.ceil(facts.training_seconds * _SHARE_AT_RISK), _QUICKEST))
         return {"wait": wait} | (
             {"training_since": since, "last_event_at": last_event_at} if facts.is_training else {}
         )
@@ -166,6 +178,11 @@ class _Check:
         return {"ended": True} | (self._verdict(without_verdict) if completed else {})
 
     def _verdict(self, without_verdict: dict[Debugger, str | None]) -> dict[str, Any]:
+        if self._event.get("start", {}).get("must_train") and self._evaluator.last_loss is None:
+            raise Unchecked(
+                "it printed no loss, so it has added nothing to the weights of from_checkpoint. Give it more epochs "
+                "or steps, or release a completed job with from_job."
+            )
         unchecked = []
         for rule, reason in without_verdict.items():
             unchecked.append(f"{rule.name} {reason or f'reached no verdict in {_LATE_WAIT * _LATE_READS} s'}")
@@ -175,7 +192,11 @@ class _Check:
                 )
             self._notify_once(rule, unchecked[-1])
         reads_loss = any("loss" in rule.loss_series for rule in self._rules)
-        if reads_loss and (reason := self._evaluator.why_unchecked):
+        # A fit with no epochs has no loss to print.
+        is_left_to_gate = (
+            self._event.get("gated") or self._event.get("is_evaluated")
+        ) and not self._evaluator.saw_loss
+        if reads_loss and not is_left_to_gate and (reason := self._evaluator.why_unchecked):
             unchecked.append(reason)
         unchecked += [f"no {each} was found in the log" for each in self._evaluator.never_seen]
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypedDict
 
 from botocore.exceptions import BotoCoreError, ClientError
@@ -36,17 +37,20 @@ def handler(event: Event, context: Any) -> dict[str, Any]:
     values = run_history.last_values(
         run_history.newest_first(client("stepfunctions"), ending["executionArn"], 1000)
     )
-    result, due = run_history.result_of(ending, values), values["autoscaling_due"]
-    if not values["result"] and (due or values["switch"] or values["registry_due"]):
+    result, dues = run_history.result_of(ending, values), [run_history.dues_of(values), *values["dues"]]
+    if not values["result"] and any(each[name] for each in dues for name in run_history.DUES):
         sleep(_WAIT * _IN_FLIGHT_LOOKS)  # Its last call may still be on its way.
     problems: dict[str, str] = {}
-    if values["switch"]:
-        problems |= _done("endpoint", lambda: _end_switch(ending, values), context)
-    if values["registry_due"]:
-        problems |= _done("registry", lambda: _settle_version(values["registry_due"], result), context)
+
+    def settle(name: str, what: str, step: Callable[[Mapping[str, Any]], object]) -> None:
+        for each in (each for each in dues if each[name]):
+            item = each["run"].get("item")
+            problems.update(_done(f"{what} of {item}" if item else what, partial(step, each), context))
+
+    settle("switch", "endpoint", partial(_end_switch, ending))
+    settle("registry_due", "registry", partial(_settle_version, result))
     problems |= _remove_all(values, context) if "run" in values else {}
-    if due:
-        problems |= _done("autoscaling", lambda: autoscaling.apply(due), context)
+    settle("autoscaling_due", "autoscaling", lambda each: autoscaling.apply(each["autoscaling_due"]))
     if values["record"]:
         run_records.finish(client("dynamodb"), values["record"], result)
     if problems:
@@ -54,12 +58,13 @@ def handler(event: Event, context: Any) -> dict[str, Any]:
     return {"looked_at": [name for _, name in leftovers_of(values)]}
 
 
-def _end_switch(ending: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+def _end_switch(ending: Mapping[str, Any], dues: Mapping[str, Any]) -> None:
     """An update cannot be cancelled and may outlast a function, so a run of the machine takes the endpoint back."""
-    switch, run = values["switch"], values["run"]
-    if not values["release"]["deployed"] and _may_serve(switch["endpoint"], run["name"]):
+    switch, run = dues["switch"], dues["run"]
+    if not dues["deployed"] and _may_serve(switch["endpoint"], run["name"]):
         given, states = json.loads(ending["input"]), client("stepfunctions")
         run_input = {"restore": True} | ({"recipe": given["recipe"]} if "recipe" in given else {})
+        run_input |= {"item": run["item"]} if "item" in run else {}
         try:
             states.start_execution(
                 stateMachineArn=ending["stateMachineArn"],
@@ -81,9 +86,9 @@ def _may_serve(endpoint: str, config: str) -> bool:
     return bool(found["EndpointStatus"] != "InService" or found["EndpointConfigName"] == config)
 
 
-def _settle_version(due: Mapping[str, Any], result: Mapping[str, Any]) -> None:
+def _settle_version(result: Mapping[str, Any], dues: Mapping[str, Any]) -> None:
     """An abort may have overtaken the write that made the model live, so the release history decides."""
-    is_live = result["deployed"]
+    due, is_live = dues["registry_due"], dues["deployed"]
     if due["followed"] and not is_live:
         live = live_or_none(due["followed"])
         is_live = live and live.name == due["release"]

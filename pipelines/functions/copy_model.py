@@ -6,16 +6,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, TypedDict
 
-from boto3.s3.transfer import TransferConfig, TransferManager
 from botocore.exceptions import ClientError
 
 from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
 from pipelines.functions.lib.gate import GateDict
-from pipelines.functions.lib.s3 import split_uri
+from pipelines.functions.lib.s3 import copy
 from pipelines.rules.repairs.results import HIGHER_IS_BETTER
-
-# S3 copies each part itself, so large parts in a row are fast enough.
-_IN_PARTS = TransferConfig(multipart_threshold=128 << 20, multipart_chunksize=128 << 20, use_threads=False)
 
 
 class NotReleasable(Exception):
@@ -36,7 +32,8 @@ def handler(event: Event, context: object) -> dict[str, Any]:
         containers = version.get("InferenceSpecification", {}).get("Containers", [])
         if len(containers) != 1 or not containers[0].get("ModelDataUrl"):
             raise NotReleasable("is not one container with a model.tar.gz")
-        _copy(containers[0], event["to"], event["key"])
+        # What was approved is the object as it was when it was registered.
+        copy(containers[0]["ModelDataUrl"], event["to"], event["key"], containers[0].get("ModelDataETag"))
     recorded = version.get("CustomerMetadataProperties", {})
     metrics = _metrics(recorded)
     return {
@@ -67,24 +64,6 @@ def _approved(arn: str) -> Mapping[str, Any]:
     if (status := version.get("ModelApprovalStatus", "not approved")) != "Approved":
         raise NotReleasable(f"is {status}. Only an approved version can be released")
     return version
-
-
-def _copy(container: Mapping[str, Any], to: str, key: str | None) -> None:
-    bucket, path = split_uri(container["ModelDataUrl"])
-    # Otherwise the copy would need the right to read the other account's tags and annotations.
-    options, s3 = {"TaggingDirective": "REPLACE"}, client("s3")
-    if "AnnotationDirective" in TransferManager.ALLOWED_COPY_ARGS:
-        options["AnnotationDirective"] = "EXCLUDE"
-    else:  # Lambda's boto3 may be older than S3's annotations.
-        s3.meta.events.register("before-call.s3.CopyObject", _without_annotations, unique_id="annotations")
-    options |= {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": key} if key else {}
-    # What was approved is the object as it was when it was registered.
-    options |= {"CopySourceIfMatch": container["ModelDataETag"]} if container.get("ModelDataETag") else {}
-    s3.copy({"Bucket": bucket, "Key": path}, *split_uri(to), ExtraArgs=options, Config=_IN_PARTS)
-
-
-def _without_annotations(params: dict[str, Any], **_: object) -> None:
-    params["headers"]["x-amz-object-annotation-directive"] = "EXCLUDE"
 
 
 def _metrics(recorded: Mapping[str, str]) -> dict[str, float]:

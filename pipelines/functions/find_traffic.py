@@ -29,7 +29,7 @@ def handler(event: Event, context: object) -> dict[str, Any]:
             live = live_release(event["followed"])
         except NoLiveModel as error:
             return {"name": None, "note": str(error)}
-        folder, files = _capture_folder(live), live.evaluation_files
+        folder, files = capture_folder(live), live.evaluation_files
         if not (files or event["has_reference"]):
             raise CannotCheck(
                 f"{live.name} was released with no Evaluation, so it has no rows to compare its traffic with. "
@@ -41,20 +41,29 @@ def handler(event: Event, context: object) -> dict[str, Any]:
         if not (keys := [name for name, _ in captured_since(folder, start)]):
             since = f"{start:%Y-%m-%d %H:%M} UTC"
             return {"name": live.name, "note": f"No request to {live.name} has been captured since {since}."}
-        manifest, settings = f"{event['folder']}manifest.json", f"{event['folder']}settings.json"
-        write_json(manifest, [{"prefix": folder}, *keys], event["key"])
         of_the_release = {
             "start": f"{start:%Y-%m-%dT%H:%M:%SZ}",
             "columns": live.columns(),
             "is_evaluation": not event["has_reference"],
         }
-        write_json(settings, event["settings"] | of_the_release, event["key"])
+        manifest, settings = write_inputs(
+            event["folder"], folder, keys, event["settings"] | of_the_release, event["key"]
+        )
     # A job cannot have an empty input, so the settings stand in for one that the release lacks.
     inputs = {"reference": files.get("features", settings), "predictions": files.get("predictions", settings)}
     return {"name": live.name, "note": None, "inputs": {"captured": manifest, "settings": settings, **inputs}}
 
 
-def _capture_folder(live: LiveRelease) -> str:
+def write_inputs(
+    folder: str, prefix: str, keys: list[str], settings: dict[str, Any], key: str | None
+) -> tuple[str, str]:
+    """Gives the addresses of a job's manifest, and of its settings."""
+    write_json(manifest := f"{folder}manifest.json", [{"prefix": prefix}, *keys], key)
+    write_json(uri := f"{folder}settings.json", settings, key)
+    return manifest, uri
+
+
+def capture_folder(live: LiveRelease) -> str:
     if not (folder := live.capture_folder()):
         raise CannotCheck(
             f"{live.name} was released with no data capture. Give its pipeline's Serving "

@@ -1,5 +1,7 @@
 """`Judge`: finds the live model, puts the case before the judge, and words the verdict."""
 
+import json
+import shlex
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, NotRequired, TypedDict
@@ -123,6 +125,7 @@ def _raise_unless_gone(error: ClientError) -> None:
 def _sentences(verdict: Verdict, case: Case, to_release: str, *, is_final: bool) -> list[str]:
     gates = [each for each in verdict.gate if "live" in each and (each["live"] is None or not each["passed"])]
     said = [f"{each['detail']}." for each in gates]
+    said = ["\n".join(said)] if said else []
     if verdict.same_data is False and any(
         each.get("live") and "evaluation" not in each for each in verdict.gate
     ):
@@ -131,7 +134,12 @@ def _sentences(verdict: Verdict, case: Case, to_release: str, *, is_final: bool)
         return [*said, *filter(None, [_not_called(case.new["answers"])])]
     command = f"To release the new model all the same, start a run with {to_release}"
     flag = "--from-model" if case.new["job"].startswith("arn:") else "--from-job"
-    command += f" That is: pipelines run FILE {flag} {case.new['job']} --no-compare"
+    if resumed := (given := json.loads(to_release.removesuffix("."))).pop("resume", None):
+        command += (
+            f" That is: pipelines resume {shlex.quote(resumed)} --input {shlex.quote(json.dumps(given))}"
+        )
+    else:
+        command += f" That is: pipelines run FILE {flag} {case.new['job']} --no-compare"
     opening = "The live model stays" if case.live else "The model is not released"
     if verdict.reason == "beat_live":
         return [f"{opening}.", *said, command]

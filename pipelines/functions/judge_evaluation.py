@@ -54,7 +54,7 @@ def handler(event: Event, context: object) -> dict[str, Any]:
                 by_value.setdefault(value, {}).setdefault(one["metric"], _shown(of_slice))
             gated.append(_gated(each["name"], one, score))
         results.append(result)
-    missed = "; ".join(each["verdict"]["detail"] for each in gated if not each["verdict"]["passed"])
+    missed = ";\n".join(each["verdict"]["detail"] for each in gated if not each["verdict"]["passed"])
     return {"evaluations": results, "live": live, "gated": gated, "missed": missed or None}
 
 

@@ -65,7 +65,7 @@ def _under_alarm(
 
 
 def _bring_up_to_date(name: str, serving: Mapping[str, Any], rollback: Mapping[str, Any]) -> None:
-    """A rollback brings back a model, and not the capture and the key of its day.
+    """A rollback brings back a model, and not the capture, the key and the folder for replies of its day.
 
     A config cannot be changed, and a release is known by its config's name, so it is made again under that name.
     If it is missing, an earlier try got no further, and the release history has its variant.
@@ -77,7 +77,7 @@ def _bring_up_to_date(name: str, serving: Mapping[str, Any], rollback: Mapping[s
         if "Could not find" not in str(error):
             raise
         old = {"ProductionVariants": [(rollback.get("variant") or serving["variant"]) | {"ModelName": name}]}
-    today = _of_today(name, old["ProductionVariants"][0], serving["config"])
+    today = _of_today(name, old["ProductionVariants"][0], serving["config"], rollback.get("asynchronous"))
     tags = rollback["tags"]
     if "EndpointConfigArn" in old:
         if _settings_of(old) == _settings_of(today):
@@ -92,12 +92,16 @@ def _bring_up_to_date(name: str, serving: Mapping[str, Any], rollback: Mapping[s
     )
 
 
-def _of_today(name: str, variant: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, Any]:
-    """Without what AWS would refuse for the old model's hardware."""
+def _of_today(
+    name: str, variant: Mapping[str, Any], config: Mapping[str, Any], asynchronous: object
+) -> dict[str, Any]:
+    """Without what AWS would refuse for the old model's hardware, or for an endpoint that is `asynchronous` or not."""
     today = {key: config[key] for key in _OF_TODAY if key in config}
     if has_own_disk(variant.get("InstanceType", "")):
         today.pop("KmsKeyId", None)
-    if (capture := today.pop("DataCaptureConfig", None)) and "InstanceType" in variant:
+    if asynchronous:
+        today["AsyncInferenceConfig"] = config.get("AsyncInferenceConfig", asynchronous)
+    if (capture := today.pop("DataCaptureConfig", None)) and "InstanceType" in variant and not asynchronous:
         folder = f"{capture['DestinationS3Uri'].rstrip('/')}/{name}"
         today["DataCaptureConfig"] = capture | {"DestinationS3Uri": folder}
     return today
@@ -107,4 +111,9 @@ def _settings_of(config: Mapping[str, Any]) -> list[Any]:
     """A description may have more fields than were sent."""
     capture = config.get("DataCaptureConfig", {})
     fields = ("EnableCapture", "InitialSamplingPercentage", "DestinationS3Uri", "KmsKeyId")
-    return [config.get("KmsKeyId"), *map(capture.get, fields)]
+    replies = config.get("AsyncInferenceConfig", {}).get("OutputConfig", {})
+    return [
+        config.get("KmsKeyId"),
+        *map(capture.get, fields),
+        *map(replies.get, ("S3OutputPath", "KmsKeyId")),
+    ]

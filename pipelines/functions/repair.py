@@ -5,12 +5,19 @@ from typing import Any, NotRequired, TypedDict
 
 from pipelines.constants import MOST_JOBS
 from pipelines.functions.lib.gate import GateDict
-from pipelines.functions.lib.last_good_run import last_good_rate
+from pipelines.functions.lib.last_good_run import last_good_model
 from pipelines.rules import Change, Finding, Rule, SearchRate
 from pipelines.rules.builtin.platform import plan_retry
 from pipelines.rules.repairs.comparison import best_of, curves_to_beat, next_trial
 from pipelines.rules.repairs.planner import Attempt, Budget, Exhausted, plan_repair
-from pipelines.rules.repairs.results import COMPLETED, FELL_BEHIND, GATE_MISSED, score_of
+from pipelines.rules.repairs.results import (
+    COMPLETED,
+    FELL_BEHIND,
+    GATE_MISSED,
+    may_have_learned,
+    result_of,
+    score_of,
+)
 from pipelines.rules.settings import Settings
 
 _BOUNDS = ("minimum", "maximum")
@@ -73,25 +80,28 @@ def _repair(event: Event, budget: Budget, spent: float) -> dict[str, Any]:
     if (
         search
         and not earlier
-        and (rate := last_good_rate(event["machine"], event.get("recipe"), search.name, event.get("step")))
+        and (model := last_good_model(event["machine"], event.get("recipe"), search.name, event.get("step")))
     ):
-        finding = replace(finding, evidence={**finding.evidence, "last_good_rate": rate})
+        finding = replace(finding, evidence={**finding.evidence, "last_good": model})
     history = [*earlier, Attempt(now, finding.rule, finding.evidence, spent)]
 
+    latest = history[-1]
+    is_sound = finding.rule == COMPLETED and result_of(latest) and may_have_learned(latest, history)
+    measures = {"measures": result_of(latest)} if is_sound else {}
     gates = event.get("gates", ())
     if finding.rule == COMPLETED and any(each.get(side) is not None for each in gates for side in _BOUNDS):
-        return {
-            "reason": "The search is over.",
-            "keep": "latest",
-            "why": "It was the first to pass the gate.",
-        }
+        why = "It was the first to pass the gate."
+        return {"reason": "The search is over.", "keep": "latest", "why": why} | measures
     plan: Change | Exhausted
     if search and finding.rule in (COMPLETED, FELL_BEHIND):
         plan = next_trial(search, history, budget, event["search_on"]) or Exhausted(_NOTHING_LEARNED)
     else:
         plan = plan_repair(Rule.from_dict(event["rule"]), finding, now, history, budget)
     best = best_of(history)
-    verdict = {"keep": "latest" if best is history[-1] else "earlier" if best else "none", "why": _why(best)}
+    verdict = {
+        "keep": "latest" if best is latest else "earlier" if best else "none",
+        "why": _why(best),
+    } | measures
     if isinstance(plan, Exhausted):
         return {"reason": plan.reason} | verdict
 

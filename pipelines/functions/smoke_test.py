@@ -1,7 +1,10 @@
 """`Smoke Test`: a model must answer the requests that are required of it. It is also tried with its training rows."""
 
 import base64
+import hashlib
+import json
 import re
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
@@ -10,9 +13,11 @@ from typing import Any, NamedTuple, NotRequired, TypedDict
 from botocore.exceptions import ClientError
 
 from pipelines.constants import MODEL_HEADING
-from pipelines.functions.lib.clients import client, retried_by_the_machine
+from pipelines.functions.lib import async_requests
+from pipelines.functions.lib.clients import ServiceBusy, client, retried_by_the_machine
+from pipelines.functions.lib.clock import sleep
 from pipelines.functions.lib.replies import has_non_finite, quality
-from pipelines.functions.lib.s3 import read, read_json, write_json
+from pipelines.functions.lib.s3 import read, read_json, write, write_json
 from pipelines.functions.lib.training_rows import Request
 
 _TIME_TO_SPARE_MS = 180_000
@@ -39,6 +44,8 @@ _Ask = Callable[[int, Request], _Answer]
 class Event(TypedDict):
     endpoint: str | None
     """Null if a transform job has sent the requests."""
+    queue: NotRequired[str]
+    """For an asynchronous endpoint: the folder in which to put its requests."""
     tests: NotRequired[list[Request]]
     folder: NotRequired[str]
     key: NotRequired[str | None]
@@ -55,16 +62,21 @@ def handler(event: Event, context: Any) -> dict[str, Any]:
     """
     with retried_by_the_machine():
         if "folder" not in event:
-            assert event["endpoint"]
-            if problem := _first_problem(partial(_invoke, event["endpoint"]), event["tests"]):
+            if problem := _first_problem(_way_to_ask(event, context), event["tests"]):
                 raise SmokeTestFailed(problem)
             return {"called": True}
         return _test(event, read_json(f"{event['folder']}requests.json"), context)
 
 
+def _way_to_ask(event: Event, context: Any) -> _Ask:
+    if not event["endpoint"]:
+        return partial(_transformed, event)
+    return partial(_invoke_async, event, context) if "queue" in event else partial(_invoke, event["endpoint"])
+
+
 def _test(event: Event, found: Mapping[str, Any], context: Any) -> dict[str, Any]:
     source, required = found["source"], found["required"]
-    ask = partial(_invoke, event["endpoint"]) if event["endpoint"] else partial(_transformed, event)
+    ask = _way_to_ask(event, context)
     problem = _first_problem(ask, required, inherited=source in _INHERITED)
     if problem and source in _INHERITED:
         problem = f"It was sent {_INHERITED[source]}. {event['if_meant']}{MODEL_HEADING} {problem}"
@@ -146,12 +158,18 @@ def _quality(answer: _Answer) -> dict[str, Any]:
     return quality(answer.reply or b"", answer.request.get("rows", 0), answer.request.get("labels"))
 
 
+def _new_id() -> str:
+    """By this, a quality check and whoever reads an endpoint's replies can tell a test from a caller's request."""
+    return f"pipelines-smoke-test-{uuid.uuid4()}"
+
+
 def _invoke(endpoint: str, number: int, request: Request) -> _Answer:
     try:
         reply = client("sagemaker-runtime").invoke_endpoint(
             EndpointName=endpoint,
             ContentType=request["content_type"],
             Body=base64.b64decode(request["body"]),
+            InferenceId=_new_id(),
             **({"Accept": request["accept"]} if request["accept"] else {}),
         )
     except ClientError as error:
@@ -159,6 +177,35 @@ def _invoke(endpoint: str, number: int, request: Request) -> _Answer:
             raise
         return _Answer(request, None, str(error.response["Error"]["Message"])[:2000])
     return _checked(request, reply["Body"].read())
+
+
+def _invoke_async(event: Event, context: Any, number: int, request: Request) -> _Answer:
+    """A reply may take longer than a function lives. The state then calls it again, and it goes on waiting."""
+    name = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:16]
+    body, sent, s3 = f"{event['queue']}{name}", f"{event['queue']}{name}.sent.json", client("s3")
+    try:
+        places = read_json(sent)
+    except s3.exceptions.NoSuchKey:
+        write(body, base64.b64decode(request["body"]), event["key"])
+        places = async_requests.send(
+            client("sagemaker-runtime"),
+            str(event["endpoint"]),
+            body,
+            request["content_type"],
+            request["accept"],
+            InferenceId=_new_id(),
+        )
+        write_json(sent, places, event["key"])
+    pauses = async_requests.pauses()
+    # With less time left, the requests after this one would be left out.
+    while context.get_remaining_time_in_millis() > _TIME_TO_SPARE_MS + 30_000:
+        try:
+            if (reply := async_requests.reply_to(s3, places)) is not None:
+                return _checked(request, reply)
+        except async_requests.RequestFailed as error:
+            return _Answer(request, None, str(error))
+        sleep(next(pauses))
+    raise ServiceBusy(f"There is still no reply in {places['OutputLocation']}.")
 
 
 def _transformed(event: Event, number: int, request: Request) -> _Answer:

@@ -1,4 +1,4 @@
-"""`Start Retraining`: starts the followed pipeline after a drift, if that can help."""
+"""`Start Retraining`: starts the followed pipeline after a drift or a fall in quality, if that can help."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ from pipelines.functions.lib.lineage import DRIFT, FORMAT_VERSION
 from pipelines.functions.lib.live_model import FollowedDict, LiveRelease, live_release, rolled_back
 from pipelines.functions.lib.s3 import split_uri
 
-# A pipeline's name has no brackets, so no check's record has this key.
+# A pipeline's name has no brackets, so no check's record has this key. Checks of quality share it.
 _PAUSE = {"pk": {"S": DRIFT}, "sk": {"S": "(retraining)"}}
 # After any other ending, the same data may yet give a model.
 _VERDICTS_ON_DATA = ("DataCheckFailed", "GateFailed", "Rejected", "RepairsExhausted", "SmokeTestFailed")
@@ -159,4 +159,4 @@ def _begin_pause(table: str, execution: str, now: float, pause: int, data: str) 
             ExpressionAttributeValues={":before": {"N": str(int(now - pause))}, ":this": {"S": execution}},
         )
     except dynamodb.exceptions.ConditionalCheckFailedException:
-        raise NotNow(f"a drift has started it within the last {pause:,} s, which is the pause") from None
+        raise NotNow(f"a check has started it within the last {pause:,} s, which is the pause") from None

@@ -48,7 +48,12 @@ _DECLARED = {
 _IAM_PREFIXES = {
     "applicationautoscaling": "application-autoscaling",
     "cloudwatchlogs": "logs",
+    "emr": "elasticmapreduce",
+    "emrcontainers": "emr-containers",
+    "emrserverless": "emr-serverless",
     "eventbridge": "events",
+    "rdsdata": "rds-data",
+    "redshiftdata": "redshift-data",
     "sagemakerruntime": "sagemaker",
     "sfn": "states",
 }
@@ -70,6 +75,13 @@ def integration(name: str) -> str:
     return join("arn:", PARTITION, f":states:::{name}")
 
 
+def sdk_action(call: str) -> str:
+    """IAM's name for a call of the SDK integrations."""
+    service, _, action = call.partition(".")[0].partition(":")
+    allowed = f"{_IAM_PREFIXES.get(service, service)}:{pascal_case(action)}"
+    return _IAM_ACTIONS.get(allowed, allowed)
+
+
 def sdk_call(
     name: str,
     call: str,
@@ -84,9 +96,8 @@ def sdk_call(
     timeout_seconds: int | None = None,
 ) -> Task:
     """A Task that makes `call`, such as `sagemaker:createModel`, and is allowed to on the ARNs in `on`."""
-    service, _, action = call.partition(".")[0].partition(":")
+    service = call.partition(":")[0]
     prefix = _ERROR_PREFIXES.get(service, service.capitalize())
-    allowed = f"{_IAM_PREFIXES.get(service, service)}:{pascal_case(action)}"
     transient = [prefix, "Throttling", "ServiceUnavailable", "SdkClient", *_DECLARED.get(service, ())]
     return Task(
         name,
@@ -94,7 +105,7 @@ def sdk_call(
         arguments,
         retry=Retry([f"{prefix}.{error}Exception" for error in transient], retries),
         assign=assign,
-        statements=[Statement([_IAM_ACTIONS.get(allowed, allowed)], on), *also],
+        statements=[Statement([sdk_action(call)], on), *also],
         sagemaker_statements=sagemaker_statements,
         table=table,
         timeout_seconds=timeout_seconds,

@@ -16,6 +16,7 @@ from pipelines.graph.calls import FEW_RETRIES, REPLY
 from pipelines.graph.flow import Flow
 from pipelines.graph.notifications import Notifier
 from pipelines.graph.records import SHOWN_STEPS
+from pipelines.graph.run_input import GOES_BACK
 from pipelines.graph.sizes import LONGEST_CAUSE
 from pipelines.graph.variables import (
     ATTEMPT,
@@ -68,7 +69,7 @@ LOG_TEXT = Expr(r"""(
 _NEWS = Expr(
     """<<failure>> != null ?
       $substring($substringBefore($substringBefore(<<failure.cause>>, <<log>>), <<answer>>), 0, 4000)
-    : "Run " & <<run.name>> & " succeeded. "
+    : "Run " & <<run.name>> & (<<goes_back>> ? " has rolled back. " : " succeeded. ")
       & (<<release.deployed>> and <<release.endpoint_name>> != null
            ? "Endpoint " & <<release.endpoint_name>> & " serves " & <<release.model_name>> & ". "
          : <<release.model_data>> != null ? "The model is " & <<release.model_data>> & ". " : "")
@@ -78,6 +79,7 @@ _NEWS = Expr(
          $type($detail) = "string" and $not($contains($string(<<release.note>>), $detail))
            ? "It is " & $detail & ". " : "")""",
     attempts=ALL_ATTEMPTS,
+    goes_back=GOES_BACK,
     failure=FAILURE,
     log=LOG_HEADING,
     answer=MODEL_HEADING,
@@ -92,8 +94,6 @@ class Ending:
 
     def __init__(self, flow: Flow, notifier: Notifier) -> None:
         self._flow, self._notifier = flow, notifier
-        self.last_steps: list[Callable[[], None]] = []
-        """Each adds states that follow `Result`, however the run ended."""
         self.news: list[Expr] = []
         """Sentences for the last notification of a run that succeeded."""
         self.notifies_success = True
@@ -101,6 +101,11 @@ class Ending:
         """What the notification of a failure says after the cause."""
         flow.declare(LOG_SEARCH, None)
         self._streams: dict[LogStreams, None] = {}
+
+    @property
+    def last_steps(self) -> list[Callable[[], None]]:
+        """Each adds states that follow `Result`, or the end of the branch, however that came about."""
+        return self._flow.scope.frame.last_steps
 
     def end(self, assign: Assign | None = None) -> Route:
         """End the run, or the branch and with that the run."""
@@ -134,14 +139,15 @@ class Ending:
         flow.assign("Result", {RESULT: CURRENT_RESULT}, output=CURRENT_RESULT)
         for add_step in self.last_steps:
             add_step()
-        more = [if_else(HAS_FAILED, "", each) for each in self.news]
+        more = [if_else(HAS_FAILED, "", each) for each in dict.fromkeys(self.news)]
         more += [if_else(HAS_FAILED, concat(*self.if_failed), "")] if self.if_failed else []
         told = flow.label()
         if not self.notifies_success and self._notifier.topic:
             has_failed = flow.choice("Is there a failure to report?")
             has_failed.when(HAS_FAILED, flow.next(), "yes")
             has_failed.otherwise(told)
-        self._notifier.publish("Notify Ending", if_else(HAS_FAILED, FAILURE.error, "succeeded"), _NEWS, *more)
+        headline = if_else(HAS_FAILED, FAILURE.error, if_else(GOES_BACK, "rolled back", "succeeded"))
+        self._notifier.publish("Notify Ending", headline, _NEWS, *more)
         flow.place(told)
         outcome = flow.choice("Did the run succeed?")
         outcome.when(

@@ -1,9 +1,10 @@
 """Links states from first to last, and gives each stage its own names."""
 
+import hashlib
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, overload
 
 from pipelines.asl.expressions import Expr, Variable
@@ -12,11 +13,14 @@ from pipelines.constants import STEP_COMMENT
 from pipelines.errors import InvalidTemplate
 from pipelines.graph.calls import lambda_call, sdk_call
 from pipelines.specs.aws.function import Function
+from pipelines.specs.jobs.references import Item
 
 V = TypeVar("V", bound=Variable)
 S = TypeVar("S")
 
 _MAX_NAME = 80
+_MAX_VARIABLE = 56
+"""Leaves room for the path of a branch."""
 _UNSET: Any = object()
 
 
@@ -38,6 +42,10 @@ class Frame:
     """Of how many branches at once it may be one."""
     own_result: dict[str, Any] | None = None
     """For a branch that leaves the run's result alone: the first values of the keys that it keeps to itself."""
+    item: Item | None = None
+    """Within a `ForEach`."""
+    last_steps: list[Callable[[], None]] = field(default_factory=list)
+    """Each adds states that follow its end, however that came about."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,10 @@ class Scope:
     is_in_graph: bool = False
     """Whether that is a node of a graph, whose needs have been met already."""
 
+    @property
+    def noun(self) -> str:
+        return "Step" if self.is_in_graph else "Stage"
+
 
 class Flow:
     """Each state that is added follows the open exits: those that lead to "whatever comes next"."""
@@ -63,6 +75,8 @@ class Flow:
         self.initial_values: dict[Variable, Any] = {}
         self.stage_of_state: dict[str, str] = {}
         self.stage_of_variable: dict[str, str] = {}
+        self.release_path: str | None = None
+        """That of the frame in which a model is released."""
         self._exits: Label | None = self.start
         self._last_state = ""
         self._later: list[Callable[[], None]] = []
@@ -75,7 +89,7 @@ class Flow:
         """A new variable, which only this stage knows. With `initial`, it holds that when the run starts."""
         words = re.findall("[a-z0-9]+", f"{self.scope.variable_prefix} {name}".lower())
         identifier = re.sub("^(?=[0-9])", "v", "_".join(words))
-        return self.declare(of(identifier), initial)
+        return self.declare(of(self._fitted(identifier, _MAX_VARIABLE)), initial)
 
     def declare(self, variable: V, initial: Any = _UNSET) -> V:
         """Claim a variable under its own name."""
@@ -91,7 +105,10 @@ class Flow:
 
     def named(self, name: str) -> str:
         """A state's name in the stage that is being built."""
-        return self.scope.state_prefix + name
+        return self._fitted(self.scope.state_prefix + name, _MAX_NAME)
+
+    def has_released_in(self, path: str) -> bool:
+        return self.release_path is not None and f"{self.release_path}_".startswith(f"{path}_")
 
     def add(self, state: S) -> S:
         """Add a state that has one next state."""
@@ -184,17 +201,31 @@ class Flow:
         self.scope = outer
 
     @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        scope = self.scope
+        try:
+            yield
+        except StageError as error:
+            raise InvalidTemplate(f"{scope.noun} {scope.stage}: {error}") from None
+
+    @contextmanager
     def apart(self, start: Label) -> Iterator[None]:
         """The states added meanwhile begin at `start`, and never rejoin the main line."""
         main_line, self._exits = self._exits, start
         yield
         self._exits = main_line
 
+    def _fitted(self, name: str, limit: int) -> str:
+        """A step's own name goes into many others."""
+        if len(name) <= limit or not self.scope.is_in_graph:
+            return name
+        return f"{name[: limit - 7]}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
     def _enter(self, state: State) -> None:
         self._claim("state", state.state_id, self.stage_of_state)
         if self._exits is None:
             raise InvalidTemplate(
-                f"Stage {self.scope.stage}: nothing leads to {state.state_id!r}. After a choice, give one "
+                f"{self.scope.noun} {self.scope.stage}: nothing leads to {state.state_id!r}. After a choice, give one "
                 "of its branches flow.next()."
             )
         self.goto(Route(state))
@@ -207,11 +238,11 @@ class Flow:
         stage = self.scope.stage
         if name in owners:
             raise InvalidTemplate(
-                f"Stage {stage} has a {what} called {name!r}, and so has {owners[name]}. Rename yours. "
+                f"{self.scope.noun} {stage} has a {what} called {name!r}, and so has {owners[name]}. Rename yours. "
                 "To use one stage twice, give each a state_prefix."
             )
         if not 0 < len(name) <= _MAX_NAME:
             raise InvalidTemplate(
-                f"Stage {stage}: the {what} {name!r} needs a name of 1 to {_MAX_NAME} characters."
+                f"{self.scope.noun} {stage}: the {what} {name!r} needs a name of 1 to {_MAX_NAME} characters."
             )
         owners[name] = stage

@@ -3,30 +3,31 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 from pipelines.asl.expressions import Expr, Variable
 from pipelines.asl.states import Assign, LinkedStates, Route
 from pipelines.errors import InvalidTemplate
 from pipelines.functions.lib.run_history import INITIAL_VARIABLES, RESULT_KEYS
-from pipelines.graph.branches import Branch, Branches
+from pipelines.graph.branches import Branches
 from pipelines.graph.clean_up import CleanUp
 from pipelines.graph.data import RunData
 from pipelines.graph.ending import Ending
 from pipelines.graph.flow import Flow, StageError
 from pipelines.graph.notifications import Notifier
-from pipelines.graph.order import Series, in_order
+from pipelines.graph.order import Graph
 from pipelines.graph.run_input import RunInput, boolean_check
 from pipelines.graph.sizes import SizeBudget
-from pipelines.graph.variables import API_ERROR, PIPELINE_TAGS, POLLS, RUN, RUN_RESULT
+from pipelines.graph.values import Values
+from pipelines.graph.variables import API_ERROR, ITEM, ITEM_INDEX, PIPELINE_TAGS, POLLS, RUN, RUN_RESULT
 from pipelines.resource_kinds import ResourceKind
 from pipelines.rules.evaluation import pacing
 from pipelines.specs.aws.permissions import Statement, arn
 from pipelines.specs.jobs.job_defaults import JobDefaults
-from pipelines.specs.jobs.references import Node
+from pipelines.specs.jobs.references import with_samples
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.names import Naming
+from pipelines.specs.node import Node
 from pipelines.specs.release.gate import Gate
 
 # A history holds 25,000 events. `pacing` leaves the first figure to the steps, and beyond the second too few would
@@ -44,8 +45,13 @@ class Machine(Flow, ABC):
         self.naming, self.defaults, self.job = naming, defaults, job
         self.main: Node | None = None
         """In a graph, the step that trains `job`."""
-        self.gates: Sequence[Gate] = ()
-        """Those on the metrics of `job`: that step's own, and its release's."""
+        self.gates: dict[Node, Sequence[Gate]] = {}
+        """For each step whose model may be released: the release's gates on its job's metrics."""
+        self.jobs: dict[Node, TrainingJob] = {}
+        """That of each `Train`, as this machine runs it."""
+        self.added: set[Node] = set()
+        self.current: Node | None = None
+        """The step that is being added."""
         self.endpoint_per_run = False
         self.trainings: Counter[str] = Counter()
         """How many each frame has so far, by its path."""
@@ -66,42 +72,34 @@ class Machine(Flow, ABC):
         with self.within(stage="the run itself"):
             for name, value in INITIAL_VARIABLES.items():
                 self.declare(Variable(name), value)
-            for variable, value in ((PIPELINE_TAGS, defaults.tags), (API_ERROR, None), (POLLS, 0)):
+            for variable, value in (
+                (PIPELINE_TAGS, defaults.tags),
+                (API_ERROR, None),
+                (POLLS, 0),
+                (ITEM, None),
+                (ITEM_INDEX, None),
+            ):
                 self.declare(variable, value)
             self.declare(RUN)
             self.inputs, self.sizes, self.clean_up = RunInput(self), SizeBudget(), CleanUp(naming.pipeline)
-            self.data = RunData(self, self.inputs, self.add_steps)
+            self.values = Values(self)
+            self.data = RunData(self, self.inputs, self.values, self.add_graph)
             self.notifier = Notifier(self, naming.pipeline, topic)
             self.ending = Ending(self, self.notifier)
-            self.branches = Branches(self, self.ending, self.sizes)
+            self.branches = Branches(self, self.ending, self.sizes, self.clean_up)
 
     @abstractmethod
     def add_step(self, step: Node) -> None:
         """Add one step's states, in the scope that is open."""
 
-    def add_steps(self, steps: Sequence[Node]) -> None:
-        """Each runs after those among them that it needs, and beside the others."""
-        self.data.place(steps)
-        with self.within(step=None, state_prefix="", is_in_graph=True):
-            self._add_series(in_order(steps))
+    @abstractmethod
+    def add_graph(self, graph: Graph) -> None:
+        """Each step runs after those that it needs, and beside the others."""
 
-    def _add_series(self, series: Series) -> None:
-        for part in series:
-            if isinstance(part, tuple):
-                self.branches.side_by_side([self._branch(each) for each in part])
-            elif part.needs_own_scope:
-                self.branches.side_by_side([self._branch([part])])
-            else:
-                self.add_step(part)
-
-    def _branch(self, series: Series) -> Branch:
-        first = series[0]
-        if len(series) == 1 and not isinstance(first, tuple):
-            shares_result = first is self.main or not first.needs_own_scope
-            return first.name, partial(self.add_step, first), shares_result
-        while isinstance(first, tuple):
-            first = first[0][0]
-        return first.name, partial(self._add_series, series), True
+    def with_parameters(self, variable: Variable) -> None:
+        """The variable's first value may hold parameters, which are known once the input has been checked."""
+        if (fixed := with_samples(value := self.initial_values[variable])) != value:
+            self.initial_values[variable], self.inputs.if_valid[variable] = fixed, self.values.of(value)
 
     def use_cache(self, cache: bool | int) -> None:
         self.cache = cache
@@ -110,7 +108,10 @@ class Machine(Flow, ABC):
 
     def input(self, key: str, default: Any = None) -> Expr:
         """Let a run's input have this key. Gives its value, or `default`."""
-        value = self.inputs.add_key(key)
+        with self.within(
+            stage=self.scope.stage.partition(" ")[0] if self.scope.is_in_graph else self.scope.stage
+        ):
+            value = self.inputs.add_key(key)  # The steps of one class share it.
         return Expr("$exists(<<value>>) ? <<value>> : <<default>>", value=value, default=default)
 
     def result(self, key: str, value: Any) -> None:

@@ -24,17 +24,19 @@ _ROOM_FOR_OUTPUT = 1100
 
 @contextmanager
 def recorded(
-    flow: Machine, name: str, needs: Iterable[str] = (), *, resumable: bool = True
+    flow: Machine, name: str, needs: Iterable[str] = (), *, resumable: bool = True, settings: Any = None
 ) -> Iterator[dict[str, Any]]:
-    """Around the step's states. Put its outputs into the dict."""
+    """Around the step's states. Put its outputs into the dict.
+
+    `settings` is all that decides what it makes. By default that is its states, and the run's input.
+    """
     made_of, done, outputs = flow.variable(f"{name[:40]} definition", None), flow.label(), dict[str, Any]()
-    reuse, keys = Reuse(flow, name, [made_of, _SETTINGS_IN_INPUT], needs), list[str]()
+    settings = [made_of, _SETTINGS_IN_INPUT] if settings is None else settings
+    reuse, keys = Reuse(flow, name, settings if resumable else None, needs), list[str]()
 
     def add_start() -> None:
         if resumable:
             reuse.unless_resumed(lambda _: done.assigning(with_earlier_result(keys)))
-        else:
-            reuse.key = None
         with flow.within(state_prefix=""):
             flow.assign(f"Start {name.strip('()')}"[:80], reuse.started())
 
@@ -50,11 +52,11 @@ def recorded(
         [each.state_id, each.extra, [rule.to_dict() for rule, _ in each.choices or ()]] for each in own
     ]
     if holds_reference(json.dumps([written, outputs])):
-        raise StageError("it uses another step's output as text. Give flow.value(output) in its place.")
+        raise StageError("it uses a reference as text. Give flow.value(reference) in its place.")
     tree = [written, first_values, handlers, outputs]
     digest = hashlib.sha256(json.dumps(tree).encode()).hexdigest()
     flow.initial_values[made_of] = [digest, *uploads_in(tree)]
-    flow.sizes.reserve(_ROOM_FOR_OUTPUT * len(outputs))
+    flow.sizes.reserve_in_record(_ROOM_FOR_OUTPUT * len(outputs))
     with flow.within(state_prefix=""):
         flow.assign(f"Finish {name.strip('()')}"[:80], reuse.completed(outputs=outputs))
     flow.place(done)

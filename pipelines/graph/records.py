@@ -1,7 +1,7 @@
 """The record that each step leaves. The result, progress, the report and a resumed run all read these.
 
-A record has `name`, `job_name`, `outcome`, `cached` and `outputs`. What is only there for `reuse.py` is not
-shown. Nor is the record of a template's own step, whose name is in brackets.
+A record has `name`, `job_name`, `outcome`, `cached` and `outputs`, and within a `ForEach` its `item`. What is only
+there for other steps is not shown. Nor is the record of a template's own step, whose name is in brackets.
 """
 
 from collections.abc import Mapping
@@ -10,9 +10,10 @@ from typing import Any
 from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Assign
 from pipelines.functions.lib.run_history import UNSHOWN_FIELDS
-from pipelines.graph.variables import FAILURE, STEPS
+from pipelines.graph.variables import FAILURE, ITEM, STEPS
 
 ROOM_FOR_A_RECORD = 300
+SKIPPED = "Skipped"
 
 ENDED_STEPS = Expr(
     """[$map(<<steps>>, function($step) { $step.outcome = "InProgress"
@@ -36,7 +37,8 @@ def new_record(name: str, **fields: Any) -> dict[str, Any]:
 
 
 def add_record(record: Mapping[str, Any] | Expr) -> Assign:
-    return {STEPS: Expr("$append(<<steps>>, [<<record>>])", steps=STEPS, record=record)}
+    whole = Expr('$merge([<<record>>, {"item": <<item.key>>}])', record=record, item=ITEM)
+    return {STEPS: Expr("$append(<<steps>>, [<<record>>])", steps=STEPS, record=whole)}
 
 
 def update_record(name: str, **fields: Any) -> Assign:
@@ -60,7 +62,20 @@ def output_of(step: str, name: str) -> Expr:
     return record_of(step).get("outputs").get(name)
 
 
-def not_to_be_resumed(name: str) -> Assign:
-    """For a job that has completed, and yet has failed the run."""
-    steps = Expr('[<<steps>>.(name = <<name>> ? $merge([$, {"key": null}]) : $)]', steps=STEPS, name=name)
-    return {STEPS: steps}
+def has_gone_ahead(name: str) -> Expr:
+    """Whether the steps that follow it may run."""
+    return Expr(
+        '($step := <<step>>; $step.outcome = "Completed" and $not($step.released = false))',
+        step=record_of(name),
+    )
+
+
+def amend_record(name: str, steps: Expr = STEPS, /, **fields: Any) -> Assign:
+    """Changes the step's record, whether it has completed or not."""
+    amended = Expr(
+        "[$map(<<steps>>, function($step) { $step.name = <<name>> ? $merge([$step, <<fields>>]) : $step })]",
+        steps=steps,
+        name=name,
+        fields=fields,
+    )
+    return {STEPS: amended}

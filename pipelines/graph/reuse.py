@@ -27,21 +27,16 @@ _ACCOUNT = Expr('$split($states.context.Execution.Id, ":")[4]')
 _KEY = """($text := $string(<<settings>>); $substring($hash($join([$map([0..$floor($length($text) / 2400)],
     function($n) { $hash($substring($text, $n * 2400, 2400), "SHA-256") })]), "SHA-256"), 0, 20))"""
 _IS_DONE = """$exists(<<earlier>>) and (<<earlier>>.pinned = true or <<earlier>>.key = <<key>>)
-    and $not($exists(<<steps>>[name in <<needs>> and $not(resumed = true)]))"""
+    and $not($exists(<<steps>>[name in <<needs>> and outcome != "Skipped" and $not(resumed = true)]))"""
+
+
+def digest_of(settings: Any) -> Expr:
+    return Expr(_KEY, settings=settings)
 
 
 def listing(uris: Sequence[str]) -> list[Statement]:
     """What it takes to fingerprint these."""
     return s3_access([], uris)[1:]
-
-
-def fingerprints_of(names: Iterable[str]) -> Expr:
-    """Of a run's plain data, where the machine has a function to take them."""
-    return Expr(
-        "[$map(<<names>>, function($name) { $lookup(<<result>>.lineage.data, $name).fingerprint })]",
-        names=sorted(names),
-        result=RUN_RESULT,
-    )
 
 
 def with_earlier_result(keys: Iterable[str]) -> Assign:
@@ -59,13 +54,14 @@ class Reuse:
     """One step's record, and its ways around doing its work again.
 
     `settings` is all that decides what the step makes. It also runs again if one of the steps in `needs` has.
+    With None for `settings`, it always does.
     """
 
     def __init__(self, flow: Machine, name: str, settings: Any, needs: Iterable[str] = ()) -> None:
         self._flow, self.name, self._needs = flow, name, [*flow.in_series, *needs]
-        self.key = Expr(_KEY, settings=settings) if flow.can_resume else None
+        self.key = digest_of(settings) if flow.can_resume and settings is not None else None
         self._found: Expr | None = None
-        flow.sizes.reserve(ROOM_FOR_A_RECORD)
+        flow.sizes.reserve_in_record(ROOM_FOR_A_RECORD)
 
     def unless_resumed(
         self, skip: Callable[[Expr], Route], otherwise: Assign | None = None, **fields: Any

@@ -41,6 +41,10 @@ class RunInput:
         self.shortcuts: dict[str, Shortcut] = {}
         self.training_keys: list[str] = []
         """Those that make no sense beside a shortcut."""
+        self.way_back: Route | None = None
+        """In a graph with a release, where a rollback starts. It passes the steps that hold no release."""
+        self.rollback_labels: list[tuple[Expr, Route, str]] = []
+        """Where that release is to send it."""
         self.if_valid: dict[Any, Any] = {}
         """Assigned once the input has passed."""
 
@@ -63,8 +67,11 @@ class RunInput:
         """Gives the label to which such a run goes."""
         self.add_key(key, check)
         label = self._flow.label()
-        # Nothing can jump into a branch.
-        self.shortcuts[key] = Shortcut(applies, None if self._flow.scope.frame.path else label, needs_data)
+        route = None if self._flow.scope.frame.path else label  # Nothing can jump into a branch.
+        if self.way_back and not needs_data:
+            route = self.way_back
+            self.rollback_labels.append((applies, label, key))
+        self.shortcuts[key] = Shortcut(applies, route, needs_data)
         return label
 
 
@@ -91,6 +98,9 @@ def is_true(key: str) -> Expr:
 
 def is_false(key: str) -> Expr:
     return Expr('$lowercase(<<text>>) = "false"', text=text_of(key))
+
+
+GOES_BACK = is_true("rollback") | is_true("restore")
 
 
 def value_check(key: str, is_valid: Expr, advice: str) -> InputCheck:

@@ -15,6 +15,8 @@ LONGEST_CAUSE = 8000
 # The longest cause, in characters of four bytes; and the gates' verdicts, the notes and the last attempt's record.
 _ANY_RESULT = 4 * LONGEST_CAUSE + 16 * 1024
 _LONGEST_ADDRESS = 200
+_BESIDE_LOOPS = 24 * 1024
+"""For hyperparameters, parameters and the lineage."""
 
 
 class SizeBudget:
@@ -24,12 +26,27 @@ class SizeBudget:
         self.room = MAX_STATE - _ANY_RESULT
         self.events = 0
         """The most that the steps write into the history, beside their looks at running jobs."""
+        self.records = 0
+        """The bytes of the steps' records so far, which leave every branch."""
+        self.loops = 0
+        """How many steps share out what is left among their items."""
+        self._for_a_loop: int | None = None
         self.passes_on_input = False
         """Whether a state's output holds the result, the run's input and the hyperparameters once more."""
 
     def reserve(self, size: int) -> None:
         """The most bytes that a stage adds to the result."""
         self.room -= size
+
+    def room_for_a_loop(self) -> int:
+        """Once the steps have reserved their parts. Each loop gets as much."""
+        if self._for_a_loop is None:
+            self._for_a_loop = max(self.room - _BESIDE_LOOPS, 0) // self.loops
+        self.reserve(self._for_a_loop)
+        return self._for_a_loop
+
+    def reserve_in_record(self, size: int) -> None:
+        self.room, self.records = self.room - size, self.records + size
 
 
 def size_when_built(tree: Any) -> int:

@@ -9,6 +9,7 @@ from pipelines.asl.jsonata import parse, sources_in
 from pipelines.errors import InvalidTemplate, did_you_mean
 from pipelines.graph.flow import Flow
 from pipelines.graph.sizes import MAX_DEFINITION, size_when_built
+from pipelines.specs.jobs.references import references_in
 
 # JSONata has no word for "no value", so people read a variable of such a name.
 _NO_VALUE = {"nothing", "undefined"}
@@ -16,7 +17,12 @@ _NO_VALUE = {"nothing", "undefined"}
 
 def check_machine(flow: Flow, definition: Mapping[str, Any]) -> None:
     states = definition["States"]
-    problems = [*problems_by_state(definition), *_unassigned(definition), *_assigned_by_name(states)]
+    problems = [
+        *_references_left(states),
+        *problems_by_state(definition),
+        *_unassigned(definition),
+        *_assigned_by_name(states),
+    ]
     for state, problem in problems:
         around = (name for name, each in states.items() if state in _inner(each))
         owner = state if state in flow.stage_of_state else next(around, "")
@@ -28,6 +34,17 @@ def check_machine(flow: Flow, definition: Mapping[str, Any]) -> None:
             f"The machine's definition would have {size:,} bytes, and Step Functions takes {MAX_DEFINITION:,}. "
             "Split its steps among several pipelines."
         )
+
+
+def _references_left(states: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Whoever may start a run may not choose its code, image or role."""
+    for name, state in states.items():
+        for reference in references_in(state):
+            yield (
+                name,
+                f"{reference!r} stands where a run cannot choose. It may be data, an argument, a hyperparameter or "
+                "a gate's floor, and never code, an image or a role.",
+            )
 
 
 def _unassigned(

@@ -7,6 +7,8 @@ are read by these names, so they never change.
 from collections.abc import Sequence
 
 from pipelines.asl.expressions import Expr, Variable
+from pipelines.constants import RUN_TAG
+from pipelines.specs.names import RUN_DIGITS, Naming
 
 EXECUTION_INPUT = Expr("$states.context.Execution.Input")
 INPUT = Variable("run_input")
@@ -25,6 +27,17 @@ class RunIdentity(Variable):
     """What the names of its other jobs and temporary resources start with."""
     tags: Expr
     original_names: Expr
+
+
+class CurrentItem(Variable):
+    value: Expr
+    key: Expr
+    """What records and people call it."""
+    slug: Expr
+    """The key, as it stands in the names of resources."""
+    share: Expr
+    """Of the item's age: the least that it waits between two looks at a job."""
+    start: Expr
 
 
 class Failure(Variable):
@@ -121,6 +134,11 @@ REGISTRY_DUE = Variable("registry_due")
 """The version in the registry whose status must still be made true; or null."""
 SWITCH = Variable("switch")
 """The endpoint that has been asked to take the run's model; or null."""
+DUES = Variable("dues")
+"""The last three, of each release that took place in a branch."""
+ITEM = CurrentItem("item")
+"""Within a `ForEach`, or else null."""
+ITEM_INDEX = Variable("item_index")
 PIPELINE_TAGS = Variable("pipeline_tags")
 API_ERROR = Variable("api_error")
 """The cause of the call that last failed."""
@@ -138,6 +156,32 @@ FROM_JOB = INPUT.get("from_job")
 REUSES = FROM_JOB.exists()
 RESUMES = INPUT.get("resume").exists()
 HAS_FAILED = FAILURE.differs_from(None)
+
+
+WHOLE_RUN = Expr(
+    "$exists(<<run>>.whole) ? <<run>>.whole : <<own>>",
+    run=RUN,
+    own={key: RUN.get(key) for key in ("id", "name", "start")},
+)
+"""The run itself, also in a scope that has an identity of its own."""
+
+
+def own_identity(naming: Naming, key: str) -> Expr:
+    """For `RUN`, in a scope whose resources need names and tags of their own. Its id starts with the run's."""
+    return Expr(
+        """($digits := $substring($hash(<<run.id>> & "/" & <<key>>, "SHA-256"), 0, <<digits>>);
+        $stem := <<prefix>> & $digits; $id := $substringBefore(<<run.id>>, "-") & "-" & $digits;
+        $merge([<<run>>, {"name": $stem, "stem": $stem, "job": $stem, "id": $id, "original_names": false,
+          "whole": <<whole>>, "item": <<item.key>>,
+          "tags": [<<run.tags>>[Key != <<tag>>], {"Key": <<tag>>, "Value": $id}]}]))""",
+        run=RUN,
+        whole=WHOLE_RUN,
+        key=key,
+        digits=RUN_DIGITS,
+        prefix=naming.prefix,
+        item=ITEM,
+        tag=RUN_TAG,
+    )
 
 
 def tags(own: Expr | Sequence[dict[str, str]] | None = None) -> Expr:

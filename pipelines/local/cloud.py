@@ -1,6 +1,7 @@
 """Opens the local cloud, and closes it again."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Callable, Mapping
@@ -55,6 +56,7 @@ class LocalCloud(Cloud):
         """The address of the other process that serves the folder, if this cloud has joined one."""
         self._has_clock_or_faults = clock is not None
         self._faults = Faults()
+        self._stubs: dict[str, Callable[[dict[str, Any]], Any]] = {}
         self._stack = ExitStack()
         self._running: Services | None = None
         self._new_target: Callable[[str, str | None], Target] | None = None
@@ -88,6 +90,22 @@ class LocalCloud(Cloud):
         self._require_hosting()
         for fault in faults:
             self._faults.add(fault)
+
+    def stub(self, call: str, function: Callable[[dict[str, Any]], Any]) -> None:
+        """Have `function` answer a call of machines, such as "glue:startJobRun", in the runs that start from now on.
+
+        It is given the arguments, and returns the reply. If it raises, the call fails. For `.waitForTaskToken` its
+        reply is the callback's, and with None the run waits for `send_task_success`.
+        """
+        if not (
+            found := re.search(r"([\w-]+:\w+)(\.[\w:]+)?$", str(call).removesuffix(":2"))
+        ) or not callable(function):
+            raise TargetError(
+                f'stub() is given {call!r} and {function!r}. Give "glue:startJobRun" and a function.'
+            )
+        self._has_clock_or_faults = True
+        self._require_hosting()
+        self._stubs[found[1]] = function
 
     def heal(self) -> None:
         """Withdraw every fault that was injected."""
@@ -202,7 +220,7 @@ class LocalCloud(Cloud):
         stack.callback(setattr, redirection, "is_closed", True)
         client = redirection.client
         running = self._running = stack.enter_context(
-            services.running(self.root, self.region, self.clock, self._faults, client)
+            services.running(self.root, self.region, self.clock, self._faults, self._stubs, client)
         )
         front.open(running.ours, running.moto)
         running.step_functions.executions.announce_inherited()

@@ -1,4 +1,4 @@
-"""The folder in which a local cloud keeps its files. docs/local-cloud.md describes the format."""
+"""The folder in which a local cloud keeps its files. docs/architecture.md describes the format."""
 
 import contextlib
 import hashlib

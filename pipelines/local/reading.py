@@ -37,7 +37,7 @@ class FolderReader:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.region = region_of(root) or "us-east-1"
-        self._archive = Archive(root, partial(is_hosted, root))
+        self._archive = Archive(root, partial(is_hosted, root), in_real_time=True)
         self._session = botocore.session.Session(_NO_USER_SETTINGS)
         self._clients: dict[str, Any] = {}
 

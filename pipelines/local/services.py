@@ -1,6 +1,6 @@
 """Puts the local services together."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,13 +51,18 @@ class Services:
 
 @contextmanager
 def running(
-    root: Path, region: str, clock: Clock, faults: Faults, client: Callable[[str], Any]
+    root: Path,
+    region: str,
+    clock: Clock,
+    faults: Faults,
+    stubs: Mapping[str, Any],
+    client: Callable[[str], Any],
 ) -> Iterator[Services]:
     """The services of a cloud that hosts its folder, and to which boto3 has been redirected."""
     partition, moto = partition_of(region), engine.application()
     with ExitStack() as stack:
         buckets = stack.enter_context(engine.fresh_backends(region, partition))
-        stack.enter_context(engine.interpreting(clock, new_session()))
+        stack.enter_context(engine.interpreting(clock, new_session(), stubs))
         uploads = engine.PersistentS3(root, partition, buckets, moto)
         objects = Objects(root / "s3", root / "work", buckets)
         logs, functions, file_systems = Logs(root / "logs", clock, faults), Functions(clock), FileSystems()

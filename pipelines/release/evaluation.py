@@ -5,16 +5,20 @@ Choose Live Model ─┬─ Predict (candidate), the first time ─┬→ Metric
         └────────────── under the endpoint's lock, if another model is live by then ←──────────┘
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from pipelines.asl.expressions import Expr, concat, if_else
 from pipelines.asl.states import Route
-from pipelines.errors import InvalidTemplate
+from pipelines.graph.branches import Branch
 from pipelines.graph.calls import CAUSE, FUNCTION_ERROR, PAYLOAD
+from pipelines.graph.fingerprints import fingerprint
+from pipelines.graph.records import record_of
+from pipelines.graph.reuse import Reuse
 from pipelines.graph.s3_uris import below, bucket_and_key
-from pipelines.graph.variables import RUN, RUN_RESULT, SERVING, tags
-from pipelines.release.data_checks import DataChecks, refuse_training_data
+from pipelines.graph.variables import RUN, RUN_RESULT, SERVING, STEPS, tags
+from pipelines.release.data_checks import Rows, by_evaluation, check_before_training
 from pipelines.release.judge import OF_EVALUATIONS, Judge, without_comparison
 from pipelines.release.model import containers_of
 from pipelines.resource_kinds import MODEL
@@ -22,6 +26,7 @@ from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement, pass_role, s3_access
 from pipelines.specs.aws.resources import releases_table
 from pipelines.specs.jobs.processing_job import ProcessingJob
+from pipelines.specs.jobs.references import with_samples
 from pipelines.specs.release.evaluation import Evaluation
 from pipelines.specs.release.gate import Gate
 from pipelines.specs.release.metric import EvaluationMetric
@@ -34,7 +39,8 @@ from pipelines.steps.trained_model import TrainedModel
 ERROR = "EvaluationFailed"
 
 _CANDIDATE = concat(RUN.stem, "-candidate")
-_ROOM_FOR_A_GATE, _ROOM_FOR_SLICES = 1200, 24_000
+_RECORD = "(Evaluation)"
+_ROOM_FOR_A_GATE, _ROOM_FOR_SLICES, _ROOM_FOR_JOBS = 1200, 24_000, 2000
 
 _RESULT_KEYS = Expr(
     """$merge([{"evaluation": <<all>>[0]}, $count(<<all>>) > 1 ? {"evaluations": <<all>>} : {}])""",
@@ -48,33 +54,45 @@ _FLOORS = Expr(
 )
 # A sentence for each gate that was met. The note has the others.
 _NEWS = Expr(
-    '$join([<<verdicts>>[passed and ($not($exists(live)) or live != null)].(detail & ". ")])',
+    '$join([<<verdicts>>[passed and ($not($exists(live)) or live != null)].("\\n" & detail & ". ")])',
     verdicts=OF_EVALUATIONS,
 )
 
+_JOBS_SINCE = "[$filter(<<steps>>, function($step, $n) { $n >= <<before>> and $step.job_name != null })]"
 _LIVE_ARTIFACT = Expr("""($last := [$states.result.PrimaryContainer, $states.result.Containers][-1];
     [$last.ModelDataUrl, $last.ModelDataSource.S3DataSource.S3Uri, ""][0])""")
 
 
 class Evaluate(Stage):
-    """Without a `judge`, or where no model is ever live, only floors and ceilings apply."""
+    """Without a `judge`, or where no model is ever live, only floors and ceilings apply.
+
+    `rows` are those that a step has read already. `label` goes before the names of its jobs' records.
+    """
 
     notifies = True
 
-    def __init__(self, gates: Sequence[Gate], judge: Judge | None, readable: Sequence[str]) -> None:
-        self._readable = readable
-        self._gates: dict[Evaluation, list[Gate]] = {}
-        for gate in gates:
-            if gate.evaluation:
-                self._gates.setdefault(gate.evaluation, []).append(gate)
-        names = [each.name for each in self._gates]
-        if twice := [name for name in names if names.count(name) > 1]:
-            raise InvalidTemplate(f"Two evaluations are called {twice[0]!r}. Give one another name.")
+    def __init__(
+        self,
+        gates: Sequence[Gate],
+        judge: Judge | None,
+        readable: Sequence[str],
+        rows: Mapping[Evaluation, Rows] | None = None,
+        label: str = "",
+    ) -> None:
+        self._gates, self._readable, self._given_rows, self._label = (
+            by_evaluation(gates),
+            readable,
+            rows,
+            label,
+        )
         self._judge, self._has_live = judge, bool(judge and judge.place)
 
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
         self._live, self._round = flow.variable("live model", None), flow.variable("round", 1)
-        self._output = flow.variable("output", flow.defaults.output_path)
+        self._output, self._stem = (
+            flow.variable("output", flow.defaults.output_path),
+            flow.variable("stem", None),
+        )
         self._reports: dict[Evaluation, dict[str, Expr]] = {each: {} for each in self._gates}
         self._skip_comparison_hint = (
             *(
@@ -90,16 +108,24 @@ class Evaluate(Stage):
             flow.sizes.reserve(
                 sum(_ROOM_FOR_A_GATE + _ROOM_FOR_SLICES * (gate.by is not None) for gate in gates)
             )
-        self._read_rows(flow)
+        place, given = self._judge.place if self._judge else None, self._given_rows
+        self._rows = (
+            check_before_training(flow, self._gates, place, self._readable) if given is None else given
+        )
         flow.ending.news.append(_NEWS)
 
+        self._again = flow.next()
         if self._judge and self._has_live:
-            self._again = flow.next()
             flow.assign("Choose Live Model", {self._live: self._judge.reply.live})
-            candidate = ("the new model", lambda: self._score_candidate_once(flow, model), True)
-            flow.branches.side_by_side([candidate, ("the live model", lambda: self._score_live(flow), True)])
-        else:
-            self._score_candidate(flow, model)
+        with self._unless_resumed(flow, model):
+            if self._has_live:
+                candidate = Branch("the new model", lambda: self._score_candidate_once(flow, model))
+                flow.branches.side_by_side(
+                    [candidate, Branch("the live model", lambda: self._score_live(flow))]
+                )
+            else:
+                self._score_candidate(flow, model)
+            self._work_out_metrics(flow)
         self._check_floors(flow, model)
         if self._judge:
             self._judge.ask(
@@ -130,21 +156,53 @@ class Evaluate(Stage):
                 "features": rows.features,
                 "columns": concat(rows.labels, "columns.json"),
                 "predictions": concat(self._predictions(each), "candidate/"),
-                "content_type": each.content_type(flow.job),
+                "content_type": rows.content_type,
                 "profiles": {other.name: its.labels for other, its in self._rows.items()},
             }
         return None
 
-    def _read_rows(self, flow: Builder) -> None:
-        for each in self._gates:
-            refuse_training_data(flow, each)
-        served = {
-            each: each.rows_job(gates, flow.job) for each, gates in self._gates.items() if not each.script
-        }
-        checks = (
-            DataChecks(flow, self._judge.place if self._judge else None, self._readable) if served else None
+    @contextmanager
+    def _unless_resumed(self, flow: Builder, model: TrainedModel) -> Iterator[None]:
+        """The jobs hold for as long as both models and the rows are the same. They share one folder."""
+        if self._label or not flow.can_resume:  # A candidate's step is resumed as a whole.
+            yield
+            return
+        requests = [
+            flow.defaults.for_processing(each.metrics_job(gates)) for each, gates in self._gates.items()
+        ]
+        data: list[Any] = [
+            [rows.features, each.transform_request(rows.content_type, "", "", "")]
+            for each, rows in self._rows.items()
+        ]
+        for script in filter(None, (each.script for each in self._gates)):
+            requests.append(with_samples(flow.defaults.for_processing(script)))
+            located = [flow.data.locate(name, uri) for name, uri in script.inputs.items()]
+            data += [
+                located,
+                flow.values.of(script.references),
+                fingerprint(flow, script.name, script.inputs),
+            ]
+        served = containers_of(model) if self._rows else model.artifact
+        settings = [flow.variable("jobs", requests), data, served, self._live]
+        reuse, done = Reuse(flow, _RECORD, settings), flow.label()
+        before = flow.variable("steps before", None)
+        begun = {before: if_else(before.equals(None), Expr("$count(<<steps>>)", steps=STEPS), before)}
+        reuse.unless_resumed(
+            lambda earlier: done.assigning({**begun, self._stem: earlier.get("stem")}),
+            {**begun, **reuse.started()},
         )
-        self._rows = {each: checks.read(each, job) for each, job in served.items()} if checks else {}
+        yield
+        jobs = Expr(_JOBS_SINCE, steps=STEPS, before=before)
+        stem = if_else(self._stem.equals(None), RUN.stem, self._stem)
+        flow.assign("Finish Scoring", reuse.completed(stem=stem, jobs=jobs))
+        flow.goto(scored := flow.label())
+        flow.place(done)
+        earlier_jobs = Expr('[<<record>>.jobs.$merge([$, {"cached": true}])]', record=record_of(_RECORD))
+        flow.assign(
+            "Take Earlier Scores", {STEPS: Expr("[<<steps>>, <<more>>]", steps=STEPS, more=earlier_jobs)}
+        )
+        flow.place(scored)
+        flow.sizes.reserve(_ROOM_FOR_JOBS * len(self._gates))
 
     def _score_candidate_once(self, flow: Builder, model: TrainedModel) -> None:
         done, is_first = flow.label(), flow.choice("Is the new model still to be scored?")
@@ -199,7 +257,7 @@ class Evaluate(Stage):
             f"Process {step}",
             evaluation.script,
             {"model": artifact},
-            step=step,
+            step=self._label + step,
             repeat=self._round if is_live else None,
             preface=self._skip_comparison_hint if is_live else (),
         )
@@ -211,7 +269,7 @@ class Evaluate(Stage):
         name = concat(RUN.stem, f"-{name_suffix(step, digits=is_live)}", *number)
         output = concat(self._predictions(evaluation), whose, *number, "/")
         rows = self._rows[evaluation]
-        request = evaluation.transform_request(flow.job, model_name, rows.features, output)
+        request = evaluation.transform_request(rows.content_type, model_name, rows.features, output)
         preface = self._skip_comparison_hint if is_live else ()
         run_transform(
             flow,
@@ -224,7 +282,7 @@ class Evaluate(Stage):
             advice=rows.hint,
         )
 
-    def _check_floors(self, flow: Builder, model: TrainedModel) -> None:
+    def _work_out_metrics(self, flow: Builder) -> None:
         for each, gates in self._gates.items():
             job = each.metrics_job(gates)
             if each.script:
@@ -232,14 +290,16 @@ class Evaluate(Stage):
             else:
                 inputs = {"labels": self._rows[each].labels, "predictions": self._predictions(each)}
                 done = run_processing_job(
-                    flow, f"Process {job.name}", job, inputs, step=job.name, repeat=self._round
+                    flow, f"Process {job.name}", job, inputs, step=self._label + job.name, repeat=self._round
                 )
                 self._reports[each]["report"] = done.output("evaluation")
-                if self._has_live and each.content_type(flow.job) == "text/csv":
+                if self._has_live and self._rows[each].content_type == "text/csv":
                     self._reports[each]["columns"] = concat(inputs["labels"], "columns.json")
+
+    def _check_floors(self, flow: Builder, model: TrainedModel) -> None:
         payload = {
             "evaluations": [
-                {"name": each.name, "gates": _described(gates)}
+                {"name": each.name, "gates": flow.values.of(_described(gates))}
                 | {key: Expr("$join([<<uri>>])", uri=uri) for key, uri in self._reports[each].items()}
                 for each, gates in self._gates.items()
             ],
@@ -272,7 +332,7 @@ class Evaluate(Stage):
     def _resample_scores(self, flow: Builder, evaluation: Evaluation, job: ProcessingJob) -> None:
         """Only if the script wrote a score for each row."""
         reports, name, done = self._reports[evaluation], evaluation.name, flow.label()
-        has_scores, report = flow.variable(f"{name} has scores"), flow.variable(f"{name} report", "")
+        has_scores = flow.variable(f"{name} has scores")
         bucket, folder = bucket_and_key(reports["candidate"])
         listing = flow.call(
             f"List {name} Scores",
@@ -288,14 +348,14 @@ class Evaluate(Stage):
         live = if_else(self._live.equals(None), reports["candidate"], reports.get("live", ""))
         inputs = {"candidate": reports["candidate"], "live": live}
         ended = run_processing_job(
-            flow, f"Process {job.name}", job, inputs, step=job.name, repeat=self._round
+            flow, f"Process {job.name}", job, inputs, step=self._label + job.name, repeat=self._round
         )
-        flow.goto(done.assigning({report: ended.output("evaluation")}))
         flow.place(done)
-        reports["report"] = report
+        reports["report"] = ended.output("evaluation")
 
     def _predictions(self, evaluation: Evaluation) -> Expr:
-        return below(self._output, RUN.stem, f"-predictions/{evaluation.name}")
+        stem = if_else(self._stem.equals(None), RUN.stem, self._stem)
+        return below(self._output, stem, f"-predictions/{evaluation.name}")
 
 
 def _described(gates: Sequence[Gate]) -> list[dict[str, Any]]:

@@ -3,7 +3,7 @@
 Acquire Lock ─ held ─→ Read Lock → Check Lock Holder → Is the lock free? ─ no ─→ Wait for Lock → Read Lock
 
 The lock belongs to an execution for as long as that runs, so no ending can leave the endpoint locked.
-docs/lineage.md describes the format.
+docs/architecture.md describes the format.
 """
 
 from collections.abc import Sequence

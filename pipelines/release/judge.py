@@ -33,7 +33,7 @@ _ROOM_FOR_VERDICT = 2500
 def without_comparison(model: TrainedModel) -> Expr:
     """The input of a run that releases this model whatever is live."""
     key = if_else(is_promoted(model.job_name), "from_model", "from_job")
-    return concat('{"', key, '": "', model.job_name, '", "compare": false}.')
+    return model.to_release or concat('{"', key, '": "', model.job_name, '", "compare": false}.')
 
 
 class _Reply(Variable):

@@ -19,7 +19,9 @@ def model_record(model: TrainedModel, answers: Expr) -> Expr:
         "started": _started(model),
         "job": model.job_name,
         "settings": Expr(
-            "$append(<<attempts>>, <<release>>.trials)[job_name = <<job>>][-1].hyperparameters",
+            """[<<steps>>[job_name = <<job>>].settings,
+            $append(<<attempts>>, <<release>>.trials)[job_name = <<job>>][-1].hyperparameters][0]""",
+            steps=STEPS,
             attempts=ALL_ATTEMPTS,
             release=RUN_RESULT,
             job=model.job_name,

@@ -206,5 +206,21 @@ class Approve(Stage):
         return model
 
 
+@dataclass
+class LeavePending(Stage):
+    """The version stays as it was registered, for a person to approve in the registry."""
+
+    notifies = True
+
+    def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
+        note = Expr(
+            '$join([<<note>>[$ != null], <<version>> & " waits for approval in the Model Registry."], " ")',
+            note=RUN_RESULT.note,
+            version=RUN_RESULT.model_package,
+        )
+        flow.assign("Leave Version Pending", {REGISTRY_DUE: None, RUN_RESULT: RUN_RESULT.updated(note=note)})
+        return model
+
+
 def _due(**fields: Any) -> Assign:
     return {REGISTRY_DUE: if_else(REGISTRY_DUE.equals(None), None, REGISTRY_DUE.updated(**fields))}

@@ -1,25 +1,29 @@
 """The stages that follow a sound job, in their order."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
+from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Route
 from pipelines.functions.lib.run_history import RELEASE
 from pipelines.graph.reuse import Reuse, with_earlier_result
-from pipelines.graph.variables import GATES, SERVING
+from pipelines.graph.variables import GATES, RUN_RESULT, SERVING
+from pipelines.release.data_checks import Rows
 from pipelines.release.decision import Checks
 from pipelines.release.evaluation import Evaluate
 from pipelines.release.history import LivePlace
 from pipelines.release.judge import Judge
 from pipelines.release.model import ConfigureEndpoint, CreateModel, StartRelease
-from pipelines.release.registry import Approve, ApproveVersion, Register, Registry
+from pipelines.release.registry import Approve, ApproveVersion, LeavePending, Register, Registry
 from pipelines.release.serving.batch import ReleaseForBatch
 from pipelines.release.serving.deploy import Deploy, DeployPerRun
 from pipelines.release.serving.staging import StagingTest
 from pipelines.resource_kinds import ENDPOINT_CONFIG, MODEL
 from pipelines.specs.aws.permissions import endpoint_key_access, image_access
+from pipelines.specs.release.evaluation import Evaluation
 from pipelines.specs.release.gate import Approval, Gate
+from pipelines.specs.release.serving import Replies
 from pipelines.steps.stage import Builder, Stage
 from pipelines.steps.trained_model import TrainedModel
 
@@ -27,6 +31,11 @@ _RESULT_KEYS = (
     *("model_data", "model_name", "endpoint_name", "deployed", "model_package", "note"),
     *("gate", "verdict", "evaluation", "evaluations"),
 )
+SUMMARY = {
+    **{key: RUN_RESULT.get(key) for key in ("deployed", "endpoint_name", "model_name", "model_package")},
+    "note": Expr("<<note>> = null ? null : $substring(<<note>>, 0, 600)", note=RUN_RESULT.note),
+}
+"""What a release's record has of its result."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +50,7 @@ class ReleaseStages:
     take_over: bool
     autoscaling: bool
     registry: Registry | None
-    approval: Approval | None
+    approval: Approval | Literal["later"] | None
     before_model: Sequence[Stage]
     key: str | None
     """The KMS key of the endpoint's volumes."""
@@ -51,6 +60,8 @@ class ReleaseStages:
     """Prefixes that hold the data which runs upload, and captured requests."""
     gates: Sequence[Gate] = ()
     """Those that judge an evaluation. `beat_live` is about the others."""
+    replies: Replies | None = None
+    """Of an asynchronous endpoint."""
     for_batch: bool = False
     """A model goes live with no endpoint."""
     share_with: Sequence[str] = ()
@@ -58,12 +69,18 @@ class ReleaseStages:
     name: str = "(Release)"
     """That of its record."""
     needs: Sequence[str] = ()
+    rows: Mapping[Evaluation, Rows] | None = None
+    """Where a step has read and checked them. By default the evaluation has that done before the training."""
+
+    @property
+    def place(self) -> LivePlace | None:
+        return LivePlace(self.endpoints) if self.deploy and (self.endpoints or self.for_batch) else None
 
     def stages(self) -> list[Stage]:
-        place = LivePlace(self.endpoints) if self.deploy and (self.endpoints or self.for_batch) else None
+        place = self.place
         has_judge = place or self.beat_live or any(gate.beat_live for gate in self.gates)
         judge = Judge(place, has_evaluations=bool(self.gates)) if has_judge else None
-        evaluate = Evaluate(self.gates, judge, self.readable) if self.gates else None
+        evaluate = Evaluate(self.gates, judge, self.readable, self.rows) if self.gates else None
         key_access = endpoint_key_access(self.key) if self.key else []
 
         stages: list[Stage | None] = [judge]
@@ -75,24 +92,34 @@ class ReleaseStages:
         if place and judge:
             is_evaluated = any(gate.evaluation and not gate.evaluation.script for gate in self.gates)
             stages.append(
-                StagingTest(judge, place, key_access, self.readable, is_evaluated, self.smoke_tests)
+                StagingTest(
+                    judge, place, key_access, self.readable, is_evaluated, self.smoke_tests, self.replies
+                )
             )
         if self.registry:
             stages.append(Register(self.registry, place, image_access(self.images), self.share_with))
-        if self.approval:
+        if isinstance(self.approval, Approval):
             stages.append(Approve(self.approval))
         if place and judge:
             checks = Checks(judge, evaluate, self.registry)
             stages.append(
                 ReleaseForBatch(checks)
                 if place.is_batch
-                else Deploy(place, checks, self.smoke_tests, self.take_over, key_access, self.autoscaling)
+                else Deploy(
+                    place,
+                    checks,
+                    self.smoke_tests,
+                    self.take_over,
+                    key_access,
+                    self.autoscaling,
+                    self.replies,
+                )
             )
         elif self.deploy:
             stages.append(DeployPerRun())
         if self.registry:
-            stages.append(ApproveVersion(self.registry))
-        if not any(stages):
+            stages.append(LeavePending() if self.approval == "later" else ApproveVersion(self.registry))
+        if not any(stages) and self.rows is None:
             return []
         start = _StartOrSkip(self.name, place, [gate.to_dict() for gate in self.gates], self.needs)
         ordered = [start, *filter(None, stages), _Finish(start)]
@@ -112,9 +139,8 @@ class _StartOrSkip(Stage):
     skip: Route | None = None
 
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
-        settings = [model.job_name, model.artifact, SERVING, GATES, self.gates]
+        settings = [model.job_name, model.artifact, SERVING, GATES, flow.values.of(self.gates)]
         self.reuse = Reuse(flow, self.name, settings, self.needs)
-        flow.in_series.append(self.name)
         if self.place:
             flow.live_place = self.place.followed(flow), self.place.to_find_live_model(flow)
         flow.later(lambda: self._add_states(flow))
@@ -131,6 +157,10 @@ class _Finish(Stage):
     start: _StartOrSkip
 
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
-        flow.assign("Finish Release", self.start.reuse.completed(outputs={"model": model.artifact}))
+        summary = SUMMARY if flow.scope.is_in_graph else {}
+        flow.assign(
+            "Finish Release", self.start.reuse.completed(outputs={"model": model.artifact}, **summary)
+        )
         self.start.skip = flow.next()
+        flow.in_series += [self.start.name] * (not flow.scope.is_in_graph)
         return model

@@ -11,10 +11,17 @@ def task_token(events: Iterable[Event]) -> str | None:
     """The token of the Task that waits now, if one does. Events come newest first."""
     token = None
     for event in events:
-        if token is None and (scheduled := event.get("taskScheduledEventDetails")):
-            token = json.loads(scheduled["parameters"]).get("Key", {}).get("pk", {}).get("S")
-        elif entered := event.get("stateEnteredEventDetails"):
-            return token if entered["name"] == APPROVAL_STATE else None
-        elif token is None and event["type"] not in ("TaskSubmitted", "TaskStarted"):
+        # Steps beside the release go on writing events meanwhile.
+        if (
+            event["type"].startswith("Execution")
+            or event.get("stateExitedEventDetails", {}).get("name") == APPROVAL_STATE
+        ):
             return None
+        if (scheduled := event.get("taskScheduledEventDetails")) and scheduled[
+            "resource"
+        ] == "getItem.waitForTaskToken":
+            key = json.loads(scheduled["parameters"]).get("Key", {})
+            token = token or (key["pk"]["S"] if key.get("sk") == {"S": "approval"} else None)
+        if event.get("stateEnteredEventDetails", {}).get("name") == APPROVAL_STATE:
+            return token
     return None

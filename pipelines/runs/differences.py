@@ -1,7 +1,10 @@
 """A run's sources, settings and scores as flat facts, so that runs can be put side by side."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
+from pipelines.functions.lib.measures import INITIAL_LOSS
 from pipelines.runs.result import RunResult
 
 
@@ -36,11 +39,24 @@ def facts_of(result: RunResult) -> dict[str, Any]:
     }
 
 
-def differences(first: RunResult, second: RunResult) -> dict[str, Any]:
-    """`changed` has both values of each fact that differs, and `same` the one value of each other."""
-    old, new = facts_of(first), facts_of(second)
-    pairs = {name: [old.get(name), new.get(name)] for name in old | new}
+def _logged(result: RunResult, logs: Any) -> dict[str, Any]:
+    """The last losses and validation scores of the kept job, whether or not it declares them as metrics."""
+    from pipelines.functions.lib.final_values import final_values_of  # Listing runs need not load the rules.
+
+    found = {}
+    if name := kept_job(result).get("job_name"):
+        with suppress(logs.exceptions.AccessDeniedException):  # One may see runs, and not their logs.
+            found = final_values_of(name, logs)
+    left_out = {INITIAL_LOSS, *metrics_of(result)}
+    return {f"log.{key}": value for key, value in found.items() if key not in left_out}
+
+
+def differences(results: Sequence[RunResult], logs: Any) -> dict[str, Any]:
+    """`changed` has each run's value of each fact that differs, and `same` the one value of each other."""
+    facts = [facts_of(each) | _logged(each, logs) for each in results]
+    rows = {name: [each.get(name) for each in facts] for own in facts for name in own}
+    changed = {name: row for name, row in rows.items() if any(each != row[0] for each in row)}
     return {
-        "changed": {name: pair for name, pair in pairs.items() if pair[0] != pair[1]},
-        "same": {name: a for name, (a, b) in pairs.items() if a == b and a is not None},
+        "changed": changed,
+        "same": {name: row[0] for name, row in rows.items() if name not in changed and row[0] is not None},
     }

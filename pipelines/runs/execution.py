@@ -20,7 +20,7 @@ from pipelines.rules.parsing import plain_text
 from pipelines.runs import history
 from pipelines.runs.approval import task_token
 from pipelines.runs.following import Follower
-from pipelines.runs.progress import ProgressFormatter
+from pipelines.runs.progress import DETAILS, ProgressFormatter
 from pipelines.runs.result import RunFailed, RunResult
 from pipelines.targets.target import Target
 
@@ -54,14 +54,16 @@ class Execution(_workflow.Execution):  # type: ignore[name-defined]
         check: bool = True,
         *,
         on_progress: Callable[[str], object] | None = None,
+        verbose: bool = False,
     ) -> RunResult:
         """Wait for the run to end.
 
         Raises `RunFailed` if it did not succeed, unless `check` is false, and `TimeoutError` after `timeout`
-        seconds, which leaves it running. `on_progress`, such as `print`, gets a line for each thing that happens.
+        seconds, which leaves it running. `on_progress`, such as `print`, gets a line for each step, finding and
+        decision. With `verbose` it also gets every state, loss and notification.
         """
         deadline = math.inf if timeout is None else time.monotonic() + timeout
-        with self._narration(on_progress) as narrate:
+        with self._narration(on_progress, verbose) as narrate:
             while (description := self.describe())["status"] == "RUNNING":
                 narrate()
                 if (left := deadline - time.monotonic()) <= 0:
@@ -106,7 +108,7 @@ class Execution(_workflow.Execution):  # type: ignore[name-defined]
 
     @property
     def awaits_approval(self) -> bool:
-        return task_token(self._events(10)) is not None
+        return task_token(self._events(1000)) is not None
 
     def approve(self, reason: str | None = None) -> None:
         """Let a run that waits for approval release its model."""
@@ -134,7 +136,7 @@ class Execution(_workflow.Execution):  # type: ignore[name-defined]
     def _answer(self, operation: str, **answer: str) -> None:
         errors = self.client.exceptions
         with contextlib.suppress(errors.TaskTimedOut, errors.TaskDoesNotExist, errors.InvalidToken):
-            if token := task_token(self._events(10)):
+            if token := task_token(self._events(1000)):
                 getattr(self.client, operation)(taskToken=token, **answer)
                 return
         status = self.describe()["status"]
@@ -146,7 +148,7 @@ class Execution(_workflow.Execution):  # type: ignore[name-defined]
         return history.newest_first(self.client, self.execution_arn, page_size)
 
     @contextlib.contextmanager
-    def _narration(self, say: Callable[[str], object] | None) -> Iterator[Callable[[], None]]:
+    def _narration(self, say: Callable[[str], object] | None, verbose: bool) -> Iterator[Callable[[], None]]:
         if say is None:
             yield lambda: None
             return
@@ -155,7 +157,8 @@ class Execution(_workflow.Execution):  # type: ignore[name-defined]
         def narrate() -> None:
             for event in follower.new_events():
                 for line in narrator.news(event):
-                    say(line.text)
+                    if verbose or line.kind not in DETAILS:
+                        say(line.text)
 
         with ProgressFormatter() as narrator:
             yield narrate

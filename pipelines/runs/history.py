@@ -7,10 +7,12 @@ from typing import Any
 from pipelines.functions.lib.run_history import (
     Event,
     attempts_of,
+    label_of,
     last_values,
     newest_first,
     result_of,
     shown_steps,
+    step_of,
 )
 from pipelines.resource_kinds import PROCESSING_JOB, TRAINING_JOB, ResourceKind
 from pipelines.runs import trials
@@ -19,6 +21,7 @@ from pipelines.runs.result import RunResult
 __all__ = [
     "Event",
     "attempts_of",
+    "label_of",
     "last_values",
     "logged_jobs",
     "logged_step",
@@ -71,8 +74,8 @@ def result_so_far(values: Mapping[str, Any], name: str) -> RunResult:
 
 
 def logged_step(values: Mapping[str, Any], name: str) -> list[tuple[str, str]]:
-    records = [each for each in values["steps"] if each["name"] == name]
-    own = {
-        each["job_name"] for each in (*records, *(a for a in attempts_of(values) if a.get("step") == name))
-    }
+    """`name` may have an item, as in train[eu]."""
+    records = [each for each in values["steps"] if name in (each["name"], label_of(each))]
+    records += [each for each in attempts_of(values) if name in (each.get("step"), step_of(each))]
+    own = {each["job_name"] for each in records}
     return [(job, group) for job, group in logged_jobs(values) if job in own]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
-from pipelines.functions.lib.run_history import assigned
+from pipelines.functions.lib.run_history import assigned, label_of, step_of
 from pipelines.runs import trials
 
 if TYPE_CHECKING:
@@ -13,11 +13,23 @@ if TYPE_CHECKING:
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LONGEST_LOOP = 4
+_REPEATS_A_LINE = ("Notify Finding", "Notify Retrain")
+# On AWS each of these takes minutes.
+_MILESTONES = {
+    "Create Staging Endpoint": "Testing the model on a staging endpoint",
+    "Create Endpoint": "Creating the endpoint",
+    "Update Endpoint": "Updating the endpoint",
+}
+
+DETAILS = ("state", "loss", "echo")
+"""The kinds of line that only a verbose reader wants. An echo is a notification of what another line has said."""
+IN_SUMMARY = "ending"
+"""The kind of line that `summary` repeats."""
 
 
 class Line(NamedTuple):
     kind: str
-    """state, attempt, loss, finding, repair, good, verdict or note."""
+    """attempt, finding, repair, good, verdict or note; one of `DETAILS`; or `IN_SUMMARY`."""
     text: str
 
 
@@ -44,6 +56,8 @@ class ProgressFormatter:
         self._of_trials: set[Line] = set()
         self._trials: dict[str, int] = {}
         self._publishing: dict[str, str] = {}
+        self._kind_of_notification = "note"
+        self._news: set[str] = set()
 
     @property
     def activity(self) -> str:
@@ -67,12 +81,16 @@ class ProgressFormatter:
             if self.state not in self._recent:  # A polling loop is shown once.
                 self._recent = [*self._recent, self.state][-_LONGEST_LOOP * (1 + len(self._branches)) :]
                 yield Line("state", printable(f"  {self.state}"))
+                if milestone := _MILESTONES.get(self.state.rpartition(": ")[2]):
+                    yield Line("note", milestone)
         match event:
             case {"taskScheduledEventDetails": {"resourceType": "aws-sdk:sns", "parameters": parameters}}:
                 self._publishing = json.loads(parameters)
+                is_echo, is_last = self.state.endswith(_REPEATS_A_LINE), self.state == "Notify Ending"
+                self._kind_of_notification = "echo" if is_echo else IN_SUMMARY if is_last else "note"
             case {"taskSucceededEventDetails": {"resourceType": "aws-sdk:sns", "resource": "publish"}}:
                 texts = (str(self._publishing.get(key, "")) for key in ("Subject", "Message"))
-                yield Line("note", notification(*texts))
+                yield Line(self._kind_of_notification, notification(*texts))
         # A user's own states may assign our names too, with values of any type.
         path, variables = assigned(event)
         teller = self._of_branch(path) if path else self
@@ -88,10 +106,14 @@ class ProgressFormatter:
     def _of_steps(self, records: Any) -> Iterator[Line]:
         for record in records if isinstance(records, list) else ():
             match record:
-                case {"name": str(name), "job_name": job, "outcome": str(outcome)}:
-                    key = (name, None if "kind" in record else job)
+                case {"name": str(), "job_name": job, "outcome": str(outcome)}:
+                    key = (label_of(record), None if "kind" in record else job)
                     before, self._steps[key] = self._steps.get(key), outcome
                     yield from _step_lines(record, before) if before != outcome else ()
+            match record:
+                case {"news": str(news)} if news.strip() and news not in self._news:
+                    self._news.add(news)
+                    yield Line("note", f"    {news.strip()}")
 
     def _new_lines(self, variables: dict[str, Any]) -> Iterator[Line]:
         for line in self._changes(variables):
@@ -115,7 +137,8 @@ class ProgressFormatter:
                 yield Line("repair", f"    repair: {repair}")
         match variables:
             case {"attempt": {"job_name": job} as attempt} if job != self._job:
-                self._job, self._step, self._recent, self._said = job, attempt.get("step"), [], set()
+                self._job, self._recent, self._said = job, [], set()
+                self._step = step_of(attempt)
                 self.attempts += 1
                 self._start(f"attempt {self.attempts}")
                 settings = pairs(attempt.get("hyperparameters", {})) + "  (cached)" * bool(
@@ -134,7 +157,9 @@ class ProgressFormatter:
                     yield Line("note", f"    {attempt['detail']}")
         match variables:
             case {"release": {"gate": [*verdicts], "deployed": deployed} as release}:
-                yield from (Line("verdict", f"Gate: {each['detail']}") for each in verdicts if "live" in each)
+                yield from (
+                    Line(IN_SUMMARY, f"Gate: {each['detail']}") for each in verdicts if "live" in each
+                )
                 yield from [Line("verdict", f"Released: {release['model_name']}")] * (deployed is True)
 
     def _start(self, job: str | None) -> None:
@@ -159,11 +184,14 @@ class ProgressFormatter:
 
 def _step_lines(record: Mapping[str, Any], before: str | None) -> Iterator[Line]:
     """A template's own steps are told of by their attempts and states, unless they are skipped."""
-    name, outcome = record["name"].strip("()"), record["outcome"]
-    is_own, has_job = name != record["name"], record["job_name"] and "kind" not in record
+    name, outcome = label_of(record).strip("()"), record["outcome"]
+    is_own, has_job = record["name"].startswith("("), record["job_name"] and "kind" not in record
+    if outcome == "Skipped":
+        yield from [Line("note", f"Step {name} is skipped")] * (not is_own)
+        return
     if before is None and not is_own:
         yield Line("attempt", f"Step {name}: {record['job_name']}" if has_job else f"Step {name}")
-    if outcome == "Completed" and record.get("resumed"):
+    if outcome == "Completed" and record.get("resumed") and record.get("key"):
         yield Line("good", f"    {name} was done by the earlier run")
     elif outcome == "Completed" and not is_own:
         yield Line("good", f"    {name} {'was cached' if record.get('cached') else 'completed'}")
@@ -171,7 +199,16 @@ def _step_lines(record: Mapping[str, Any], before: str | None) -> Iterator[Line]
         yield Line("finding", f"    {name} ended as {outcome}")
 
 
-def summary(result: "RunResult") -> str:
+def facts_of_step(record: Mapping[str, Any]) -> dict[str, str]:
+    """What it has given. A function's JSON is shown in place of the folder that holds it."""
+    outputs = record["outputs"] if record["outcome"] == "Completed" else {}
+    facts = {name: str(value) for name, value in outputs.items()}
+    if "value" in record:
+        facts["value"] = json.dumps(record["value"], ensure_ascii=False)
+    return facts | ({"cause": record["cause"]} if "cause" in record else {})
+
+
+def summary(result: "RunResult", *, is_rollback: bool = False) -> str:
     """How a run ended, in a few lines."""
     count = len(result.attempts)
     after = f" after {count} attempt{'' if count == 1 else 's'}" if count else ""
@@ -183,7 +220,9 @@ def summary(result: "RunResult") -> str:
         after = f" after {len(tried)} trial{'' if len(tried) == 1 else 's'}"
     if result.error:
         failed = [
-            f"{each['name']} ({each['outcome']})" for each in result.steps if each["outcome"] != "Completed"
+            f"{label_of(each)} ({each['outcome']})"
+            for each in result.steps
+            if each["outcome"] not in ("Completed", "Skipped")
         ]
         more = f"\n\nThese steps did not complete: {', '.join(failed)}." if len(failed) > 1 else ""
         return printable(f"{result.error}{after}: {result.cause}{more}")
@@ -197,12 +236,30 @@ def summary(result: "RunResult") -> str:
         **{key: value for key, value in result.other_keys.items() if isinstance(value, str | int | float)},
         "note": result.note,
     }
-    lines = [f"  {name + ':':<9} {value}" for name, value in facts.items() if value]
+    lines = [
+        f"  {name + ':':<9} {value}".replace("\n", "\n" + " " * 12) for name, value in facts.items() if value
+    ]
     data = (result.other_keys.get("lineage") or {}).get("data", {})
     lines += [f"  {'data:':<9} {each['uri']} {each['note']}." for each in data.values() if "note" in each]
-    evidence = [each["detail"] for each in result.gate if "evaluation" in each]
+    lines += [
+        f"  {label_of(each)}: "
+        + " ".join(
+            filter(
+                None,
+                [each["deployed"] and f"{each['endpoint_name']} serves {each['model_name']}.", each["note"]],
+            )
+        )
+        for each in result.steps
+        if "item" in each and "deployed" in each
+    ]
+    lines += [
+        f"  {label_of(each)} was left out, as {each['outcome']}" for each in result.steps if "cause" in each
+    ]
+    if problem := (result.other_keys.get("tracking") or {}).get("problem"):
+        lines.append(f"  MLflow could not be reached when the run began: {problem}")
+    evidence = [each["detail"] for each in result.gate if "evaluation" in each or "live" in each]
     lines += [f"  {'gate:':<9} {each}" for each in evidence if each not in (result.note or "")]
-    return printable("\n".join([f"Succeeded{after}.", *lines]))
+    return printable("\n".join(["Rolled back." if is_rollback else f"Succeeded{after}.", *lines]))
 
 
 def notification(subject: str, message: str) -> str:

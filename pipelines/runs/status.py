@@ -8,14 +8,22 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from pipelines.errors import TargetError
-from pipelines.functions.lib.lineage import DRIFT, FOR_BATCH, HISTORY_FORMAT, NewerFormat, read_lineage
+from pipelines.functions.lib.lineage import (
+    DRIFT,
+    FOR_BATCH,
+    HISTORY_FORMAT,
+    QUALITY,
+    NewerFormat,
+    read_lineage,
+)
 from pipelines.functions.lib.live_model import live_for_batch
+from pipelines.functions.lib.records import read_items, read_records
 
 
 def endpoints_status(client: Callable[[str], Any], table: str) -> list[dict[str, Any]]:
     """For each endpoint in a releases table: its `status`, its `live` release, and those kept `before` it."""
     dynamodb, found = client("dynamodb"), []
-    for item in _items(dynamodb, table, "endpoint"):
+    for item in read_items(dynamodb, table, "endpoint"):
         if (stored := int(item.get("format", {}).get("N", 1))) > HISTORY_FORMAT:
             raise TargetError(
                 f"The release history of {item['sk']['S']} has format {stored}. Upgrade the library."
@@ -49,26 +57,9 @@ def _lineage(dynamodb: Any, table: str, release: str) -> dict[str, Any] | None:
         raise TargetError(str(error)) from None
 
 
-def drift_checks(client: Callable[[str], Any], table: str) -> list[dict[str, Any]]:
-    """The last check of each `DriftPipeline` that follows the table's pipeline."""
-    return [
-        json.loads(item["record"]["S"])
-        for item in _items(client("dynamodb"), table, DRIFT)
-        if "record" in item
-    ]
-
-
-def _items(dynamodb: Any, table: str, pk: str) -> list[dict[str, Any]]:
-    pages = dynamodb.get_paginator("query").paginate(
-        TableName=table,
-        KeyConditionExpression="pk = :pk",
-        ExpressionAttributeValues={":pk": {"S": pk}},
-        ConsistentRead=True,
-    )
-    try:
-        return [item for page in pages for item in page["Items"]]
-    except dynamodb.exceptions.ResourceNotFoundException:
-        return []
+def last_checks(client: Callable[[str], Any], table: str) -> dict[str, list[dict[str, Any]]]:
+    """By kind, the last check of each `DriftPipeline` and `QualityPipeline` that follows the table's pipeline."""
+    return {kind: read_records(client("dynamodb"), table, kind) for kind in (DRIFT, QUALITY)}
 
 
 def _described(sagemaker: Any, name: str) -> dict[str, Any]:

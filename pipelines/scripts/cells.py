@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 
 MISSING = ("", "na", "nan", "none", "null", "n/a", "#n/a")
 """How programs write a missing number, in lower case."""
+NO_LABEL = ("", "nan", "null", "n/a", "#n/a")
+"""A class may be called NA or none."""
 
 _SPACES = " \xa0\u202f"
 _EXPONENT = r"([eE][-+]?\d+)?"
@@ -71,6 +73,12 @@ def is_missing(text: Any, words: Sequence[str] = MISSING) -> Any:
 def is_number(cell: Any) -> bool:
     """Also with a spreadsheet's marks."""
     return bool(re.fullmatch(_MARKED_NUMBER, str(cell).strip()))
+
+
+def as_name(cell: Any) -> str | None:
+    """One spelling for a key such as 7, which pandas and NumPy may write as 7.0. An id such as 007 stays as it is."""
+    text = "" if cell is None or cell != cell else str(cell).strip()
+    return (text[:-2] if text.endswith(".0") and text[:-2].removeprefix("-").isdecimal() else text) or None
 
 
 def as_json(cell: Any) -> Any:

@@ -1,6 +1,11 @@
 """Holds one column against what it was. Each check looks for a change that the world rarely makes.
 
 A shift of up to two standard deviations passes, as do a few new codes: such change is the reason to retrain.
+
+A column fails if another fifth of the rows is empty, or four in five of its filled cells have gone; if over
+3% of its numbers have become text; if one value has taken over; if new codes have replaced old ones in a
+tenth of the rows; or if its spread has changed fourfold, its mean has moved by over 2.2 standard deviations,
+its sign has turned, or 3% of its rows lie far outside the old range.
 """
 
 import re

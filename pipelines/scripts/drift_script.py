@@ -33,11 +33,7 @@ def check_drift(
     before, reference_rows = _sample(known_rows, most)
     traffic = Traffic(captured, settings["start"], names, width)
     now, rows = _sample(traffic, most)
-    if traffic.skipped > 0.9 * traffic.requests:
-        raise BadData(
-            f"{traffic.skipped:,} of {traffic.requests:,} captured requests cannot be compared with the reference. "
-            f"{traffic.first_problem}"
-        )
+    traffic.check_is_readable("cannot be compared with the reference")
     found = {
         "rows": rows,
         "reference_rows": reference_rows,

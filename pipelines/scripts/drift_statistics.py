@@ -3,6 +3,10 @@
 A column of numbers gets the Kolmogorov-Smirnov test, and one of categories the chi-squared test. Each distance
 is a share of the rows: KS's largest gap between the two cumulative distributions, or the total variation.
 Those miss a change in a few rows that hold all the information, and one among many codes, so these have tests too.
+
+Where most rows have one value or are empty, the other rows are tested too, and their share by Fisher's test.
+So is the share of texts or large codes that the reference lacks. A missing value or a word among numbers
+counts as the lowest number.
 """
 
 from collections import Counter

@@ -11,14 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from cells import as_numbers, is_missing
+from cells import NO_LABEL, as_numbers, is_missing
 from labels import MOST_CLASSES, MOST_SLICES, distinct
 from own_job import BadData, listed
 from request_files import Request, Requests
 from table_files import CSV, Chunk, Sample, Table, data_files
 
 _MOST_SAMPLED, _FEWEST_SAMPLED, _SAMPLED_CELLS = 30_000, 3000, 600_000
-_NO_LABEL = ("", "nan", "null", "n/a", "#n/a")
 
 
 class Split(NamedTuple):
@@ -61,11 +60,11 @@ def split_rows(data: Path, features: Path, stored: Path, settings: Mapping[str, 
             raise BadData(f"The lists in {chunk.file} differ in length from those before them.")
         label = table.names[indexes["label"]] if table.names else "label"
         sample.add(pa.table(columns | {label: known[-1]["label"]}))
-        whole += [_all_columns(chunk)] if settings.get("keeps_rows") else []
+        whole += [all_columns(chunk)] if settings.get("keeps_rows") else []
     if not known:
         raise BadData("The data has no rows.")
     if whole:
-        pq.write_table(_joined(whole), stored / "rows.parquet")
+        pq.write_table(joined(whole), stored / "rows.parquet")
     _store(stored, roles_of_rows := pa.concat_tables(known), requests.written, names)
     profile = sample.rows().replace_schema_metadata({"slices": json.dumps(_slice_sizes(roles_of_rows))})
     return Split(sample.count, profile, names, requests.hint, sent, table.width)
@@ -99,13 +98,22 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def slice_names(text: Any) -> Any:
+    return pc.utf8_slice_codeunits(text.fill_null(""), 0, 60)
+
+
+def check_slices(role: str, names: Any) -> None:
+    if (count := len(names.unique())) > MOST_SLICES:
+        raise BadData(
+            f"A gate is {role}, which has {count:,} values, and can have {MOST_SLICES} slices. Give a column "
+            "with fewer."
+        )
+
+
 def _store(folder: Path, known: Any, requests: list[Request], names: list[str] | None) -> None:
     for role in known.column_names:
-        if role.startswith("by ") and (count := len(known[role].unique())) > MOST_SLICES:
-            raise BadData(
-                f"A gate is {role}, which has {count:,} values, and can have {MOST_SLICES} slices. Give a column "
-                "with fewer."
-            )
+        if role.startswith("by "):
+            check_slices(role, known[role])
     pq.write_table(known, folder / "labels.parquet")
     (folder / "requests.json").write_text(json.dumps(requests))
     (folder / "columns.json").write_text(json.dumps(names))
@@ -130,22 +138,18 @@ def _slice_sizes(known: Any) -> dict[str, dict[str, dict[str, int]]]:
 
 def _role(chunk: Chunk, n: int, role: str) -> Any:
     """Groups and slices are names, so only a label is read as a number."""
-    is_boolean = pa.types.is_boolean(chunk.cells[n].type)
-    if role != "label" and (chunk.kind == CSV or is_boolean):
-        text = pc.utf8_trim_whitespace(chunk.column(n).cast(pa.string()))
-    else:
-        text = chunk.text(n)
+    text = chunk.text(n) if role == "label" else chunk.names(n)
     if role.startswith("by "):
-        return pc.utf8_slice_codeunits(text.fill_null(""), 0, 60)
+        return slice_names(text)
     values = text.unique()
     is_nested = pa.types.is_nested(chunk.cells[n].type)
-    if is_nested or is_missing(values, _NO_LABEL).any():
-        row = 0 if is_nested else int(is_missing(text, _NO_LABEL).argmax())
+    if is_nested or is_missing(values, NO_LABEL).any():
+        row = 0 if is_nested else int(is_missing(text, NO_LABEL).argmax())
         raise BadData(f"{chunk.place(row)} has no {role}, but {text[row].as_py() or ''!r:.100}.")
     return text
 
 
-def _all_columns(chunk: Chunk) -> Any:
+def all_columns(chunk: Chunk) -> Any:
     def plain(n: int) -> Any:
         try:
             return chunk.text(n)
@@ -159,7 +163,7 @@ def _all_columns(chunk: Chunk) -> Any:
     )
 
 
-def _joined(tables: list[Any]) -> Any:
+def joined(tables: list[Any]) -> Any:
     """For the user's own metrics. A CSV column becomes numbers if that changes none of its cells, as it would 007."""
     try:
         table = pa.concat_tables(tables, promote_options="permissive")

@@ -8,7 +8,7 @@ import numpy as np
 from metric_formulas import OF_NUMBERS, SHARES, Formula, Sums, formula, mean
 from own_job import BadData
 from own_metrics import Function, own_formula
-from paired_bootstrap import Bootstrap
+from paired_bootstrap import STRETCHES, Bootstrap
 from predictions import Predictions
 
 _ALL = slice(None)
@@ -20,8 +20,14 @@ class NotScored(BadData):
         self.whose = whose
 
 
+class Undefined(NotScored):
+    """The rows give the metric no value, as when they have one class."""
+
+
 class _Scores:
     """`models` has the `candidate`, and may have the `live` one."""
+
+    stretches = STRETCHES
 
     def __init__(self, models: Mapping[str, Any], rows: int, groups: Any, seed: int) -> None:
         self._models, self._rows, self._groups, self._seed = models, rows, groups, seed
@@ -32,7 +38,7 @@ class _Scores:
         """`wanted` has `metric` and `confidence`. `slices` has their names, and each row's index among those.
 
         The intervals of slices are so wide that all of them hold together, as by Bonferroni. For a gate that
-        `has_bounds`, each also gets the `range` of the candidate's own value.
+        `has_bounds`, each also gets the `range` of the candidate's own value. For one that `is_alone`, so do all rows.
         """
         with np.errstate(divide="ignore", invalid="ignore"):
             score = self._score(wanted, _ALL, wanted["confidence"])
@@ -47,6 +53,7 @@ class _Scores:
 
     def _score(self, wanted: Mapping[str, Any], rows: Any, confidence: float) -> dict[str, Any]:
         metric, is_slice = wanted["metric"], rows is not _ALL
+        has_range = is_slice or wanted.get("is_alone")
         score: dict[str, Any] = {"candidate": None, "live": None, "difference": None}
         formulas = {}
         for whose in self._models:
@@ -56,19 +63,23 @@ class _Scores:
             except BadData as error:
                 raise NotScored(whose, error) from None
             if not (math.isfinite(value) or is_slice):
-                raise NotScored(whose, self._why_undefined(metric))
+                raise Undefined(whose, self._why_undefined(metric))
             score[whose] = value if math.isfinite(value) else None
-        if None in (score[whose] for whose in formulas) or not (is_slice or "live" in formulas):
+        if None in (score[whose] for whose in formulas) or not (has_range or "live" in formulas):
             return score
         groups = None if self._groups is None else self._groups[rows]
         bootstrap = Bootstrap(
-            len(rows) if is_slice else self._rows, groups, self._classes(metric, rows), self._seed
+            len(rows) if is_slice else self._rows,
+            groups,
+            self._classes(metric, rows),
+            self._seed,
+            self.stretches,
         )
         are_same = "live" in formulas and self._are_same(metric)
         if bootstrap.too_few:
             return score | ({"difference": [0.0, 0.0]} if are_same else {"too_few": bootstrap.too_few})
         # A handful of rows may agree by chance, and then show no spread at all.
-        least = 0.5 / bootstrap.evidence if is_slice and metric in SHARES else 0
+        least = 0.5 / bootstrap.evidence if has_range and metric in SHARES else 0
 
         def around(value: float, of: Formula) -> list[float]:
             width = bootstrap.half_width(of, confidence, least)
@@ -77,7 +88,7 @@ class _Scores:
         if "live" in formulas:
             new, old, gain = formulas["candidate"], formulas["live"], score["candidate"] - score["live"]
             score["difference"] = [0.0, 0.0] if are_same else around(gain, lambda sums: new(sums) - old(sums))
-        if is_slice and wanted.get("has_bounds"):
+        if has_range and wanted.get("has_bounds"):
             score["range"] = around(score["candidate"], formulas["candidate"])
         return score
 

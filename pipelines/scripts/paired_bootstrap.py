@@ -1,4 +1,8 @@
-"""How far luck in the choice of rows could move a metric, or the difference between two models' values."""
+"""How far luck in the choice of rows could move a metric, or the difference between two models' values.
+
+Without groups, eight stretches of the file are resampled too, and the wider interval counts. That finds
+related rows only where they lie together.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
@@ -11,7 +15,7 @@ from scipy import special
 _RESAMPLES, _MOST_BLOCKS = 1000, 1000
 # With fewer, luck alone too often puts one model ahead in all of them.
 _FEWEST_GROUPS, _FEWEST_POSITIVES = 6, 5
-_STRETCHES, _FEWEST_FOR_STRETCHES = 8, 60
+STRETCHES, _FEWEST_FOR_STRETCHES = 8, 60
 # By how much the spread over stretches must exceed that over rows. Chance does that one time in five.
 _RELATED = 1.18
 
@@ -41,7 +45,10 @@ class Resamples(Sums):
 class Bootstrap:
     """Resamples rows, or whole `groups` of rows. `classes` has each row's, where the labels are classes."""
 
-    def __init__(self, rows: int, groups: Any = None, classes: Any = None, seed: int = 0) -> None:
+    def __init__(
+        self, rows: int, groups: Any = None, classes: Any = None, seed: int = 0, stretches: int = STRETCHES
+    ) -> None:
+        self._stretch_count = stretches
         self._group = np.arange(rows) if groups is None else np.unique(groups, return_inverse=True)[1]
         self._has_groups, self._classes, self._seed = groups is not None, classes, seed
         self._groups = self.evidence = int(self._group.max()) + 1
@@ -69,7 +76,7 @@ class Bootstrap:
         if not self._has_groups and self._groups >= _FEWEST_FOR_STRETCHES:
             of_stretches = _standard_error(formula, self._stretches)
             if of_stretches > _RELATED * error:
-                error, evidence = of_stretches, min(evidence, _STRETCHES)
+                error, evidence = of_stretches, min(evidence, self._stretch_count)
         return float(max(error, least_error) * special.stdtrit(evidence - 1, (1 + confidence) / 2))
 
     @cached_property
@@ -85,7 +92,7 @@ class Bootstrap:
         order, sizes = np.argsort(classes, kind="stable"), np.bincount(classes)
         rank = np.empty(self._groups)
         rank[order] = np.arange(self._groups) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-        stretch = ((rank + 0.5) / sizes[classes] * _STRETCHES).astype(int)
+        stretch = ((rank + 0.5) / sizes[classes] * self._stretch_count).astype(int)
         return Resamples(np.unique(stretch, return_inverse=True)[1], self._seed)
 
 

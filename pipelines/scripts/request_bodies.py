@@ -14,12 +14,21 @@ _BATCH_KEYS = ("instances", "inputs", "data", "rows", "dataframe_split", "datafr
 _ROW_KEY = "features"
 
 
+class NotATable(BadData):
+    pass
+
+
+def table_in(content_type: str, body: bytes, names: list[str] | None, width: int | None) -> list[Any]:
+    """Each row is a list, or a dict where the request names its columns."""
+    try:
+        return _table_in(content_type, body, names, width)
+    except (ValueError, TypeError, AttributeError, EOFError, csv.Error):
+        raise NotATable("A request is not a table in CSV, JSON or NumPy.") from None
+
+
 def rows_in(content_type: str, body: bytes, names: list[str] | None, width: int | None) -> list[list[Any]]:
     """`names` and `width` describe the model's columns. A key that a row lacks is a missing value."""
-    try:
-        rows = _table_in(content_type, body, names, width)
-    except (ValueError, TypeError, AttributeError, EOFError, csv.Error):
-        raise BadData("A request is not a table in CSV, JSON or NumPy.") from None
+    rows = table_in(content_type, body, names, width)
     for n, row in enumerate(rows):
         if isinstance(row, dict):
             if names and row.keys().isdisjoint(names):
@@ -55,7 +64,7 @@ def _table_in(content_type: str, body: bytes, names: list[str] | None, width: in
     elif "json" in content_type:
         documents = [json.loads(body)]
     else:
-        raise BadData(
+        raise NotATable(
             f"A request is {content_type[:100] or 'of no content type'}, and not a table in CSV, JSON or NumPy."
         )
     return [row for document in documents for row in _json_rows(document, set(names or ()), width)]
@@ -65,7 +74,7 @@ def _json_rows(document: Any, names: set[str], width: int | None) -> list[Any]:
     if isinstance(document, dict):
         return _rows_of_object(document, names, width)
     if not isinstance(document, list):
-        raise BadData("A request is a single value, and not a table.")
+        raise NotATable("A request is a single value, and not a table.")
     if not all(isinstance(each, dict | list) for each in document):
         return [[each] for each in document] if width == 1 else [document]
     return [

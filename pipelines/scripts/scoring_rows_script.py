@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import sys
 from collections.abc import Mapping
 from itertools import groupby
 from pathlib import Path
@@ -51,13 +52,18 @@ def _columns_to_send(table: Table, known: list[str] | None, exclude: list[str | 
         needs = f"{len(known)}: {listed(known)}" if known else "at least one"
         raise BadData(
             f"The model would be sent {len(sent)} columns, and it takes {needs}. Start each file with a header and "
-            "nothing above it, or correct the ScoringPipeline's exclude."
+            "nothing above it, or correct exclude."
         )
     return sent
 
 
 def main() -> str | None:
-    settings = read_json(channel("settings") / "settings.json")
+    # The columns of another pipeline's model are only known during the run.
+    settings = (
+        json.loads("".join(sys.argv[1:]))
+        if sys.argv[1:]
+        else read_json(channel("settings") / "settings.json")
+    )
     return cut_rows(channel("data"), output("features"), output("rows"), output("plans"), settings)
 
 

@@ -4,7 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -67,6 +67,16 @@ class Chunk:
             ) from None
         self.numeric |= {n} if text is column else set()
         return text
+
+    def names(self, n: int) -> Any:
+        """A column of keys, groups or slices, in which no number is rewritten."""
+        column = self.column(n)
+        if self.kind == CSV or pa.types.is_boolean(column.type):
+            return pc.utf8_trim_whitespace(column.cast(pa.string()))
+        if pa.types.is_floating(column.type):  # As text, a large whole number would get an exponent.
+            with suppress(pa.ArrowInvalid):
+                column = pc.if_else(pc.is_nan(column), None, column).cast(pa.int64())
+        return as_text(column)
 
     def without_empty_rows(self) -> "Chunk":
         if not all(column.null_count for column in self.cells.columns):

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pipelines.errors import InvalidTemplate, did_you_mean
+from pipelines.specs.parameter import Parameter
 
 _RATE = re.compile(r"rate\((?:1 (minute|hour|day)|([2-9]|[1-9]\d+) (minute|hour|day)s)\)")
 _SECONDS = {"minute": 60, "hour": 3600, "day": 86_400}
@@ -87,6 +88,7 @@ class RunRequirements:
     input_keys: Sequence[str]
     channels: Sequence[str] | None
     endpoint_per_run: bool
+    parameters: Mapping[str, Parameter]
 
     def checked_input(self, given: Mapping[str, Any] | None) -> dict[str, Any]:
         if self.endpoint_per_run:
@@ -119,6 +121,7 @@ class RunRequirements:
             )
         for channel in inputs:
             self._channel(channel)
+        self._check_parameters(run_input.get("parameters", {}))
         return run_input
 
     def settings_of(self, trigger: NewData) -> dict[str, Any]:
@@ -139,6 +142,17 @@ class RunRequirements:
             "channels": {self._channel(name): folder for name, folder in subfolders.items()},
             "input": self.checked_input(trigger.input),
         }
+
+    def _check_parameters(self, given: Any) -> None:
+        if not isinstance(given, dict):
+            raise InvalidTemplate(f"A trigger's parameters are {given!r}. Give a dict of values, by name.")
+        for name, value in given.items():
+            if (known := self.parameters.get(name)) is None:
+                raise InvalidTemplate(
+                    f"{self.name} has no parameter {name!r}. It has: {', '.join(self.parameters)}."
+                )
+            if not known.takes(value):
+                raise InvalidTemplate(f"A trigger's parameter {name} is {value!r}. {known.advice}")
 
     def _channel(self, given: str | None) -> str:
         known = self.channels

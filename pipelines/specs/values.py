@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.placeholders import is_deferred
-from pipelines.specs.jobs.references import holds_reference
+from pipelines.specs.jobs.references import Output, holds_reference, references_in, root_of
 
 T = TypeVar("T")
 
@@ -26,16 +26,20 @@ def check_type(argument: str, value: object, kinds: type | tuple[type, ...], wan
         raise InvalidTemplate(f"{argument} is {value!r}. Give {wanted}.")
 
 
-def check_is_known(argument: str, value: object) -> None:
-    """Refuse a value that only a run could supply, which would reach the job as meaningless text."""
+def check_is_known(argument: str, value: object, *, takes_values: bool = False) -> None:
+    """Refuse what only a run could supply. With `takes_values`, a parameter or a JSON result passes."""
     if isinstance(value, Mapping | list | tuple):
         for each in value.values() if isinstance(value, Mapping) else value:
-            check_is_known(argument, each)
+            check_is_known(argument, each, takes_values=takes_values)
     elif isinstance(value, str) and holds_reference(value):
-        raise InvalidTemplate(
-            f"{argument} has a job's output, whose address is only known during a run. Give it in `inputs`, and "
-            "read its folder from SM_CHANNEL_<NAME>."
-        )
+        for reference in references_in(value):
+            if isinstance(root_of(reference), Output) and reference.kind not in (None, "value"):
+                raise InvalidTemplate(
+                    f"{argument} has a job's output, whose address is only known during a run. Give it in `inputs`, "
+                    "and read its folder from SM_CHANNEL_<NAME>."
+                )
+            if not takes_values:
+                raise InvalidTemplate(f"{argument} has {reference!r}, and a run may not choose its code.")
     elif isinstance(value, str) and type(value) is not str and value.startswith("{%"):
         raise InvalidTemplate(
             f"{argument} has the expression {value}, which nothing would evaluate. Give a fixed value. Data "

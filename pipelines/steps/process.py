@@ -12,18 +12,20 @@ from typing import Any
 from pipelines.asl.expressions import Expr, Variable, concat
 from pipelines.graph.calls import CAUSE, REPLY
 from pipelines.graph.clean_up import untrack
-from pipelines.graph.data import plain_data_of
+from pipelines.graph.fingerprints import fingerprint
 from pipelines.graph.flow import StageError
 from pipelines.graph.machine import Machine
-from pipelines.graph.records import add_record, new_record, not_to_be_resumed, output_of, update_record
-from pipelines.graph.reuse import Reuse, fingerprints_of
+from pipelines.graph.records import add_record, amend_record, new_record, output_of, update_record
+from pipelines.graph.reuse import Reuse
 from pipelines.graph.s3_uris import bucket_and_key
 from pipelines.graph.sizes import size_when_built
 from pipelines.graph.variables import RUN, tags
 from pipelines.resource_kinds import PROCESSING_JOB
 from pipelines.specs.aws.permissions import pass_role, s3_access
+from pipelines.specs.jobs.channels import known_prefixes
 from pipelines.specs.jobs.processing_job import ProcessingJob
-from pipelines.specs.jobs.references import Located, Reference, needs
+from pipelines.specs.jobs.references import Located, Reference, references_in
+from pipelines.specs.node import Node, needs
 from pipelines.steps.sagemaker.jobs import Job, JobCall
 from pipelines.steps.sagemaker.requests import PROCESSING_FIELDS, can_sync, container_statements
 
@@ -88,13 +90,17 @@ def run_processing_job(
     output_at: Expr | None = None,
     instances: Expr | None = None,
     message: Variable | None = None,
+    of: Node | None = None,
+    arguments: Expr | None = None,
+    unkeyed_environment: Mapping[str, str] | None = None,
 ) -> FinishedJob:
     """The run fails if one of the outputs in `not_empty` holds no data.
 
     `repeat` numbers the jobs of a state that a run may come back to. `preface` opens the cause of a failure.
     `output_at` is where the job's only output goes. `instances` replaces the job's own count. `message` is assigned
     a space and the job's ExitMessage, or no text. A job that `is_reusable` may be cached or resumed. One with
-    `resumed_by` is never cached, and is resumed for as long as that stays the same.
+    `resumed_by` is never cached, and is resumed for as long as that stays the same. `of` is the step, if that is
+    not the job itself. `arguments` replace the job's own. Nothing runs again for a change to `unkeyed_environment`.
     """
     if not isinstance(given, ProcessingJob):
         raise StageError(f"it runs {given!r}. Give a ProcessingJob. To train, add a Training stage.")
@@ -102,17 +108,25 @@ def run_processing_job(
     located = {name: Located(each) if isinstance(each, Expr) else each for name, each in more_inputs.items()}
     job = given.with_inputs(located)
     request = flow.defaults.for_processing(job)
+    chosen, of = _take_out_references(flow, request), of or job
     own = flow.variable(f"{noun} request", request)
     flow.notifier.environments += [own.get("Environment")] * ("Environment" in request)
 
-    inputs = {name: flow.data.locate(name, source) for name, source in job.inputs.items()}
+    names = {key: flow.data.name_of(of, key) if key in of.data else key for key in job.inputs}
+    inputs = {key: flow.data.locate(names[key], source) for key, source in job.inputs.items()}
     name = concat(RUN.stem, f"-{name_suffix(step, digits=bool(repeat))}", *(("-", repeat) if repeat else ()))
     places = {each: fixed or flow.defaults.output_path for each, fixed in job.outputs.items()}
     outputs = {each: _output_uri(own, each, None if fixed else name) for each, fixed in job.outputs.items()}
     outputs = dict.fromkeys(outputs, output_at) if output_at else outputs
-    reads = [uri for uri in (*job.code, *job.inputs.values()) if not isinstance(uri, Reference)]
+    reads = [each for uri in (*job.code, *job.inputs.values()) for each in known_prefixes(uri)]
     reads += [flow.defaults.output_path]
     located_request = Expr(_REQUEST, job=own, inputs=inputs, outputs=outputs, tags=tags(own.get("Tags")))
+    if arguments := arguments or chosen.get("arguments"):
+        command = own.get("AppSpecification").updated(ContainerArguments=arguments)
+        located_request = located_request.updated(AppSpecification=command)
+    environment = own.get("Environment").updated(**chosen.get("environment", {}))
+    if "environment" in chosen:
+        located_request = located_request.updated(Environment=environment)
     if instances:
         cluster = own.get("ProcessingResources").get("ClusterConfig").updated(InstanceCount=instances)
         located_request = located_request.updated(ProcessingResources={"ClusterConfig": cluster})
@@ -123,7 +137,9 @@ def run_processing_job(
             noun,
             name,
             flow.naming.patterns()[:1],
-            located_request,
+            located_request.updated(Environment=environment.updated(**unkeyed_environment))
+            if unkeyed_environment
+            else located_request,
             sync=can_sync(request, PROCESSING_FIELDS),
             error=job.error,
             subject="Processing job",
@@ -134,13 +150,17 @@ def run_processing_job(
         ),
         preface,
     )
-    flow.sizes.reserve((size_when_built(places) + _OUTPUT_RECORD * len(places)) * (2 if repeat else 1))
+    flow.sizes.reserve_in_record(
+        (size_when_built(places) + _OUTPUT_RECORD * len(places)) * (2 if repeat else 1)
+    )
     flow.sizes.events += _EVENTS * (2 if repeat else 1)
-    settings = resumed_by or [own, inputs, fingerprints_of(plain_data_of(job))]
-    reuse, skip = Reuse(flow, step, settings, [each.name for each in needs(job)]), flow.label()
+    settings = resumed_by
+    if is_reusable:
+        data = {names[key]: source for key, source in job.inputs.items()}
+        settings = [own, inputs, fingerprint(flow, step, data), arguments, chosen.get("environment")]
     # Another run may have written to a fixed address since.
-    if not (is_reusable or resumed_by) or any(job.outputs.values()):
-        reuse.key = None
+    settings = None if any(job.outputs.values()) else settings
+    reuse, skip = Reuse(flow, step, settings, [each.name for each in needs(of)]), flow.label()
     if is_reusable or resumed_by:
         reuse.unless_resumed(lambda _: skip)
     if is_reusable and flow.cache and outputs:  # A job with no output is run for its side effects.
@@ -165,6 +185,23 @@ def run_processing_job(
     reuse.store(entry, list(outputs.values()))
     flow.place(skip)
     return done
+
+
+def _take_out_references(flow: Machine, request: dict[str, Any]) -> dict[str, Any]:
+    """Leaves fixed values in the request. Gives the `arguments` and the `environment`, if a run chooses any of them."""
+    command, chosen = request["AppSpecification"], dict[str, Any]()
+    if any(references_in(words := command.get("ContainerArguments"))):
+        command["ContainerArguments"], chosen["arguments"] = [], list(map(flow.values.as_text, words))
+    if variables := {
+        key: each for key, each in request.get("Environment", {}).items() if any(references_in(each))
+    }:
+        chosen["environment"] = {
+            key: flow.values.as_text(request["Environment"].pop(key)) for key in variables
+        }
+    for each in request.get("ProcessingInputs", ()):
+        if isinstance(each.get("S3Input", {}).get("S3Uri"), Reference):
+            each["S3Input"]["S3Uri"] = ""
+    return chosen
 
 
 def _opaque_cache_key(uri: Expr) -> Expr:
@@ -198,7 +235,7 @@ def _expect_data(flow: Machine, job: Job, step: str, name: str, below: str) -> N
     )
     is_there = flow.choice(f"Has {output} any data?")
     empty = job.fail(job.call.error, f' left its output "{name}" empty, and a later job needs it.')
-    is_there.when(~has_data, empty.assigning(not_to_be_resumed(step)), "no")
+    is_there.when(~has_data, empty.assigning(amend_record(step, key=None)), "no")
     is_there.otherwise(flow.next())
 
 

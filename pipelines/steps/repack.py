@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from pipelines.asl.expressions import Expr, Variable, concat
+from pipelines.graph.recorded import recorded
+from pipelines.graph.records import output_of
 from pipelines.graph.variables import RUN, SERVING, tags
 from pipelines.resource_kinds import TRAINING_JOB
 from pipelines.specs.aws.permissions import pass_role
@@ -32,8 +34,11 @@ class Repack(Stage):
 
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
         packed = flow.variable("model")
-        repack(flow, self._job, SERVING.container, packed, "model", model.artifact)
-        return replace(model, artifact=packed.get("artifact"))
+        name = f"({flow.named('Repack')})"
+        with recorded(flow, name, settings=[model.artifact, SERVING.container]) as outputs:
+            repack(flow, self._job, SERVING.container, packed, "model", model.artifact)
+            outputs["model"] = packed.get("artifact")
+        return replace(model, artifact=output_of(name, "model"))
 
 
 def repack(

@@ -1,38 +1,28 @@
 """Scores data with another pipeline's live model.
 
-Find Live Model → Create Model → Process rows → Score → Delete Model → Process scores → Mark Done
+Find Live Model → (the prediction) → Mark Done → Record Scores
 
 The run makes a model of its own from the live one's definition, so pruning cannot take away what it uses.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from pipelines.asl.expressions import Expr, Variable, concat
+from pipelines.functions.lib.lineage import SCORES
 from pipelines.graph.calls import CAUSE, FUNCTION_ERROR, PAYLOAD
 from pipelines.graph.s3_uris import below, bucket_and_key
-from pipelines.graph.variables import RUN, RUN_RESULT, tags
+from pipelines.graph.variables import RUN, RUN_RESULT
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import pass_role, s3_access
-from pipelines.specs.jobs.own_scripts import own_job, read_as
-from pipelines.specs.jobs.processing_job import ProcessingJob
-from pipelines.specs.jobs.references import Located, Reference
-from pipelines.specs.jobs.transform import transform_request
+from pipelines.specs.aws.permissions import s3_access
+from pipelines.specs.jobs.channels import known_prefixes
 from pipelines.specs.release.followed import Followed
-from pipelines.steps.process import run_processing_job
+from pipelines.steps.followed_table import put_record
+from pipelines.steps.predict import ERROR, Places, Prediction
 from pipelines.steps.sagemaker.access import to_read, to_write
-from pipelines.steps.sagemaker.requests import container_statements
-from pipelines.steps.sagemaker.transforms import run_transform, temporary_model
 from pipelines.steps.stage import Builder, Stage
 from pipelines.steps.trained_model import TrainedModel
 
-ERROR = "ScoringFailed"
 MARKER = "_SUCCESS"
-
-
-class _ScoringJob(ProcessingJob):
-    error = ERROR
 
 
 class _LiveModel(Variable):
@@ -47,14 +37,7 @@ class Score(Stage):
     followed: Followed
     data: str
     output: str
-    content_type: str
-    accept: str
-    table: Mapping[str, Any] | None
-    """How to read the data as rows. None sends the model each file as it is."""
-    keep_input: bool
-    hardware: Mapping[str, Any]
-    """What replaces the live model's own."""
-    volume_size: int
+    how: Prediction
 
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
         flow.result_key("output", None)
@@ -62,11 +45,20 @@ class Score(Stage):
         output = below(flow.variable("output", self.output), RUN.stem)
         live = self._find_live_model(flow)
         data = flow.data.locate("data", self.data)
-        if self.table is None:
-            self._predict(flow, live, data, output)
-        else:
-            self._score_rows(flow, live, data, output)
+        request = live.request.updated(ExecutionRoleArn=flow.variable("role", flow.defaults.role))
+        reads, writes = (
+            [self.followed.output_path, *known_prefixes(self.data)],
+            [flow.defaults.output_path, self.output],
+        )
+        places = Places(data, self._work, output, reads, writes, concat(self._work, "settings.json"))
+        self.how.add_to(flow, request, live.hardware, places)
         self._mark_done(flow, output)
+        if (
+            self.how.table is not None and self.how.keep_input
+        ):  # Only such scores have a key for their labels.
+            began = Expr("$states.context.Execution.StartTime")
+            record = {"scored": began, "model_name": live.name, "output": output}
+            put_record(flow, "Record Scores", self.followed, SCORES, concat(began, " ", RUN.stem), record)
         flow.ending.news.append(concat(live.name, " has scored the data into ", output))
         return model
 
@@ -76,16 +68,16 @@ class Score(Stage):
             *followed.to_find_live_model(),
             followed.to_describe("sagemaker:DescribeModel", "model"),
         ]
-        if self.table is not None:
+        if self.how.table is not None:
             statements += [
                 *to_read(flow, followed.output_path),
                 *to_write(flow.defaults.output_path, flow.defaults.kms_key),
             ]
         payload = {
             "followed": followed.to_dict(),
-            "settings": self.table,
+            "settings": self.how.table,
             "key": flow.variable("key", flow.defaults.kms_key),
-            "hardware": dict(self.hardware),
+            "hardware": dict(self.how.hardware),
             "settings_uri": concat(self._work, "settings.json"),
         }
         used = RUN_RESULT.updated(
@@ -95,54 +87,6 @@ class Score(Stage):
         find = flow.invoke("Find Live Model", function, payload, {live: PAYLOAD, RUN_RESULT: used})
         find.on_any_error(flow.fail(ERROR, FUNCTION_ERROR))
         return live
-
-    def _score_rows(self, flow: Builder, live: _LiveModel, data: Expr, output: Expr) -> None:
-        """A transform job can skip no header and hold back no column, so a job before it and one after it do."""
-        hint, predictions = flow.variable("hint", ""), concat(self._work, "predictions/")
-        cut = self._sharing_job("scoring_rows", "rows", {"data": data}, outputs=["features", "rows", "plans"])
-        inputs = {"settings": concat(self._work, "settings.json")}
-        count = live.hardware.get("InstanceCount")
-        rows = run_processing_job(
-            flow, "Process rows", cut, inputs, step="rows", instances=count, message=hint
-        )
-        self._predict(flow, live, rows.output("features"), predictions, hint)
-        arguments = ["--keep-input"] * self.keep_input
-        join = self._sharing_job(
-            "scoring_join", "scores", {"rows": rows.output("rows")}, outputs=["scores"], arguments=arguments
-        )
-        inputs = {"plans": rows.output("plans"), "predictions": predictions}
-        run_processing_job(
-            flow, "Process scores", join, inputs, step="scores", output_at=output, instances=count
-        )
-
-    def _sharing_job(
-        self, script: str, name: str, shared: Mapping[str, Expr], **arguments: Any
-    ) -> ProcessingJob:
-        """Each of its instances gets some of the files in `shared`, and all of the other inputs."""
-        inputs = {key: Located(uri) for key, uri in shared.items()}
-        job = own_job(_ScoringJob, script, name, inputs=inputs, volume_size=self.volume_size, **arguments)
-        for key in shared:
-            read_as(job, key, S3DataDistributionType="ShardedByS3Key")
-        return job
-
-    def _predict(
-        self, flow: Builder, live: _LiveModel, data: Expr, output: Expr, hint: Expr | str = ""
-    ) -> None:
-        name, role = concat(RUN.stem, "-model"), flow.variable("role", flow.defaults.role)
-        reads = [self.followed.output_path, *([] if isinstance(self.data, Reference) else [self.data])]
-        with temporary_model(
-            flow,
-            "Model",
-            name,
-            live.request.updated(ModelName=name, ExecutionRoleArn=role, Tags=tags()),
-            error=ERROR,
-            also=[pass_role(flow.defaults.role)],
-            sagemaker_statements=container_statements(reads, [flow.defaults.output_path, self.output]),
-        ):
-            request = transform_request(name, data, output, live.hardware, self.content_type, self.accept)
-            run_transform(
-                flow, "Score", "Transform Job", concat(RUN.stem, "-score"), request, error=ERROR, advice=hint
-            )
 
     def _mark_done(self, flow: Builder, output: Expr) -> None:
         bucket, folder = bucket_and_key(output)

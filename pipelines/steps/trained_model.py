@@ -35,6 +35,8 @@ class TrainedModel:
     """The addresses of the data that its job read, as one string."""
     preprocessor: Expr | None = None
     """The definition of a container that serves in front of it."""
+    to_release: Expr | None = None
+    """The input of a run that releases it whatever is live, where `from_job` cannot."""
 
 
 def is_promoted(job_name: Expr) -> Expr:

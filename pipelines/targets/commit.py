@@ -3,7 +3,7 @@
 import subprocess
 
 from pipelines.plan import Plan
-from pipelines.specs.aws.uploads import Code, CodeFolder
+from pipelines.specs.aws.uploads import Code, CodeFolder, GeneratedCode
 from pipelines.specs.jobs.own_scripts import SCRIPTS
 
 _LIBRARY = SCRIPTS.parent
@@ -11,7 +11,12 @@ _LIBRARY = SCRIPTS.parent
 
 def commit_of(plan: Plan) -> str | None:
     """That of the checkout which holds the first script, with "-dirty" if it has changes that are not committed."""
-    files = (path for each in plan.uploads if isinstance(each, Code | CodeFolder) for _, path in each.files())
+    files = (
+        each.origin if isinstance(each, GeneratedCode) else path
+        for each in plan.uploads
+        if isinstance(each, Code | CodeFolder)
+        for _, path in each.files()
+    )
     if (script := next((path for path in files if not path.is_relative_to(_LIBRARY)), None)) is None:
         return None
     command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]

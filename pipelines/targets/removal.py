@@ -11,6 +11,7 @@ from botocore.exceptions import ClientError
 
 from pipelines.constants import EXECUTION_TAG
 from pipelines.errors import TargetError
+from pipelines.functions.autoscaling import delete_wake_alarm
 from pipelines.targets.aws import AwsTarget
 from pipelines.targets.machines import machine_tags, own_machine
 from pipelines.targets.stack import STACK_TAG, Stack, stack_name
@@ -110,7 +111,9 @@ def _owned(sagemaker: Any, kind: str, pipeline: str) -> Iterator[str]:
 def _delete_endpoint(target: Target, name: str) -> None:
     sagemaker, deadline = target.client("sagemaker"), time.monotonic() + _TIMEOUT_SECONDS
     with _unless_gone():
-        while (status := sagemaker.describe_endpoint(EndpointName=name)["EndpointStatus"]) in _BUSY:
+        while (
+            status := (found := sagemaker.describe_endpoint(EndpointName=name))["EndpointStatus"]
+        ) in _BUSY:
             if time.monotonic() > deadline:
                 raise TargetError(
                     f"Endpoint {name} is still {status}, and cannot be deleted until that ends."
@@ -118,6 +121,8 @@ def _delete_endpoint(target: Target, name: str) -> None:
             time.sleep(target.poll_seconds)
         if status != "Deleting":
             sagemaker.delete_endpoint(EndpointName=name)
+        if "AsyncInferenceConfig" in found:
+            delete_wake_alarm(target.client("cloudwatch"), name)
 
 
 @contextlib.contextmanager

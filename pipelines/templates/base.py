@@ -11,7 +11,9 @@ from pipelines.asl.expressions import Variable
 from pipelines.asl.states import LinkedStates
 from pipelines.errors import InvalidTemplate
 from pipelines.graph.validation import check_machine
+from pipelines.graph.variables import GATES
 from pipelines.plan import Plan
+from pipelines.release.options import Later, ReleaseOptions
 from pipelines.rules import Rule
 from pipelines.specs.aws.deployment_defaults import DeploymentDefaults
 from pipelines.specs.aws.permissions import Statement, s3_access
@@ -19,16 +21,18 @@ from pipelines.specs.aws.placeholders import BUCKET, MANAGED_ROLE, TOPIC, is_def
 from pipelines.specs.aws.tags import Tags, merge_tags
 from pipelines.specs.jobs.job_defaults import JobDefaults
 from pipelines.specs.jobs.training_job import TrainingJob
-from pipelines.specs.names import Naming, deployed_name, name_problem
+from pipelines.specs.names import Naming, deployed_name
 from pipelines.specs.release.gate import Approval, Gate
-from pipelines.specs.release.registry import ModelGroup, checked_accounts
+from pipelines.specs.release.registry import ModelGroup
 from pipelines.specs.release.serving import Serving
+from pipelines.specs.tracking import MLflow
 from pipelines.specs.triggers import Trigger
-from pipelines.specs.values import check_flag, check_type, check_whole, listed
+from pipelines.specs.values import check_type, check_whole, listed
 from pipelines.steps.inputs.job import JobInput
 from pipelines.steps.inputs.prepare import CheckInput, Prepare
 from pipelines.steps.own_states import Steps
 from pipelines.steps.stage import Builder, Stage
+from pipelines.steps.train import tracking as tracked
 from pipelines.steps.train.options import ATTEMPTS, Limits, checked_rules
 from pipelines.steps.trained_model import NO_MODEL
 from pipelines.templates.deployed import Deployable
@@ -62,7 +66,7 @@ class WorkflowTemplate(Deployable):
             that is named after the pipeline.
         share_with: The ids of AWS accounts whose pipelines may release the versions that this one registers.
         accept_from: The registry's groups, by name or ARN, whose approved versions `from_model` may name.
-        approval: Waits for a person before the release.
+        approval: Waits for a person before the release. "later" only registers the model, as pending.
         notify: An SNS topic's ARN, True for a topic that the target supplies, or False. By default
             True for a template that has rules, a gate or an approval.
         before_training: `stepfunctions` states or a Chain, which get the run's data as their input.
@@ -71,6 +75,7 @@ class WorkflowTemplate(Deployable):
         triggers: `Schedule`s and `NewData`, which start runs unattended.
         cache: Skips a job whose code, data, image and settings have the same contents as an earlier one's.
             True, or the seconds for which an entry holds.
+        tracking: An `MLflow`, which gets each run with its attempts and their curves.
         tags: For the machine and for all that its runs create.
         helper_image: Runs the library's own jobs, in a region that lacks AWS's scikit-learn image.
         stage: Appended to the name. By default `PIPELINES_STAGE`, if that is set.
@@ -97,45 +102,43 @@ class WorkflowTemplate(Deployable):
         register: bool | str = False,
         share_with: str | Sequence[str] = (),
         accept_from: str | Sequence[str] = (),
-        approval: Approval | bool = False,
+        approval: Approval | bool | Later = False,
         notify: bool | str | None = None,
         before_training: Any = (),
         after_training: Stage | Sequence[Stage] = (),
         after_deploy: Any = (),
         triggers: Trigger | Sequence[Trigger] = (),
         cache: bool | int = False,
+        tracking: MLflow | None = None,
         tags: Tags | None = None,
         helper_image: str | None = None,
         stage: str | None = None,
     ) -> None:
         _check_places(role, s3_bucket, notify)
-        check_type("serving", serving, Serving, 'a Serving, such as Serving("ml.m5.large")')
-        check_type("approval", approval, (Approval, bool), "True, or an Approval(timeout=...)")
+        release = ReleaseOptions.checked(serving, deploy, gate, register, share_with, approval)
         check_type("helper_image", helper_image, str, "the URI of an image in ECR")
-        check_flag("deploy", deploy)
+        check_type("tracking", tracking, MLflow, 'an MLflow, such as MLflow("http://127.0.0.1:5000")')
         if not isinstance(cache, bool):
             check_whole("cache", cache, 1, 10**9)
-        if not isinstance(register, bool) and (problem := name_problem("register", register)):
-            raise InvalidTemplate(problem)
-        if share_with and not register:
-            raise InvalidTemplate(
-                "share_with shares the versions in the Model Registry. Give register=True too."
-            )
 
         self.role = None if role == MANAGED_ROLE else role
         self.s3_bucket, self.client, self.tags = s3_bucket, client, tags
         self.stage, self.cache, self.helper_image = stage, cache, helper_image
+        self.tracking = tracking
         self.pipeline_name = (
             f"{_UNNAMED}{datetime.now():%Y-%m-%d-%H-%M-%S}" if pipeline_name is None else pipeline_name
         )
         self.has_explicit_name = pipeline_name is not None
-        self.serving, self.deploy, self.register, self.notify = serving, deploy, register, notify
-        self.share_with = checked_accounts(share_with)
+        self.serving, self.deploy, self.register, self.notify = (
+            serving,
+            release.deploy,
+            release.register,
+            notify,
+        )
+        self.share_with = list(release.share_with)
         groups = listed("accept_from", accept_from, str, "a model package group's name or ARN")
         self.accept_from = list(map(ModelGroup.of, groups))
-        gates = listed("gate", gate, Gate, 'a Gate, such as Gate("accuracy", minimum=0.9)')
-        self.gates = [each for each in gates if not each.evaluation]
-        self.evaluation_gates = [each for each in gates if each.evaluation]
+        self.gates, self.evaluation_gates = release.job_gates, release.evaluation_gates
         self.rules = checked_rules(rules)
         self.max_attempts = self._default_attempts if max_attempts is None else max_attempts
         self.has_max_attempts = max_attempts is not None
@@ -144,7 +147,7 @@ class WorkflowTemplate(Deployable):
             "fallback_instance_types", fallback_instance_types, str, "an instance type"
         )
         self._limits()
-        self.approval = Approval() if approval is True else approval or None
+        self.approval = release.approval
         self.before_training, self.after_deploy = before_training, after_deploy
         self.after_training = listed("after_training", after_training, Stage, "a Stage of pipelines.stages")
         self.triggers: list[Trigger] = listed("triggers", triggers, Trigger, "a Schedule or NewData")  # type: ignore[arg-type]
@@ -170,6 +173,10 @@ class WorkflowTemplate(Deployable):
     def variables(self, job: Any) -> Mapping[str, Any]:
         """What the stages read of the template: `gates`, `serving` and `file_systems`."""
         return {"gates": [], "serving": None, "file_systems": {}}
+
+    def release_options(self) -> ReleaseOptions:
+        gates = [*self.gates, *self.evaluation_gates]
+        return ReleaseOptions(self.serving, self.deploy, gates, self.register, self.share_with, self.approval)
 
     def naming(self) -> Naming:
         return Naming(self.name, original_names=False, retries=True)
@@ -199,9 +206,11 @@ class WorkflowTemplate(Deployable):
             tags=merge_tags(self.tags),
             region=flow.job.traits.region if flow.job else None,
             input_keys=keys,
+            parameters=flow.values.parameters.known,
             channels=None if self.required_keys else list(flow.data.names),
             endpoint_per_run=flow.endpoint_per_run,
-            event_rules=flow.clean_up.event_rules(),
+            event_rules=flow.clean_up.event_rules()
+            + (tracked.event_rules(self.name) if self.tracking else []),
             more_sagemaker_statements=self._sagemaker_statements(),
             triggers=self.triggers,
             shared_with=self.share_with,
@@ -261,6 +270,7 @@ class WorkflowTemplate(Deployable):
         job: TrainingJob | None = self.job()
         job = deployment.around(job) if job and deployment else job
         stages = [*self._first_stages(), *([JobInput(job)] if job else []), *self.stages(job)]
+        stages[1:1] = [tracked.Tracking(self.tracking)] if self.tracking else []
         notify = (
             any(getattr(stage, "notifies", False) for stage in stages) if self.notify is None else self.notify
         )
@@ -272,6 +282,8 @@ class WorkflowTemplate(Deployable):
         flow.inputs.unchecked_keys.update(self.required_keys)
         for name, value in self.variables(job).items():
             flow.declare(Variable(name), value)
+        if GATES in flow.initial_values:
+            flow.with_parameters(GATES)
         model = NO_MODEL
         for stage in stages:
             model = flow.add_stage(stage, model)

@@ -13,6 +13,7 @@ from pipelines.specs.aws.uploads import PathLike
 from pipelines.specs.jobs.channels import DEFAULT_CHANNEL, data_uri
 from pipelines.specs.jobs.hyperparameters import encode_all
 from pipelines.specs.names import Naming
+from pipelines.specs.parameter import checked_values
 from pipelines.targets.target import Cloud, Target
 
 if TYPE_CHECKING:
@@ -102,18 +103,22 @@ class Deployable(ABC):
         spot: bool | None = None,
         from_job: str | None = None,
         from_model: str | None = None,
+        from_checkpoint: str | None = None,
         compare: bool | None = None,
         accept_data: bool | None = None,
         cache: bool | None = None,
+        parameters: Mapping[str, Any] | None = None,
         resume: "Execution | RunResult | str | None" = None,
     ) -> "Execution":
         """Start a run. What is given here applies to this run only; local `inputs` are uploaded first.
 
         `from_job` names one of the pipeline's completed jobs, to be checked and released with no training.
         `from_model` is the ARN of an approved version of a group in `accept_from`, to be released likewise.
+        `from_checkpoint` names a job whose checkpoints the training starts from, whatever has changed since.
         `compare=False` skips the comparison with the live model, and floors still hold.
         `accept_data=True` lets the run go on whatever the data checks find.
         `cache=False` runs every job afresh.
+        `parameters` has a value for any of the pipeline's `Parameter`s, by name.
         `resume` is an earlier run, or its name. This one takes its input, and skips the steps that it finished.
         """
         hardware = {"instance_type": instance_type, "instance_count": instance_count, "spot": spot}
@@ -123,29 +128,38 @@ class Deployable(ABC):
             inputs,
             from_job=from_job,
             from_model=from_model,
+            from_checkpoint=from_checkpoint,
             compare=compare,
             accept_data=accept_data,
             cache=cache,
+            parameters=checked_values(parameters),
             resume=resume.run if isinstance(resume, RunResult) else getattr(resume, "name", resume),
             **hardware,
         )
 
     def rollback(
-        self, timeout: float | None = None, *, on_progress: Callable[[str], object] | None = None
+        self,
+        timeout: float | None = None,
+        *,
+        item: str | None = None,
+        on_progress: Callable[[str], object] | None = None,
     ) -> RunResult:
         """Put the lasting endpoint back on the model before the live one, and wait until it serves that.
 
         This is a run, which takes the lock like any other. It raises `RunFailed` if it does not succeed.
+        For a `Release` in a `ForEach`, `item` says whose endpoint it is.
         """
-        return self._start(None, None, None, **self.rollback_input()).wait(timeout, on_progress=on_progress)
+        return self._start(None, None, None, **self.rollback_input(item)).wait(
+            timeout, on_progress=on_progress
+        )
 
-    def rollback_input(self) -> dict[str, Any]:
+    def rollback_input(self, item: str | None = None) -> dict[str, Any]:
         """The input of a run that rolls back."""
         if "rollback" not in self.plan().input_keys:
             raise InvalidInput(
                 f"{self.name} keeps no lasting endpoint, so there is nothing to roll back. Give it serving."
             )
-        return {"rollback": True}
+        return {"rollback": True} | ({} if item is None else {"item": str(item)})
 
     def _start(
         self,

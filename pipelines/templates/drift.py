@@ -1,7 +1,7 @@
 """Has another pipeline's traffic moved away from what its live model knows?"""
 
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Unpack
 
 from pipelines.constants import DRIFT_METRIC, METRIC_NAMESPACE
 from pipelines.errors import InvalidTemplate
@@ -11,14 +11,11 @@ from pipelines.specs.aws.resources import Alarm
 from pipelines.specs.aws.uploads import PathLike
 from pipelines.specs.jobs.channels import data_uri
 from pipelines.specs.jobs.table_format import table_format
-from pipelines.specs.values import check_flag, check_whole
 from pipelines.steps.drift import CheckDrift
 from pipelines.steps.stage import Stage
-from pipelines.templates.following import FollowingPipeline
+from pipelines.templates.following import DAY, FollowingPipeline, check_settings
 from pipelines.templates.options import MachineOptions
-from pipelines.templates.training import TrainingPipeline
-
-_DAY = 86_400
+from pipelines.templates.releasing import ReleasingTemplate
 
 
 class DriftPipeline(FollowingPipeline):
@@ -42,27 +39,24 @@ class DriftPipeline(FollowingPipeline):
 
     def __init__(
         self,
-        pipeline: TrainingPipeline | str,
+        pipeline: ReleasingTemplate | str,
         *,
         reference: PathLike | None = None,
         sep: str | None = None,
         decimal: str | None = None,
         thousands: str | None = None,
         header: bool | None = None,
-        window: int = _DAY,
+        window: int = DAY,
         min_rows: int = 500,
         min_distance: float = 0.1,
         retrain: bool = False,
-        pause: int = 3 * _DAY,
+        pause: int = 3 * DAY,
         volume_size: int = 30,
         endpoint_name: str | None = None,
         **options: Unpack[MachineOptions],
     ) -> None:
         super().__init__(pipeline, endpoint_name, "drift", **options)
-        check_whole("window", window, 60, 366 * _DAY)
-        check_whole("min_rows", min_rows, 20, 50_000)
-        check_whole("pause", pause, 0, 366 * _DAY)
-        check_flag("retrain", retrain)
+        self._settings = check_settings(window, min_rows, retrain, pause, volume_size)
         if isinstance(min_distance, bool) or not (
             isinstance(min_distance, int | float) and 0 <= min_distance < 1
         ):
@@ -73,23 +67,13 @@ class DriftPipeline(FollowingPipeline):
         reading = table_format(sep, decimal, thousands, header)
         if reference is None and (given := [key for key, value in reading.items() if value is not None]):
             raise InvalidTemplate(f"{given[0]} says how to read a reference. Give one, or leave it out.")
-        self._settings: dict[str, Any] = {
-            "reading": reading,
-            "window": window,
-            "min_rows": min_rows,
-            "min_distance": min_distance,
-            "pause": pause if retrain else None,
-            "volume_size": volume_size,
-        }
+        self._settings |= {"reading": reading, "min_distance": min_distance}
         self.plan()
 
     def stages(self, job: None) -> list[Stage]:
         followed = self._followed()
         if followed.capture is None:
-            raise InvalidTemplate(
-                f"{followed.name} has no data capture, so there is no traffic to check. Give it "
-                'serving=Serving("ml.m5.large", data_capture=DataCapture()).'
-            )
+            raise self._no_capture("there is no traffic to check")
         if (
             self.reference is None
             and not isinstance(self.pipeline, str)
@@ -99,7 +83,7 @@ class DriftPipeline(FollowingPipeline):
                 f"{followed.name} evaluates its models on no rows that its traffic could be compared with. Give "
                 "the DriftPipeline a reference, or give that pipeline a Gate on an Evaluation's metric."
             )
-        return [CheckDrift(followed, self.reference, **self._settings)]
+        return [CheckDrift(followed, reference=self.reference, **self._settings)]
 
     def plan(self, surroundings: DeploymentDefaults | None = None) -> Plan:
         description = (

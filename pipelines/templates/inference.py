@@ -91,6 +91,10 @@ class InferencePipeline(TrainingPipeline):
             raise InvalidTemplate(
                 "A serverless endpoint cannot run two containers. Give Serving an instance_type."
             )
+        if self.serving and self.serving.asynchronous:
+            raise InvalidTemplate(
+                "An asynchronous endpoint cannot run two containers. Leave out asynchronous."
+            )
         given = self._placed(
             as_job(self.preprocessor, "preprocessor", inputs=self.inputs, output_path=self.output_path)
         )
@@ -107,7 +111,7 @@ class InferencePipeline(TrainingPipeline):
 
         environment = {"SAGEMAKER_DEFAULT_INVOCATIONS_ACCEPT": accept}
         hardware = on_training_hardware(fitting).instance_type
-        served_on = self._serving(job).instance_type if self.deploy else hardware
+        served_on = self.release_options().serving_of(job).instance_type if self.deploy else hardware
         containers = {
             "for_transform": Container.of(fitting, Serving(hardware, environment=environment)),
             "for_serving": Container.of(fitting, Serving(served_on, environment=environment)),

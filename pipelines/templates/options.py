@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
+from pipelines.release.options import Later
 from pipelines.rules import Rule
 from pipelines.specs.aws.tags import Tags
 from pipelines.specs.release.gate import Approval, Gate
 from pipelines.specs.release.serving import Serving
+from pipelines.specs.tracking import MLflow
 from pipelines.specs.triggers import Trigger
 from pipelines.steps.stage import Stage
 
@@ -16,6 +18,7 @@ class _CommonOptions(TypedDict, total=False):
     notify: bool | str | None
     triggers: Trigger | Sequence[Trigger]
     cache: bool | int
+    tracking: MLflow | None
     tags: Tags | None
     helper_image: str | None
     stage: str | None
@@ -42,7 +45,7 @@ class Options(_CommonOptions, total=False):
     register: bool | str
     share_with: str | Sequence[str]
     accept_from: str | Sequence[str]
-    approval: Approval | bool
+    approval: Approval | bool | Later
     before_training: Any
     after_training: Stage | Sequence[Stage]
     after_deploy: Any

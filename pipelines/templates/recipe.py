@@ -19,9 +19,10 @@ from pipelines.specs.jobs.job_defaults import placed
 from pipelines.specs.jobs.recipe import Recipe
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.names import MAX_NAME
+from pipelines.specs.parameter import checked_values
 from pipelines.specs.release.container import model_fields, on_training_hardware, serving_data
 from pipelines.specs.release.serving import Batch, Serving
-from pipelines.specs.values import listed
+from pipelines.specs.values import check_is_known, listed
 from pipelines.steps.inputs.file_systems import FindFileSystems
 from pipelines.steps.inputs.job import defaults_of
 from pipelines.steps.inputs.prepare import CheckInput, Prepare
@@ -81,6 +82,8 @@ class RecipePipeline(WorkflowTemplate):
             raise InvalidTemplate(
                 "A RecipePipeline takes no accept_from, share_with or Batch. Use a TrainingPipeline."
             )
+        if self.serving and self.serving.asynchronous:
+            raise InvalidTemplate("A RecipePipeline has no asynchronous endpoints. Use a TrainingPipeline.")
         if self.register and not self.deploy:
             raise InvalidTemplate(
                 "A RecipePipeline registers only the models that it serves. Drop deploy=False."
@@ -109,9 +112,11 @@ class RecipePipeline(WorkflowTemplate):
         spot: bool | None = None,
         from_job: str | None = None,
         from_model: str | None = None,
+        from_checkpoint: str | None = None,
         compare: bool | None = None,
         accept_data: bool | None = None,
         cache: bool | None = None,
+        parameters: Mapping[str, Any] | None = None,
         resume: "Execution | RunResult | str | None" = None,
     ) -> "Execution":
         """Start a run of `recipe`. A `job_name` is your own key for it, by which its record can be found."""
@@ -125,9 +130,11 @@ class RecipePipeline(WorkflowTemplate):
             recipe=_named(recipe),
             from_job=from_job,
             from_model=from_model,
+            from_checkpoint=from_checkpoint,
             compare=compare,
             accept_data=accept_data,
             cache=cache,
+            parameters=checked_values(parameters),
             **hardware,
         )
 
@@ -136,10 +143,11 @@ class RecipePipeline(WorkflowTemplate):
         timeout: float | None = None,
         *,
         recipe: str | None = None,
+        item: str | None = None,
         on_progress: Callable[[str], object] | None = None,
     ) -> RunResult:
         """Put the endpoint of `recipe` back on the model before the live one."""
-        return self._start(None, None, None, recipe=_named(recipe), **self.rollback_input()).wait(
+        return self._start(None, None, None, recipe=_named(recipe), **self.rollback_input(item)).wait(
             timeout, on_progress=on_progress
         )
 
@@ -186,6 +194,7 @@ class RecipePipeline(WorkflowTemplate):
     def recipe_variables(self, recipe: Recipe) -> dict[str, Any]:
         """What `Find Recipe` gives the machine for a recipe. Raises `InvalidTemplate` if it could not run."""
         given = recipe.job()
+        check_is_known(f"Recipe {recipe.name}", given.request)
         # The machine puts in its own role and output path, so these need only be valid.
         stand_ins = {
             "RoleArn": "arn:aws:iam::000000000000:role/unused",
@@ -232,6 +241,8 @@ class RecipePipeline(WorkflowTemplate):
     def _serving_of(self, recipe: Recipe, job: TrainingJob) -> Serving | None:
         if isinstance(recipe.serving, Batch):
             raise InvalidTemplate(f"Recipe {recipe.name} cannot have Batch serving. Give it a Serving.")
+        if isinstance(recipe.serving, Serving) and recipe.serving.asynchronous:
+            raise InvalidTemplate(f"Recipe {recipe.name} cannot be asynchronous. Use a TrainingPipeline.")
         if recipe.serving and not self.deploy:
             raise InvalidTemplate(f"Recipe {recipe.name} asks for serving, but {self.name} has deploy=False.")
         return (

@@ -15,8 +15,8 @@ class RetrainingPipeline(TrainingPipeline):
     """A `TrainingPipeline` with default rules, a gate that retrains, and one lasting endpoint.
 
     Args:
-        search_on: "fault" searches for a learning rate after a rule has fired or the gate was missed.
-            "doubt" also searches when a job that fired no rule looks unfinished.
+        search_on: "fault" searches for a learning rate after a finding, a missed gate or a suspicion.
+            "doubt" also searches after any job whose loss has not clearly converged.
     """
 
     def __init__(

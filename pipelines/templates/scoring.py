@@ -1,21 +1,24 @@
 """Batch predictions from another pipeline's live model."""
 
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Unpack
 
 from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.placeholders import BUCKET, is_deferred, join
 from pipelines.specs.aws.uploads import PathLike
 from pipelines.specs.jobs.channels import data_uri
-from pipelines.specs.jobs.table_format import excluded_columns, table_format
-from pipelines.specs.jobs.transform import TABLE_TYPES, check_transform
+from pipelines.specs.jobs.table_format import table_format
 from pipelines.specs.triggers import NewData
-from pipelines.specs.values import check_flag
+from pipelines.steps.predict import Prediction
 from pipelines.steps.score import Score
 from pipelines.steps.stage import Stage
 from pipelines.templates.following import FollowingPipeline
 from pipelines.templates.options import MachineOptions
-from pipelines.templates.training import TrainingPipeline
+from pipelines.templates.releasing import ReleasingTemplate
+
+
+def default_scores(bucket: str | None, pipeline: str) -> str:
+    return join("s3://", bucket or BUCKET, f"/{pipeline}/scores")
 
 
 class ScoringPipeline(FollowingPipeline):
@@ -43,7 +46,7 @@ class ScoringPipeline(FollowingPipeline):
 
     def __init__(
         self,
-        pipeline: TrainingPipeline | str,
+        pipeline: ReleasingTemplate | str,
         data: PathLike,
         output: str | None = None,
         *,
@@ -62,35 +65,26 @@ class ScoringPipeline(FollowingPipeline):
         **options: Unpack[MachineOptions],
     ) -> None:
         super().__init__(pipeline, endpoint_name, "scores", **options)
-        check_flag("keep_input", keep_input)
+        hardware = {"InstanceType": instance_type, "InstanceCount": instance_count}
         reading = table_format(sep, decimal, thousands, header)
-        has_rows = keep_input or exclude or any(each is not None for each in reading.values())
-        is_table = content_type in TABLE_TYPES or (content_type == "application/json" and has_rows)
-        if has_rows and not is_table:
-            raise InvalidTemplate(
-                f"content_type is {content_type!r}, which has no rows to keep or columns to exclude. Give only "
-                f"keep_input=False, or one of {', '.join(TABLE_TYPES)}."
-            )
+        self._how = Prediction.checked(
+            keep_input, exclude, reading, content_type, accept, hardware, volume_size
+        )
         self.data, self.output = data_uri("data", data), output
         self._check_output()
-        hardware = {"InstanceType": instance_type, "InstanceCount": instance_count}
-        hardware = {key: value for key, value in hardware.items() if value is not None}
-        accept = accept or (content_type if is_table else "application/json")
-        check_transform({"InstanceType": "ml.m5.large", "InstanceCount": 1} | hardware, content_type, accept)
-        reading |= {"exclude": excluded_columns(exclude), "content_type": content_type}
-        self._settings: dict[str, Any] = {
-            "content_type": content_type,
-            "accept": accept,
-            "table": reading if is_table else None,
-            "keep_input": keep_input,
-            "hardware": hardware,
-            "volume_size": volume_size,
-        }
         self.plan()
 
+    @property
+    def scores(self) -> str:
+        """Below which each run makes its folder."""
+        return self.output or default_scores(self.s3_bucket, self.name)
+
+    @property
+    def keeps_rows(self) -> bool:
+        return bool(self._how.table and self._how.keep_input)
+
     def stages(self, job: None) -> list[Stage]:
-        output = self.output or join("s3://", self.s3_bucket or BUCKET, f"/{self.name}/scores")
-        return [Score(self._followed(), self.data, output, **self._settings)]
+        return [Score(self._followed(), self.data, self.scores, self._how)]
 
     def _check_output(self) -> None:
         if self.output is None or is_deferred(self.output):

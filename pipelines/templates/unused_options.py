@@ -10,16 +10,6 @@ from pipelines.rules import ExplodingLoss, GateMissed
 if TYPE_CHECKING:
     from pipelines.templates.base import WorkflowTemplate
 
-_OF_AN_ENDPOINT = (
-    "smoke_test",
-    "endpoint_name",
-    "autoscaling",
-    "data_capture",
-    "traffic",
-    "alarms",
-    "take_over",
-)
-
 
 def check_options_are_used(template: "WorkflowTemplate", plan: Plan) -> None:
     for problem in _unused(template, {function.name for function in plan.functions}):
@@ -41,17 +31,6 @@ def _unused(template: "WorkflowTemplate", functions: set[str]) -> Iterator[str]:
         # A recipe may bring a gate of its own.
         if isinstance(rule, GateMissed) and not (template.gates or template.required_keys):
             yield f"{rule.name} repairs a job that misses a gate on its own metrics, and there is no such gate."
-    if not template.deploy:
-        yield from _unused_without_a_release(template)
-
-
-def _unused_without_a_release(template: "WorkflowTemplate") -> Iterator[str]:
-    if template.approval and template.required_keys:
+    if template.approval and template.required_keys and not template.deploy:
         yield "approval comes before a recipe's release, and deploy=False leaves none. Drop one of the two."
-    if not template.serving:
-        return
-    if not (template.register or template.evaluation_gates):
-        yield "with deploy=False no model is served, so serving has no effect. Drop one of the two."
-    for name in _OF_AN_ENDPOINT:
-        if getattr(template.serving, name):
-            yield f"with deploy=False there is no endpoint, so {name} has no effect. Drop one of the two."
+    yield from template.release_options().unused()

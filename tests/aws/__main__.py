@@ -31,8 +31,8 @@ if sys.argv[1:] == ["validate"]:
 account = session.client("sts").get_caller_identity()["Account"]
 print(
     f"This deploys a stack to account {account} in {session.region_name}, which must be bootstrapped for CDK.\n"
-    "It starts about twenty short ml.m5.large jobs and up to four endpoint instances, which are billed, and\n"
-    "calls SageMaker fast enough to be throttled for a moment. It may take three hours."
+    "It starts about thirty short ml.m5.large jobs and up to four endpoint instances, which are billed, and\n"
+    "calls SageMaker fast enough to be throttled for a moment. It may take five hours."
 )
 if input("Type the account's number to go on: ").strip() != account:
     sys.exit("Nothing was done.")

@@ -77,7 +77,9 @@ class Site:
         self.sagemaker, self.machines = boto3.client("sagemaker"), boto3.client("stepfunctions")
         self.prefix, self.undo = pipeline.naming().prefix, ExitStack()
         self.search = search_template(pipeline.name)
-        self.live, self.drift, self.scoring = live_model.live_templates(pipeline.name)
+        self.live, self.drift, self.quality, self.scoring, self.queued = live_model.live_templates(
+            pipeline.name
+        )
         self.partition = self.sagemaker.meta.partition
 
     def jobs(self, **filters):
@@ -146,15 +148,15 @@ class Site:
         return lambda: self.until(ended)
 
     def clean_up(self):
-        for each in (self.pipeline, self.live, self.drift, self.scoring):
+        for each in (self.pipeline, self.live, self.drift, self.quality, self.scoring, self.queued):
             for execution in each.workflow.list_executions():
                 if execution.describe()["status"] == "RUNNING":
                     execution.stop()
         for job in self.jobs(StatusEquals="InProgress"):
             self.stop(job)
-        for each in (self.search, self.drift, self.scoring):
+        for each in (self.search, self.drift, self.quality, self.scoring):
             each.delete()
-        for each in (self.live, self.pipeline):
+        for each in (self.live, self.queued, self.pipeline):
             each.delete(endpoints=True)
         # An endpoint needs its role, which goes with the stack, until it is gone.
         self.until(lambda: not self.sagemaker.list_endpoints(NameContains=self.pipeline.name)["Endpoints"])
@@ -251,7 +253,10 @@ def throttling(site):
 
 def ask_all(site, say):
     """Gives whether every question got its answer."""
-    failures, following = 0, (live_model.evaluation, live_model.drift, live_model.scoring)
+    failures, following = (
+        0,
+        (live_model.evaluation, live_model.drift, live_model.scoring, live_model.asynchronous),
+    )
     with site.undo:
         site.undo.callback(site.clean_up)
         for question in (roles, trials, *following, fields, debugger, sync, throttling):

@@ -13,7 +13,7 @@ stack = cdk.Stack(app := cdk.App(), name := sys.argv[1])
 temporary = {"removal_policy": cdk.RemovalPolicy.DESTROY, "auto_delete_objects": True}
 trial, *others = all_templates(name)
 pipeline = Pipeline(stack, "Trial", template=trial, **temporary)
-for construct, each in zip(("Search", "Live", "Drift", "Scoring"), others, strict=True):
+for construct, each in zip(("Search", "Live", "Drift", "Quality", "Scoring", "Async"), others, strict=True):
     Pipeline(stack, construct, template=each, **temporary)
 # For the small machines that ask the questions.
 probe = iam.Role(stack, "Probe", assumed_by=iam.ServicePrincipal("states.amazonaws.com"))

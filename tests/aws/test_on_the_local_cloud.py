@@ -27,6 +27,8 @@ def test_every_question_is_answered_and_nothing_is_left(cloud):
 
     def say(line):
         lines.append(line)
+        if "An asynchronous update" in line:
+            cloud.advance(3600)
         if "What is throttling called" in line:
             cloud.inject(faults.Throttle("CreateTrainingJob", times=3))
 
@@ -40,6 +42,10 @@ def test_every_question_is_answered_and_nothing_is_left(cloud):
         "('prepare', 'Completed')",
         "Autoscaling: TargetTrackingScaling",
         "Capture: in S3",
+        "Quality: On 600 labelled predictions",
+        "A bad request: failed: ",
+        "One request woke it: ",
+        "An asynchronous rollback: back on the first model True",
         "Scoring: ['_SUCCESS', ",
         "RetryStrategy: accepted",
         "Stopped by hand: FAILED, States.TaskFailed",

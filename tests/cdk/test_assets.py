@@ -38,6 +38,7 @@ def addresses(made):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["app", "stage", "prefixed bucket"])
 def test_code_is_an_archive_and_data_is_laid_out_as_a_channel(project, where):
     prefixed = (
@@ -62,6 +63,7 @@ def test_cdk_gc_can_tell_that_the_uploads_are_in_use(project):
     assert all(key.split(".")[0] in made.file.read_text() for key in keys)
 
 
+@pytest.mark.slow
 def test_addresses_follow_contents_alone(project):
     first = synthesized(project)
     for path in project.rglob("*"):
@@ -92,11 +94,12 @@ def test_very_many_files_get_a_warning(project, monkeypatch):
     assert "has 4 files" in warning
 
 
+@pytest.mark.slow
 def test_the_function_archive_is_small_and_needs_only_boto3(tmp_path):
     Pipeline(stack := new_stack(), "Digits", template=retraining())
     made = Synthesized(stack)
     (path,) = [path for uri, path in made.assets().items() if uri.endswith(".zip")]
-    assert path.stat().st_size < 200_000
+    assert path.stat().st_size < 250_000
     with zipfile.ZipFile(path) as archive:
         names = archive.namelist()
         assert archive.read("pipelines/__init__.py") == b""

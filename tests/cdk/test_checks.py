@@ -12,7 +12,19 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_s3 as s3
 
 from infra.stacks import add_stacks
-from pipelines import Batch, DriftPipeline, NewData, Schedule, ScoringPipeline
+from pipelines import (
+    Async,
+    Autoscaling,
+    Batch,
+    DriftPipeline,
+    Gate,
+    NewData,
+    QualityPipeline,
+    Schedule,
+    ScoringPipeline,
+    Serving,
+    SmokeTest,
+)
 from pipelines.cdk import JobMonitor, Pipeline
 from pipelines.cdk.nag import acknowledge
 from tests.cdk.synth import Synthesized, job_with, new_stack, plain
@@ -60,6 +72,16 @@ def app():
         "Drift",
         template=DriftPipeline(served, reference="s3://lake/usual/", retrain=True, triggers=daily),
     )
+    quality = QualityPipeline(served, "s3://lake/labels/", label="y", gate=Gate("auc", minimum=0.8))
+    Pipeline(later := new_stack(None, app, "Later"), "Quality", template=quality)
+    queued = Serving(
+        "ml.m5.large",
+        smoke_test=SmokeTest("1", "text/csv"),
+        asynchronous=Async("s3://lake/out/"),
+        autoscaling=Autoscaling(0, 2),
+        kms_key="alias/replies",
+    )
+    Pipeline(later, "Async", template=plain(name="async", serving=queued))
     Pipeline(followers, "Batch", template=plain(name="batch", serving=Batch("ml.m5.large")))
     JobMonitor(stack, "Monitor", stop=True, topic=pipeline.topic)
     app.synth()
@@ -95,7 +117,7 @@ def test_a_wildcard_that_a_user_adds_is_still_a_finding():
 @pytest.mark.slow
 def test_cfn_lint_finds_nothing(app):
     templates = sorted(Path(app.outdir).glob("*.template.json"))
-    assert len(templates) == 7 + len(FULL)
+    assert len(templates) == 8 + len(FULL)
     linter = Path(sys.executable).with_name("cfn-lint")
     done = subprocess.run([linter, "--template", *templates], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

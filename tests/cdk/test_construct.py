@@ -49,6 +49,7 @@ def test_the_deployed_definition_is_valid_and_has_the_templates_name(asl_validat
     assert {made.properties(p)["RetentionInDays"] for p in made.paths_of("Logs::LogGroup")} == {90}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [plain, retraining])
 def test_a_stack_has_only_what_its_plan_asks_for(build):
     made, plan = synthesized(build()), build().plan()
@@ -215,6 +216,7 @@ def test_a_tag_that_sagemaker_would_refuse_fails_the_synthesis():
         Synthesized(stack)
 
 
+@pytest.mark.slow
 def test_a_users_text_stays_text(asl_validator):
     texts = {"A": "${Bucket}", "B": "x ${AWS::Region}", "C": 'é "q" \\', "D": "{{resolve:ssm:secret}}"}
     made = synthesized(plain(job_with(Environment=texts, HyperParameters={"{{resolve:ssm:key}}": "1"})))
@@ -255,6 +257,7 @@ def test_tokens_work_in_a_templates_fields():
     assert not made.allows(role, "s3:GetObject", "arn:aws:s3:::far/near/a.csv")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_fixed", [True, False], ids=["fixed", "any region"])
 @pytest.mark.parametrize(("region", "partition"), [("cn-north-1", "aws-cn"), ("us-gov-west-1", "aws-us-gov")])
 def test_arns_and_images_are_right_in_other_partitions(region, partition, is_fixed):
@@ -288,6 +291,7 @@ def fixed_names(made):
     ]
 
 
+@pytest.mark.slow
 def test_two_pipelines_in_a_stack_and_two_stages_in_an_account_share_no_name(monkeypatch):
     app, stacks = cdk.App(), []
     for stage in ("dev", "prod"):
@@ -300,6 +304,7 @@ def test_two_pipelines_in_a_stack_and_two_stages_in_an_account_share_no_name(mon
     assert max(len(name) for key, name in names if key == "FunctionName") == 64
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_one_stack", [True, False])
 def test_one_name_twice_in_an_account_is_refused(in_one_stack):
     Pipeline(stack := new_stack(), "One", template=plain())
@@ -314,6 +319,7 @@ def test_one_name_twice_in_an_account_is_refused(in_one_stack):
         )
 
 
+@pytest.mark.slow
 def test_a_job_for_another_region_is_refused_now_or_by_cloudformation():
     job = TrainingJob(job_with().request, traits=Traits(region="eu-west-1"))
     with pytest.raises(InvalidTemplate, match=r"built for eu-west-1.*Environment\(region='eu-west-1'\)"):

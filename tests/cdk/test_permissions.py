@@ -40,6 +40,7 @@ def pairs(statements):
     return {(a, r) for each in statements for a in listed(each["Action"]) for r in listed(each["Resource"])}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", FULL)
 def test_the_roles_have_the_plans_statements_and_no_others_and_fit_iam(kind):
     """The tests that run machines hold each call against those statements."""
@@ -104,6 +105,7 @@ def test_more_data_can_be_allowed_for_a_runs_inputs():
     assert not made.allows(TRAINER, "s3:PutObject", f"{made.arn('Lake')}/exports/a.csv")
 
 
+@pytest.mark.slow
 def test_data_that_is_allowed_can_be_fingerprinted_and_so_can_an_image_of_ones_own():
     stack = new_stack()
     lake = s3.Bucket(stack, "Lake")
@@ -116,6 +118,7 @@ def test_data_that_is_allowed_can_be_fingerprinted_and_so_can_an_image_of_ones_o
     assert made.allows("Digits/Cache/Role", "ecr:DescribeImages", repository)
 
 
+@pytest.mark.slow
 def test_a_jobs_own_role_gets_statements_only_if_the_construct_is_given_it():
     stack, arn = new_stack(), f"arn:aws:iam::{ACCOUNT}:role/trainer"
     alone = Pipeline(stack, "Alone", template=plain(job_with(RoleArn=arn), "alone"))
@@ -132,6 +135,7 @@ def test_a_jobs_own_role_gets_statements_only_if_the_construct_is_given_it():
     assert len(made.warnings) == 1
 
 
+@pytest.mark.slow
 def test_a_key_and_a_vpc_reach_the_job_the_model_and_the_role():
     stack = new_stack()
     vpc, key = ec2.Vpc(stack, "Vpc", max_azs=2), kms.Key(stack, "Key")
@@ -154,6 +158,7 @@ def test_a_key_and_a_vpc_reach_the_job_the_model_and_the_role():
     assert not made.allows(TRAINER, "kms:CreateGrant", made.arn("Key"))
 
 
+@pytest.mark.slow
 def test_a_requests_own_keys_network_and_file_system_get_their_permissions():
     mount = {
         "FileSystemId": "fs-0123456789abcdef0",
@@ -176,6 +181,7 @@ def test_a_requests_own_keys_network_and_file_system_get_their_permissions():
     assert made.allows(TRAINER, "fsx:DescribeFileSystems", "*")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("attribute", ["key_id", "key_arn"])
 def test_a_key_of_the_stack_may_be_named_by_id_or_by_arn(attribute):
     stack = new_stack()

@@ -11,6 +11,7 @@ from tests.cdk.synth import ACCOUNT, Synthesized, new_stack, plain
 DEV = "arn:aws:sagemaker:us-east-1:111111111111"
 
 
+@pytest.mark.slow
 def test_followers_use_the_bucket_role_and_key_of_their_pipeline_and_a_drift_has_an_alarm():
     stack, model = new_stack(), plain(serving=Serving("ml.m5.large", data_capture=DataCapture()))
     digits = Pipeline(stack, "Digits", template=model, encryption_key=True)
@@ -47,6 +48,7 @@ def test_a_follower_of_a_pipeline_outside_the_app_must_be_given_its_bucket_and_r
     assert "s3://theirs/digits-scores/scores" in Synthesized(stack).definition_text("Scores")
 
 
+@pytest.mark.slow
 def test_sharing_opens_the_models_and_their_key_to_the_other_account_and_needs_a_key():
     template = plain(register=True, share_with="222222222222")
     with pytest.raises(InvalidTemplate, match="encryption_key=True"):

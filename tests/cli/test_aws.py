@@ -28,9 +28,10 @@ def finished(project, *words, **options):
         return process.wait(120), process.log.read_text()
 
 
+@pytest.mark.slow
 def test_ctrl_c_detaches_and_says_how_to_stop(account, project):
     with project.started("run", "pipeline.py", "--aws", "-p", "sleep=600", "--name", "long") as process:
-        wait_for_text(process, "Check Rules")
+        wait_for_text(process, "Attempt 1")
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
     assert "pipelines stop long --aws" in process.log.read_text()

@@ -10,6 +10,12 @@ def transform_fn(model, body, content_type, accept):
         raise ValueError("no")
     return json.dumps([content_type, accept, body if isinstance(body, str) else list(body)]), "application/json"
 """
+QUEUED = """
+from pipelines import Async, Serving, TrainingJob, TrainingPipeline
+
+job = TrainingJob.from_script("train.py", framework="sklearn", version="1.9-0")
+pipeline = TrainingPipeline(job, pipeline_name="queued", serving=Serving("ml.m5.large", asynchronous=Async()))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +44,28 @@ def test_a_file_is_sent_as_the_model_expects_it(echo, name, content, content_typ
 def test_standard_input_with_both_types_given(echo):
     reply = echo("invoke", "toy", "--content-type", "x/y", "--accept", "text/csv", stdin=b"\r\n1")
     assert json.loads(reply.stdout) == ["x/y", "text/csv", [13, 10, 49]]
+
+
+@pytest.mark.slow
+def test_an_asynchronous_endpoint_is_asked_through_s3_and_takes_more(tmp_path):
+    project = Project(tmp_path)
+    with (project.folder / "train.py").open("a") as script:
+        script.write(ECHO)
+    (project.folder / "queued.py").write_text(QUEUED)
+    assert project("run", "queued.py").exit_code == 0
+    rows = "1,2\n" * 2_000_000
+    assert json.loads(project("invoke", "queued", "--accept", "a/b", stdin=rows.encode()).stdout) == [
+        "text/csv",
+        "a/b",
+        rows,
+    ]
+    reply = project("invoke", "queued", "fail")
+    assert (reply.exit_code, "ValueError: no" in reply.stderr) == (1, True)
+
+
+def test_a_body_that_is_too_large_is_refused(echo):
+    reply = echo("invoke", "toy", stdin=b"1,2\n" * 2_000_000)
+    assert (reply.exit_code, "SageMaker takes 6,291,456" in reply.stderr) == (2, True)
 
 
 def test_a_model_that_fails_exits_with_1(echo):

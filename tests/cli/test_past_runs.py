@@ -4,6 +4,8 @@ import json
 import shutil
 import subprocess
 import sys
+import time
+from datetime import datetime
 
 import pytest
 
@@ -13,7 +15,9 @@ from tests.cli.commands import REPO, Project
 @pytest.fixture(scope="module")
 def past(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("past"))
+    began = time.monotonic()
     project.first = project("run", "pipeline.py", "-p", "learning_rate=10", "--name", "try-1")
+    project.seconds = time.monotonic() - began
     project.second = project.json("run", "pipeline.py", "-p", "odd=\x1b[2J")
     return project
 
@@ -28,7 +32,6 @@ def test_a_piped_run_tells_its_story_in_plain_lines(past):
     text = past.first.stdout
     story = [
         "Attempt 1",
-        "Check Rules",
         "found ExplodingLoss",
         "repair: learning_rate 10 -> 0.1",
         "Attempt 2",
@@ -37,8 +40,14 @@ def test_a_piped_run_tells_its_story_in_plain_lines(past):
         text.index(part) for part in [*story, "accuracy=0.95", "Succeeded after 2 attempts", "endpoint: toy"]
     ]
     assert (past.first.exit_code, places) == (0, sorted(places))
-    assert "\x1b" not in text
-    assert "\r" not in text
+    assert [each for each in ("\x1b", "\r", "Check Rules", "notification") if each in text] == []
+    assert (text.count("ExplodingLoss"), len(text.splitlines()) < 20) == (1, True)
+
+
+def test_a_run_took_as_long_as_one_has_waited_for_it(past):
+    (*_, first) = past.json("runs")
+    took = datetime.fromisoformat(first["ended"]) - datetime.fromisoformat(first["started"])
+    assert 0 < took.total_seconds() <= past.seconds
 
 
 def test_runs_are_listed_newest_first(past):
@@ -132,6 +141,7 @@ def test_clean_frees_what_nothing_refers_to(copy):
     assert copy("invoke", "toy", "1").stdout == f"ok {served['job_name']}"
 
 
+@pytest.mark.slow
 def test_clean_frees_a_model_that_only_the_cache_and_its_lineage_remember(project):
     project.write("pipeline.py", "{'cache': True, 'serving': Serving('ml.m5.large', keep=2)}")
     old, *kept = (project.json("run", "pipeline.py", "-p", f"accuracy={n}") for n in (0.7, 0.8, 0.9))

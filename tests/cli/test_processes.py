@@ -26,6 +26,7 @@ def still_running(processes):
     return alive
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "status"),
     [
@@ -58,6 +59,7 @@ def test_however_a_run_is_ended_no_process_stays_and_it_shows_as_aborted(project
     assert project.json("show", "last") == result
 
 
+@pytest.mark.slow
 def test_a_run_is_stopped_from_another_process(project):
     with project.started("run", "pipeline.py", "-p", "sleep=600") as process:
         project.wait_for_job()
@@ -67,6 +69,7 @@ def test_a_run_is_stopped_from_another_process(project):
     assert "Aborted after 1 attempt: enough" in process.log.read_text()
 
 
+@pytest.mark.slow
 def test_a_second_run_waits_for_the_first(project):
     project.write("pipeline.py", "{'deploy': False}")
     with LocalCloud(project.root) as cloud, project.started("run", "pipeline.py") as process:
@@ -76,6 +79,7 @@ def test_a_second_run_waits_for_the_first(project):
         assert process.wait(120) == 0
 
 
+@pytest.mark.slow
 def test_up_serves_commands_templates_and_plain_boto3(project):
     with project.started("up", "pipeline.py") as up:
         wait_for_text(up, "is up at")
@@ -123,6 +127,7 @@ def test_many_commands_at_once_on_a_new_folder(project):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("no_color", "flags"), [("", []), pytest.param("1", ["-v"], marks=pytest.mark.slow)])
 def test_a_terminal_gets_a_progress_bar_and_colour_and_states_only_if_asked(project, no_color, flags):
     project.write("pipeline.py", "{'deploy': False}")

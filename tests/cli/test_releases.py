@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.cli.commands import wait_for_text
 
 
@@ -13,6 +15,7 @@ def job(result):
     return result["attempts"][-1]["job_name"]
 
 
+@pytest.mark.slow
 def test_rollback_from_job_and_delete_across_processes(project):
     project.write(
         "pipeline.py", "{'gate': Gate('accuracy', beat_live='higher')}", "from pipelines import Gate"
@@ -32,10 +35,11 @@ def test_rollback_from_job_and_delete_across_processes(project):
     assert "There is no endpoint 'toy'" in project("invoke", "toy", "1").stderr
 
 
+@pytest.mark.slow
 def test_a_waiting_run_is_answered_from_another_process(project):
     project.write("pipeline.py", "{'approval': True}")
     for answer, status, words in (("reject", 1, "rejected: Not today."), ("approve", 0, "endpoint: toy")):
-        with project.started("run", "pipeline.py", "--name", answer) as process:
+        with project.started("run", "pipeline.py", "--name", answer, "--verbose") as process:
             wait_for_text(process, "  Wait for Approval")
             assert f"pipelines {answer} {answer}" in process.log.read_text()
             assert project(answer, answer, "--reason", "Not today.").exit_code == 0
@@ -44,6 +48,7 @@ def test_a_waiting_run_is_answered_from_another_process(project):
     assert "not waiting for approval" in project("approve", "last").stderr
 
 
+@pytest.mark.slow
 def test_recipes(project):
     (project.folder / "menu.py").write_text(
         "from pipelines import RecipePipeline\npipeline = RecipePipeline(pipeline_name='menu')"

@@ -15,6 +15,7 @@ def load(project):
         return runpy.run_path("pipeline.py")["pipeline"]
 
 
+@pytest.mark.slow
 def test_what_is_live_where_it_came_from_and_what_changed(project):
     assert "no local cloud" in project("status", "pipeline.py").stderr
     old, new = (project.json("run", "pipeline.py", "-p", f"accuracy={n}") for n in (0.8, 0.9))
@@ -30,12 +31,15 @@ def test_what_is_live_where_it_came_from_and_what_changed(project):
 
     changed = project.json("compare", old["run"], "last")["changed"]
     assert changed == {"hyperparameters.accuracy": ["0.8", "0.9"], "metrics.accuracy": [0.8, 0.9]}
+    of_three = project.json("compare", old["run"], "last", old["run"])
+    assert of_three["changed"]["metrics.accuracy"] == [0.8, 0.9, 0.8]
+    assert of_three["same"]["log.training_loss"] > 0
     assert "The same: status, deployed, code" in project("compare", old["run"], "last").stdout
     assert [each["metrics"] for each in project.json("runs", "--metrics")] == [
         {"accuracy": n} for n in (0.9, 0.8)
     ]
 
-    project("rollback", "pipeline.py")
+    assert "\nRolled back.\n" in project("rollback", "pipeline.py").stdout
     (endpoint,) = project.json("status", "pipeline.py")["endpoints"]
     assert (endpoint["live"]["lineage"]["run"], endpoint["before"]) == (old["run"], [])
     assert project.json("compare", new["run"], "last")["changed"]["metrics.accuracy"] == [0.9, None]

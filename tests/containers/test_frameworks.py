@@ -36,6 +36,7 @@ def log_of(aws, endpoint):
     return aws.log("a/", f"/aws/sagemaker/Endpoints/{endpoint['EndpointName']}")
 
 
+@pytest.mark.slow
 def test_an_xgboost_script_with_only_model_fn_trains_and_serves(aws):
     data = channel("train", aws.put({"a.csv": "10,1,0\n", "b.csv": "20,2,0\n", "_SUCCESS": ""}))
     job = aws.train(BOOSTER, algorithm=XGBOOST, InputDataConfig=[data])

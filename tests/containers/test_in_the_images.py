@@ -39,7 +39,10 @@ def example(name):
 
 
 def test_every_example_that_has_a_script_is_run_here_in_the_image_that_it_names():
-    named = {path.parent.name: example(path.parent.name).job().image for path in EXAMPLES.glob("*/train.py")}
+    named = {
+        path.parent.name: example(path.parent.name).released_job().image
+        for path in EXAMPLES.glob("*/train.py")
+    }
     assert named == dict.fromkeys(
         [*REQUESTS, "fraud"], FrameworkImage("sklearn", "1.9-0", "training", "cpu")
     ) | {

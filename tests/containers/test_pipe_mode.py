@@ -113,6 +113,7 @@ def test_an_augmented_manifest_gives_a_record_for_each_attribute(aws):
     assert "Line 1 of" in stream(aws, manifest, source | {"AttributeNames": ["x"]})["FailureReason"]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("aws")
 def test_the_example_learns_from_its_stream():
     from examples.pipe_mode.pipeline import pipeline

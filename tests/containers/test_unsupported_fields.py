@@ -27,8 +27,15 @@ MODEL = {"ModelName": "m", "ExecutionRoleArn": ROLE}
     [
         (
             "create_endpoint_config",
-            CONFIG | {"AsyncInferenceConfig": {"OutputConfig": {}}},
-            "AsyncInferenceConfig",
+            CONFIG
+            | {
+                "AsyncInferenceConfig": {
+                    "OutputConfig": {
+                        "NotificationConfig": {"ErrorTopic": "arn:aws:sns:us-east-1:123456789012:t"}
+                    }
+                }
+            },
+            "AsyncInferenceConfig.OutputConfig.NotificationConfig",
         ),
         (
             "create_endpoint_config",
@@ -65,7 +72,7 @@ def test_the_options_of_an_invocation_are_honoured_or_refused(aws):
         aws.ask(endpoint, "1", TargetVariant="b")
     with pytest.raises(ClientError, match="does not support TargetModel"):
         aws.ask(endpoint, "1", TargetModel="other.tar.gz")
-    with pytest.raises(ClientError, match="does not support SageMaker's InvokeEndpointAsync"):
+    with pytest.raises(ClientError, match="does not support this inference type"):
         aws.runtime.invoke_endpoint_async(
             EndpointName=endpoint["EndpointName"], InputLocation=f"s3://{BUCKET}/a"
         )

@@ -96,6 +96,8 @@ def test_a_record_with_room_is_whole():
         ),
         ("GateMissed OutOfMemory", "Narrow the range of batch_size to below 512"),
         ("NoCapacity Stopped", None),
+        ("Failed Stopped", None),
+        ("Failed Failed", None),
     ],
 )
 def test_the_cause_says_which_range_to_narrow(outcomes, advice):

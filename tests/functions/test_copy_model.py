@@ -3,8 +3,8 @@
 import pytest
 from boto3.s3.transfer import TransferManager
 
-from pipelines.functions.copy_model import _copy
 from pipelines.functions.lib.clients import client
+from pipelines.functions.lib.s3 import copy
 from tests.support.runs import put, read
 
 
@@ -15,6 +15,6 @@ def test_the_copy_leaves_annotations_behind(cloud, monkeypatch, is_known):
     put("s3://dev/model.tar.gz", "weights")
     sent = []
     client("s3").meta.events.register("before-send.s3.CopyObject", lambda request, **_: sent.append(request))
-    _copy({"ModelDataUrl": "s3://dev/model.tar.gz"}, "s3://dev/copy.tar.gz", None)
+    copy("s3://dev/model.tar.gz", "s3://dev/copy.tar.gz", None, None)
     assert [each.headers["x-amz-object-annotation-directive"] for each in sent] == [b"EXCLUDE"]
     assert read("s3://dev/copy.tar.gz") == "weights"

@@ -12,6 +12,7 @@ from pipelines.runs.progress import summary
 from tests.support.runs import path_of, put, toy_job
 
 
+@pytest.mark.slow
 def test_a_fingerprint_of_100_000_objects_takes_no_more_memory_than_one_of_5_000():
     peaks = {}
     for objects in (5_000, 99_000, 100_000):

@@ -82,8 +82,8 @@ def test_data_that_cannot_be_ordered_or_told_apart_is_refused():
         TrainingPipeline(
             toy_job(), inputs={"a": first.output("train"), "b": split_job("first", {}).output("train")}
         )
-    with pytest.raises(InvalidTemplate, match="turned into plain text"):
-        TrainingPipeline(toy_job(), inputs={"train": first.output("train") + "part/"})
+    with pytest.raises(InvalidTemplate, match="has been cut or changed"):
+        TrainingPipeline(toy_job(), inputs={"train": str(first.output("train")).rstrip("/")})
     with pytest.raises(InvalidTemplate, match="11 inputs, and SageMaker takes 10"):
         split_job("wide", {f"in{n}": "s3://lake/a/" for n in range(10)})
     first.inputs["back"] = second.output("train")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from pipelines import Gate, GraphPipeline, InvalidTemplate, Release, Train
-from pipelines.graph.order import in_order
+from pipelines.graph.order import Graph
 from pipelines.stages import Step
 from tests.support.runs import split_job, toy_job
 
@@ -45,7 +45,7 @@ def waits_for(series, before=frozenset()):
     ],
 )
 def test_steps_wait_no_longer_than_they_must(after, expected):
-    assert shape(in_order(steps(**after))) == expected
+    assert shape(Graph(steps(**after)).in_order()) == expected
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -54,7 +54,7 @@ def test_every_step_runs_once_and_after_what_it_needs(seed):
     graph = steps(
         **{name: [each for each in names[:n] if chance.random() < 0.25] for n, name in enumerate(names)}
     )
-    series = in_order(graph)
+    series = Graph(graph).in_order()
     assert sorted(filter(str.isalpha, shape(series))) == list(names)
     assert all(ended >= {*step.after} for step, ended in waits_for(series).items())
 
@@ -86,7 +86,7 @@ def cycle():
         (cycle, "in a cycle: . → . → ."),
         (lambda: [split_job("a_b", {}), split_job("a-b", {})], "Two steps are called 'a_b' and 'a-b'"),
         (lambda: list(map(Release, trainings(2))), "has 2 Release steps"),
-        (lambda: [Reader(lambda flow, output: output)], r"Give flow.value\(output\)"),
+        (lambda: [Reader(lambda flow, output: output)], r"Give flow.value\(reference\)"),
         (lambda: [Reader(lambda flow, output: flow.value(output))], "reads hidden, and does not wait for it"),
         (lambda: [dataclass(type("Data", (Step,), {}))()], "cannot be a dataclass"),
         (lambda: [toy_job()], "Give steps"),

@@ -53,6 +53,7 @@ def test_sagemaker_refuses_what_aws_would_in_its_words(cloud):
             call(**request)
 
 
+@pytest.mark.slow
 def test_a_folder_that_has_moved_still_serves_and_gates(tmp_path):
     gate = Gate("accuracy", beat_live="higher")
     pipeline = RetrainingPipeline(toy_job(), pipeline_name="toy", gate=gate, serving=Serving("ml.m5.large"))
@@ -77,6 +78,7 @@ def test_a_folder_of_a_newer_format_is_left_as_it_is(tmp_path):
     assert marker.read_text() == text
 
 
+@pytest.mark.slow
 def test_a_run_that_fills_the_disk_spoils_no_finished_one(tmp_path):
     project = Project(tmp_path)
     finished = project.json("run", "pipeline.py", "--name", "whole")
@@ -122,7 +124,6 @@ def test_no_sagemaker_call_is_left_for_moto_to_answer(cloud):
     runtime, features = boto3.client("sagemaker-runtime"), boto3.client("sagemaker-featurestore-runtime")
     metric = {"MetricName": "a", "Timestamp": 1, "Value": 1}
     for call in [
-        lambda: runtime.invoke_endpoint_async(EndpointName="absent", InputLocation="s3://a/b"),
         lambda: runtime.invoke_endpoint_with_response_stream(EndpointName="absent", Body="1"),
         lambda: features.get_record(FeatureGroupName="a", RecordIdentifierValueAsString="1"),
         lambda: boto3.client("sagemaker-metrics").batch_put_metrics(

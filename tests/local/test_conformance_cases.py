@@ -103,6 +103,13 @@ def test_a_map_waits_in_batches_of_its_concurrency(items, hundreds):
     assert hundreds_of_seconds(execute({"Each": each, "Z": {"Type": "Wait", "Seconds": 100}})) == hundreds
 
 
+@pytest.mark.parametrize("limit", [{}, {"MaxConcurrency": 0}, {"MaxConcurrency": 100}])
+@pytest.mark.parametrize(("items", "hundreds"), [(40, 1), (41, 2)])
+def test_a_map_runs_at_most_forty_items_at_once(limit, items, hundreds):
+    each = jsonata("Map", Items=list(range(items)), ItemProcessor=nap("A", 100), **limit)
+    assert hundreds_of_seconds(execute({"Each": each})) == hundreds
+
+
 def test_a_failed_branch_cuts_the_wait_of_the_others_short():
     branches = [nap("A", 100, F={"Type": "Fail", "Error": "Broke"}), nap("B", 900)]
     both = {"Type": "Parallel", "Branches": branches, "Catch": [{"ErrorEquals": ["Broke"], "Next": "Z"}]}

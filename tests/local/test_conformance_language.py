@@ -243,6 +243,7 @@ def test_finished_threads_are_not_kept():
     assert {len(module.TMP_THREADS) for module in modules if hasattr(module, "TMP_THREADS")} == {0}
 
 
+@pytest.mark.slow
 def test_the_interpreter_loads_without_ec2_and_still_finds_batch():
     program = """
 import sys, pipelines.local.engine

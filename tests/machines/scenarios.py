@@ -9,10 +9,12 @@ import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import boto3
 
 from pipelines import (
+    Async,
     Autoscaling,
     Canary,
     Evaluation,
@@ -21,6 +23,8 @@ from pipelines import (
     GraphPipeline,
     InferencePipeline,
     InvalidInput,
+    MLflow,
+    Parameter,
     RecipePipeline,
     RetrainingPipeline,
     Serving,
@@ -28,6 +32,7 @@ from pipelines import (
     Train,
     TrainingPipeline,
     Tuning,
+    step,
 )
 from pipelines.local import faults
 from pipelines.resource_kinds import ENDPOINT, KINDS
@@ -73,10 +78,17 @@ def _evaluated(name, metric):
     return TrainingPipeline(_job(), inputs=DATA, pipeline_name=name, serving=serving, gate=gate)
 
 
+@step
+def _count(rows: Path) -> int:
+    return len(list(rows.iterdir()))
+
+
 def _graph(name):
-    """A training runs beside a processing job."""
+    """A training runs beside a function, whose address a run may choose."""
     model = Train(_job(), DATA, name="model", rules=[])
-    return GraphPipeline(model, split_job("split", {"raw": DATA["train"]}), pipeline_name=name, notify=False)
+    return GraphPipeline(
+        model, _count(f"s3://lake/{Parameter('folder', 'train')}/"), pipeline_name=name, notify=False
+    )
 
 
 TEMPLATES = {
@@ -89,6 +101,13 @@ TEMPLATES = {
     ),
     "scaled": lambda name: TrainingPipeline(
         _job(), inputs=DATA, pipeline_name=name, serving=Serving("ml.m5.large", autoscaling=Autoscaling(1, 2))
+    ),
+    "asynchronous": lambda name: TrainingPipeline(
+        _job(),
+        pipeline_name=name,
+        serving=Serving(
+            "ml.m5.large", smoke_test=SERVING.smoke_test, asynchronous=Async(), autoscaling=Autoscaling(0, 2)
+        ),
     ),
     "retraining": lambda name: RetrainingPipeline(
         _job(keep_alive=600, **PYTORCH), inputs=DATA | MOUNTS, **_options(name)
@@ -121,6 +140,14 @@ TEMPLATES = {
         cache=True,
     ),
     "graph": _graph,
+    # The local cloud calls no such server, so tracking fails throughout.
+    "long": lambda name: TrainingPipeline(
+        _job(checkpoints=True),
+        pipeline_name=name,
+        deploy=False,
+        notify=False,
+        tracking=MLflow("arn:aws:sagemaker:us-east-1:123456789012:mlflow-app/team"),
+    ),
     "recipes": lambda name: RecipePipeline(reads=["s3://lake/"], **_options(name)),
 }
 
@@ -139,6 +166,11 @@ def furnish(cloud, folder):
 def is_out_of_reach(pipeline, task):
     """A template that reads its log only for the judge has these Tasks too. The others strike them."""
     return not pipeline.rules and re.search("(Stop Job|Plan Retry|Notify (Finding|Retrain|Notice))$", task)
+
+
+def is_struck_again(template, task):
+    """These have the same states around them as on a real-time endpoint, and do something else."""
+    return template == "asynchronous" and task in ("Smoke Test", "Smoke Test Live", "Update Endpoint")
 
 
 class Venue:
@@ -333,7 +365,10 @@ SCENARIOS = {
     "is the first and fails live": Scenario(
         "Delete New Endpoint",
         Venue.be_absent,
-        mishaps=lambda v: [faults.Denied("InvokeEndpoint", after=v.staging_requests)],
+        mishaps=lambda v: [
+            faults.Denied(call, after=v.staging_requests)
+            for call in ("InvokeEndpoint", "InvokeEndpointAsync")
+        ],
         error="SmokeTestFailed",
     ),
     "restores with nothing before": Scenario(

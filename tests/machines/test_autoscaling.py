@@ -35,6 +35,7 @@ def instances():
     ]
 
 
+@pytest.mark.slow
 def test_it_survives_an_update_a_new_instance_type_and_a_rollback_and_goes_with_the_endpoint(cloud):
     sagemaker, first = boto3.client("sagemaker"), run(on("ml.m5.large"))
     assert (scaling(), instances()) == ([(2, 4, 50)], 2)
@@ -51,6 +52,7 @@ def test_it_survives_an_update_a_new_instance_type_and_a_rollback_and_goes_with_
     assert scaling() == []
 
 
+@pytest.mark.slow
 def test_it_is_back_after_a_move_that_failed_or_was_aborted(cloud, calls):
     run(on("ml.m5.large"))
     cloud.inject(faults.EndpointFails())
@@ -61,6 +63,7 @@ def test_it_is_back_after_a_move_that_failed_or_was_aborted(cloud, calls):
     assert scaling() == [(2, 4, 50)]
 
 
+@pytest.mark.slow
 def test_scaling_that_cannot_be_set_up_fails_the_run(cloud):
     cloud.inject(faults.Denied("RegisterScalableTarget"))
     result = run(on("ml.m5.large"))

@@ -63,6 +63,7 @@ def test_what_needs_a_stack_says_what_to_install_before_anything_is_made(changes
     assert "Contents" not in boto3.client("s3").list_objects_v2(Bucket="bucket")
 
 
+@pytest.mark.filterwarnings("ignore:The template of")
 def test_a_runs_local_data_goes_to_the_bucket_of_the_stack(tmp_path):
     (data := tmp_path / "rows.csv").write_text("1")
     arn = bringing(inputs={"train": data}, deploy=False).create()

@@ -52,6 +52,7 @@ def hits(result):
     return [each.get("cached", False) for each in (*result.steps, *result.attempts)]
 
 
+@pytest.mark.slow
 def test_the_key_follows_contents_and_not_addresses(tmp_path):
     pipeline = cached()
     first = run(pipeline)
@@ -69,6 +70,7 @@ def test_the_key_follows_contents_and_not_addresses(tmp_path):
     assert hits(run(pipeline, cache=False)) == [False, False]
 
 
+@pytest.mark.slow
 def test_a_repaired_run_leads_to_the_kept_attempt_which_still_faces_the_gates():
     diverging = {"hyperparameters": {"learning_rate": 2}}
     first = run(cached(RetrainingPipeline), **diverging)
@@ -80,6 +82,7 @@ def test_a_repaired_run_leads_to_the_kept_attempt_which_still_faces_the_gates():
     assert (stricter.error, hits(stricter)) == ("GateFailed", [True, True])
 
 
+@pytest.mark.slow
 def test_the_entry_of_a_search_leads_to_its_best_attempt_which_still_cannot_replace_a_better_model():
     pipeline = searching(50, max_attempts=4, cache=True)
     first, again = run(pipeline), run(pipeline)
@@ -92,12 +95,14 @@ def test_the_entry_of_a_search_leads_to_its_best_attempt_which_still_cannot_repl
     assert hits(worse) == [True]
 
 
+@pytest.mark.slow
 def test_a_search_on_doubt_is_not_made_twice():
     pipeline = searching(1, search_on="doubt", max_attempts=2, cache=True, deploy=False)
     first, again = run(pipeline), run(pipeline)
     assert (hits(first), hits(again), again.model_data) == ([False, False], [True], first.model_data)
 
 
+@pytest.mark.slow
 def test_a_cached_job_that_misses_a_new_gate_is_repaired_from_its_own_rate():
     diverging = {"hyperparameters": {"learning_rate": 2}}
     kept = rates(run(cached(RetrainingPipeline, max_attempts=2), **diverging))[-1]
@@ -173,6 +178,7 @@ def test_a_failed_job_is_not_stored():
     assert [hits(run(pipeline, **crash)) for _ in range(2)] == [[False, False], [True, False]]
 
 
+@pytest.mark.slow
 def test_a_preprocessor_and_its_transforms_are_cached():
     pipeline = InferencePipeline(toy_job(), toy_job(), {"train": RAW}, pipeline_name="p", cache=True)
     run(pipeline)
@@ -181,6 +187,7 @@ def test_a_preprocessor_and_its_transforms_are_cached():
     assert (len(names_of("TrainingJob")), len(names_of("TransformJob"))) == (2, 1)
 
 
+@pytest.mark.slow
 def test_the_note_on_different_data_follows_contents():
     pipeline = cached(
         cache=False, deploy=True, serving=Serving("ml.m5.large"), gate=Gate("accuracy", beat_live="higher")
@@ -191,6 +198,7 @@ def test_the_note_on_different_data_follows_contents():
     assert "different data" in run(pipeline).note
 
 
+@pytest.mark.slow
 def test_a_release_records_its_commit_which_changes_neither_the_cache_nor_the_machine(tmp_path):
     def commit():
         git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-C", tmp_path / "code"]

@@ -28,14 +28,19 @@ def test_the_model_of_the_drifted_week_wins_and_a_repeated_run_pays_only_for_its
 
 
 @pytest.mark.slow
-def test_the_whole_loop_from_a_drift_to_new_scores_and_a_clear_alarm():
+def test_the_whole_loop_from_a_drift_or_late_labels_to_a_new_model():
     command = [sys.executable, "-m", "examples.churn.weeks"]
     story = subprocess.run(
         command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=True
     ).stdout
-    first, second = re.findall(r"released: (\S+)", story)
+    first, second, third = re.findall(r"released: (\S+)", story)
     scores = re.findall(r"scores: by (\S+)", story)
-    assert (scores[:2], scores[3]) == ([first, first], second)
-    assert re.findall(r"alarm: +(\w+)", story) == ["off", "on", "on", "off"]
+    assert (scores[:2], scores[3], scores[5]) == ([first, first], second, third)
+    assert re.findall(r"alarm: +(\w+)", story) == ["off", "on", "on", "off", "off", "off"]
+    assert re.findall(r"labels: On 1,000 labelled predictions, (\S+) has (not)?", story) == [
+        (second, "not"),
+        (second, ""),
+        (third, "not"),
+    ]
     assert re.search(r"bill \(distance .* has not changed(.|\n)*is retraining", story)
     assert re.search(r"eta 30: (?!Completed)(.|\n)*: Completed(.|\n)*; higher than the live model's", story)

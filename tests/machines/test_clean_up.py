@@ -19,6 +19,7 @@ def test_an_abort_stops_that_runs_job_and_no_other(cloud):
     assert describe_job(f"{other.name}-1")["TrainingJobStatus"] == "InProgress"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("state", ["Training", "Create Staging Endpoint", "Smoke Test"])
 def test_a_call_that_is_in_flight_at_the_abort_leaves_nothing(cloud, calls, state):
     serving = Serving("ml.m5.large", smoke_test=SmokeTest("1", "text/csv"))

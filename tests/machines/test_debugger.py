@@ -45,6 +45,7 @@ def test_the_example_climbs_its_ladder(cloud):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["DeadRelu", "LowGPUUtilization"])
 def test_a_finding_in_either_list_counts_also_after_the_job_has_ended(cloud, name):
     cloud.inject(faults.DebuggerFinding(name, delay=300), faults.DebuggerFinding(name, HEALTHY, after=1))
@@ -53,6 +54,7 @@ def test_a_finding_in_either_list_counts_also_after_the_job_has_ended(cloud, nam
     assert describe_job(result.attempts[0]["job_name"])["TrainingJobStatus"] == "Completed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("status", "words"), [("Error", "No debugging data"), ("InProgress", "no verdict")])
 def test_a_rule_with_no_verdict_is_never_taken_for_healthy(cloud, status, words):
     cloud.inject(faults.DebuggerFinding("DeadRelu", status, times=None))

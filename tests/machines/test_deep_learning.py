@@ -11,6 +11,7 @@ from tests.containers import images
 from tests.support.runs import describe_job, eventually, job_of, names_of, run, toy_job
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("aborted", [False, True])
 def test_a_retrain_reuses_the_warm_pool_and_the_runs_end_releases_it(cloud, aborted):
     warm = RetrainingPipeline(toy_job(job={"keep_alive": 3600}), pipeline_name="warm", deploy=False)

@@ -20,7 +20,7 @@ from pipelines import (
 )
 from pipelines.local.reading import FolderReader
 from pipelines.runs.report import report_html
-from pipelines.runs.status import drift_checks
+from pipelines.runs.status import last_checks
 from tests.support.runs import eventually, files_in, linear_job, put, run
 
 REFERENCE, TRAIN = "s3://lake/reference/", "s3://lake/train/"
@@ -62,6 +62,7 @@ def published():
     return [(each["SampleCount"], each["Sum"]) for each in found["Datapoints"]]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_data")
 def test_a_check_says_why_it_cannot_tell_and_otherwise_names_the_columns_that_moved(cloud):
     watch = DriftPipeline(model := source(), reference=REFERENCE, window=3600)
@@ -84,7 +85,7 @@ def test_a_check_says_why_it_cannot_tell_and_otherwise_names_the_columns_that_mo
     assert "age (distance 0." in str(cloud.notifications)
     page = report_html(FolderReader(cloud.root).client, watch.workflow.list_executions()[0].execution_arn)
     assert ('aria-label="The distribution of age"' in page, "training job" in page) == (True, False)
-    (last,) = drift_checks(boto3.client, f"{model.naming().prefix}-releases")
+    (last,) = last_checks(boto3.client, f"{model.naming().prefix}-releases")["drift"]
     assert (last["drifted"], last["note"]) == (True, result.note)
 
     cloud.advance(3601)
@@ -133,6 +134,7 @@ def test_each_release_is_checked_on_its_own_traffic_against_the_rows_it_was_eval
     assert (result.drift["drifted"], result.drift["rows"], len(result.drift["columns"])) == (False, 550, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_data")
 def test_traffic_that_is_unlike_the_reference_fails_the_check_and_starts_nothing(cloud):
     live = run(model := source())

@@ -162,6 +162,7 @@ def test_a_model_that_another_run_has_overtaken_is_compared_again(cloud):
     assert (ask("p"), names_of("Model")) == (job_of(winner), [winner.model_name])
 
 
+@pytest.mark.slow
 def test_bad_rows_cost_no_training_and_bad_replies_give_no_number(cloud):
     pipeline = pipeline_with(deploy=False, serving=None)
     put("s3://lake/bad/rows.csv", "a,b\n1,2\n")
@@ -183,6 +184,7 @@ def test_bad_rows_cost_no_training_and_bad_replies_give_no_number(cloud):
     assert "199 predictions for 200 rows" in short.cause
 
 
+@pytest.mark.slow
 def test_your_own_script_scores_each_model_beside_a_gate_on_the_job(cloud):
     own = Evaluation.from_script(SCRIPT, inputs={"rows": "s3://lake/test/"}, metrics=["column"], **SKLEARN)
     no_worse = Gate("accuracy", beat_live="higher", margin=-0.01)

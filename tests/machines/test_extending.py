@@ -88,6 +88,7 @@ def test_a_statement_takes_no_address_for_an_arn():
         Statement(["s3:GetObject"], ["s3://lake/lists/"])
 
 
+@pytest.mark.slow
 def test_the_example_repairs_with_its_own_rule_and_hashes_the_model(cloud):
     result = run(pipeline)
     assert (outcomes(result), result.deployed) == (["LossTooHigh", "Completed"], True)

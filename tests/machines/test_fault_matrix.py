@@ -21,6 +21,7 @@ from tests.machines.scenarios import (
     Venue,
     furnish,
     is_out_of_reach,
+    is_struck_again,
     scenario_for,
     states_of,
 )
@@ -29,9 +30,8 @@ from tests.support.fault_injector import TRANSIENT, all_faults
 from tests.support.runs import ask, describe_job, eventually, history, job_of, names_of
 
 DOCS = Path(__file__).parents[2] / "docs"
-ERRORS = re.findall(
-    r"^\| `(\w+)` \|", (DOCS / "runs.md").read_text().partition("| `error` |")[2], re.MULTILINE
-)
+TABLE_OF_ERRORS = (DOCS / "runs.md").read_text().partition("| `error` |")[2].partition("\n\n")[0]
+ERRORS = re.findall(r"^\| `(\w+)` \|", TABLE_OF_ERRORS, re.MULTILINE)
 TASKS_A_TEST = 8
 # One piece of code makes these for every job, so each call is struck once.
 SHARED_BY_JOBS = "(Find|Describe) (?!Earlier).+ Job|Read (?!Earlier).+ Job Tags"
@@ -44,7 +44,7 @@ def all_tasks():
             if state["Type"] == "Task" and not is_out_of_reach(pipeline, name):
                 catchers = [(each["ErrorEquals"], each["Next"]) for each in state.get("Catch", ())]
                 place = [] if re.fullmatch(SHARED_BY_JOBS, name) else [name, state["Next"], catchers]
-                yield template, name, json.dumps([state["Resource"], *place])
+                yield template, name, json.dumps([state["Resource"], *place, is_struck_again(template, name)])
 
 
 def cases():
@@ -65,7 +65,7 @@ CASES = cases()
 
 def test_the_docs_have_todays_counts():
     distinct = sum(len(case.values[2]) for case in CASES)
-    page = " ".join((DOCS / "releases.md").read_text().split())
+    page = " ".join((DOCS / "measurements.md").read_text().split())
     assert f"{distinct} different Tasks" in page
 
 

@@ -1,4 +1,4 @@
-"""The fault matrix and the proof of least privilege, for batch serving, promotion, scoring and drift.
+"""The fault matrix and the proof of least privilege, for batch serving, promotion, scoring, drift and quality.
 
 Only the Tasks that test_fault_matrix.py does not have are struck here.
 """
@@ -10,7 +10,16 @@ from collections import defaultdict
 import boto3
 import pytest
 
-from pipelines import Batch, DataCapture, DriftPipeline, Gate, ScoringPipeline, Serving, TrainingPipeline
+from pipelines import (
+    Batch,
+    DataCapture,
+    DriftPipeline,
+    Gate,
+    QualityPipeline,
+    ScoringPipeline,
+    Serving,
+    TrainingPipeline,
+)
 from pipelines.functions.lib.temporary_resources import JOBS
 from pipelines.runs.status import endpoints_status
 from tests.machines.scenarios import SCENARIOS, scenario_for
@@ -144,6 +153,7 @@ class Scoring(Subject):
 
 class Drift(Subject):
     error, failure_notice = "DriftCheckFailed", "Notify Ending"
+    key = "drift"
 
     def build(self, name):
         serving = Serving("ml.m5.large", data_capture=DataCapture(100))
@@ -154,22 +164,26 @@ class Drift(Subject):
             serving=serving,
             gate=GATE,
         )
-        return DriftPipeline(
-            self.model, reference="s3://lake/usual/", pipeline_name=name, min_rows=20, retrain=True, pause=0
-        )
+        return self.check_of(self.model, pipeline_name=name, min_rows=20, retrain=True, pause=0)
+
+    def check_of(self, model, **options):
+        return DriftPipeline(model, reference="s3://lake/usual/", **options)
 
     def furnish(self):
         put("s3://lake/train/a.csv", "1")
         run(self.model, **self.better())
         boto3.client("sagemaker-runtime").invoke_endpoint(
-            EndpointName=self.model.name, ContentType="text/csv", Body="9\n" * 40
+            EndpointName=self.model.name, ContentType="text/csv", Body="9\n" * 40, InferenceId="a"
         )
 
     def prepare(self, fails):
-        put("s3://lake/usual/a.csv", "1,2\n" if fails else "1\n" * 40)
+        self.put_its_data(fails)
         put("s3://lake/train/a.csv", uuid.uuid4().hex)
         self.runs_before = len(self.model.workflow.list_executions())
         return {}
+
+    def put_its_data(self, fails):
+        put("s3://lake/usual/a.csv", "1,2\n" if fails else "1\n" * 40)
 
     def check(self, result):
         runs = self.model.workflow.list_executions()
@@ -177,16 +191,38 @@ class Drift(Subject):
         for each in started:
             each.wait()  # Its model is no better, so the live one stays.
         assert len(started) <= 1
-        assert result.error or [each.execution_arn for each in started] == [result.drift["retraining"]]
+        assert result.error or [each.execution_arn for each in started] == [
+            result.other_keys[self.key]["retraining"]
+        ]
 
 
-SUBJECTS = {"batch": BatchServing, "promotion": Promotion, "scoring": Scoring, "drift": Drift}
+class Quality(Drift):
+    error, key = "QualityCheckFailed", "quality"
+
+    def check_of(self, model, **options):
+        return QualityPipeline(
+            model, "s3://lake/labels/", label="y", gate=Gate("mae", maximum=1), wait=0, **options
+        )
+
+    def put_its_data(self, fails):
+        put("s3://lake/labels/a.csv", "inference_id,row,y\n" + "".join(f"a,{n},{n % 2}\n" for n in range(40)))
+
+
+SUBJECTS = {
+    "batch": BatchServing,
+    "promotion": Promotion,
+    "scoring": Scoring,
+    "drift": Drift,
+    "quality": Quality,
+}
 
 
 def new_tasks(subject):
     """A follower's Tasks all count. Of a pipeline that trains, those of its own way to release do."""
     known = {name for _, name, _ in all_tasks()} if subject in (BatchServing, Promotion) else set()
     states = subject("matrix").pipeline.to_asl()["States"]
+    if subject is Quality:  # The others are those of a drift check.
+        return ["Find Predictions", "Process quality", "Judge Quality", "Notify Quality", "Publish Metric"]
     return [
         name
         for name, state in states.items()
@@ -246,7 +282,9 @@ def test_each_new_action_is_used_and_would_be_denied_on_another_pipeline(cloud, 
             subject.check(finish(cloud, execution))
             reached.update(path_of(execution))
     cloud.heal()
-    for task in {"Process rows", "Score", "Process drift", "Send Requests"}.intersection(tasks):
+    for task in {"Process rows", "Score", "Process drift", "Process quality", "Send Requests"}.intersection(
+        tasks
+    ):
         calls.around = FaultInjector("abort", task)
         finish(cloud, subject.start(cloud, task)[0])
 

@@ -1,9 +1,12 @@
 """`from_job` takes only this pipeline's finished, sound jobs."""
 
+import pytest
+
 from pipelines import Gate, RetrainingPipeline, TrainingPipeline
 from tests.support.runs import job_of, names_of, run, toy_job
 
 
+@pytest.mark.slow
 def test_a_job_that_is_unsound_unfinished_or_anothers_is_refused(cloud, calls):
     unwatched = TrainingPipeline(toy_job(), pipeline_name="toy", deploy=False)
     diverged = run(unwatched, hyperparameters={"learning_rate": 5})

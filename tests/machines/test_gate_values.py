@@ -14,6 +14,7 @@ def printing(tmp_path, output, expression=r"accuracy=(\S+)", image=SKLEARN):
     return TrainingJob.from_script(script, metrics={"accuracy": expression}, **image)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("output", "expression", "error"),
     [

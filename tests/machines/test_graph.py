@@ -1,6 +1,7 @@
 """Graphs of steps, run as whole machines."""
 
 import boto3
+import pytest
 
 from pipelines import (
     Evaluation,
@@ -23,15 +24,12 @@ from tests.support.runs import (
     put,
     run,
     split_job,
+    steps_of,
     toy_job,
 )
 
 RAW = {"raw": "s3://lake/raw/"}
 SERVING = Serving("ml.m5.large")
-
-
-def steps_of(result, field="outcome"):
-    return {each["name"]: each[field] for each in result.steps}
 
 
 def attempts_of(result, step):
@@ -56,6 +54,7 @@ class Shout(Step):
         return {"text": loud}
 
 
+@pytest.mark.slow
 def test_each_training_is_repaired_apart_and_the_named_one_is_released(cloud):
     put("s3://lake/raw/rows.csv", "1")
     data = {"train": split_job("split", RAW).output("train")}
@@ -153,6 +152,7 @@ def test_a_model_is_the_input_of_another_and_a_run_may_replace_any_steps_data(cl
     }
 
 
+@pytest.mark.slow
 def test_a_release_in_a_graph_evaluates_takes_from_job_and_rolls_back(cloud):
     put("s3://lake/raw/rows.csv", "1")
     put("s3://lake/test/rows.csv", "label,order,p\n" + "1,say,0.9\n0,say,0.1\n" * 4)

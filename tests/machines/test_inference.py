@@ -97,6 +97,7 @@ def test_a_broken_preprocessor_ends_the_run_with_its_error(cloud, inputs, flaw, 
     assert words in result.cause
 
 
+@pytest.mark.slow
 def test_from_job_serves_a_job_with_the_preprocessor_that_it_was_trained_behind(cloud, inputs):
     pipeline = InferencePipeline(
         toy_job(), toy_job(), inputs, pipeline_name="two", serving=Serving("ml.m5.large")
@@ -110,6 +111,7 @@ def test_from_job_serves_a_job_with_the_preprocessor_that_it_was_trained_behind(
     assert [each["ModelDataUrl"] for each in containers] == [first, failed.model_data]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("framework", "version"), [("sklearn", "1.2-1"), ("xgboost", "1.7-1")])
 def test_two_containers_with_default_hooks_are_joined_by_csv(cloud, inputs, tmp_path, framework, version):
     first = TrainingJob.from_script(script(tmp_path, "halve.py", HALVE), **SKLEARN)
@@ -124,6 +126,7 @@ def test_two_containers_with_default_hooks_are_joined_by_csv(cloud, inputs, tmp_
         assert json.load(reply["Body"]) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("is_original_call", "options", "written"),
     [

@@ -30,7 +30,9 @@ REASONS = {
     ("CopyModel", "s3:AbortMultipartUpload"): "A large model is copied in parts.",
     ("FindScoringModel", "s3:GetObject"): "It reads the columns of a model that was evaluated.",
     ("FindScoringModel", "s3:ListBucket"): "Without it S3 reports deleted columns as a denial.",
+    (MACHINE, "s3:ListBucket"): "Without it S3 reports a function's missing result as a denial.",
     ("JudgeDrift", "s3:ListBucket"): "Without it S3 reports a missing report as a denial.",
+    ("JudgeQuality", "s3:ListBucket"): "The same.",
     ("JudgeData", "s3:ListBucket"): "The same.",
     ("FindTraffic", "s3:GetObject"): "The same.",
     ("CopyModel", "kms:Decrypt"): "S3 uses the other account's key with the caller's rights.",
@@ -38,6 +40,10 @@ REASONS = {
     ("StartRetraining", "states:DescribeExecution"): "It takes a second drift, as in test_drift.py.",
     ("TraceSources", "dynamodb:GetItem"): "It takes a release that succeeded, as in test_resume.py.",
     ("TraceSources", "sagemaker:DescribeEndpoint"): "The same.",
+    (
+        "PrepareSwitch",
+        "cloudwatch:DeleteAlarms",
+    ): "It takes autoscaling that is dropped, as in test_async.py.",
     ("FindRecipe", "s3:ListBucket"): "Without it S3 reports a missing script as a denial.",
     ("JudgeEvaluation", "s3:ListBucket"): "Without it S3 reports a missing evaluation.json as a denial.",
     ("FindFileSystems", "ec2:DescribeNetworkInterfaceAttribute"): "EFS needs it to give security groups.",
@@ -81,6 +87,22 @@ REASONS = {
         ): "It reads training rows, and captured requests where there is no smoke test."
         for action in ("s3:GetObject", "s3:ListBucket", "sagemaker:DescribeEndpointConfig")
     },
+    **{
+        (role, action): "test_checkpoints.py and test_tracking.py have the runs that need it."
+        for role, actions in {
+            "Checkpoints": [
+                "s3:AbortMultipartUpload",
+                "s3:DeleteObject",
+                "states:DescribeExecution",
+                "states:GetExecutionHistory",
+            ],
+            "Track": [
+                *("logs:DescribeLogStreams", "logs:GetLogEvents"),
+                *("sagemaker:CallMlflowAppApi", "sagemaker:DescribeTrainingJob"),
+            ],
+        }.items()
+        for action in actions
+    },
     ("SmokeTest", "s3:ListBucket"): "Without it S3 reports a transform job's missing reply as a denial.",
     **{
         (role, action): "Auto Scaling checks that whoever registers a target could do this."
@@ -107,6 +129,7 @@ UNSCOPED = (
 ABORTED_IN = (
     *("Training", "model: Training", "Tuning", "Process split", "Transform Input", "Create Staging Endpoint"),
     *("Process test-rows", "Predict test-candidate", "Process test-candidate", "Configure Endpoint"),
+    "Process count",
 )
 
 

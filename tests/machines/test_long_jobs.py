@@ -26,6 +26,7 @@ def started(job, **options):
     return pipeline.execute()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seconds", "most"), [(HOUR, 600), pytest.param(DAY, 1800, marks=pytest.mark.slow)])
 def test_a_job_costs_few_transitions(cloud, seconds, most):
     cloud.inject(faults.Silence(seconds))
@@ -34,6 +35,7 @@ def test_a_job_costs_few_transitions(cloud, seconds, most):
     assert len(path_of(execution)) <= most
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("age", [60, HOUR, pytest.param(10 * HOUR, marks=pytest.mark.slow)])
 def test_a_fault_is_stopped_within_one_wait_of_reaching_the_log(cloud, age):
     cloud.inject(faults.Silence(age))

@@ -34,6 +34,7 @@ def test_an_older_run_never_replaces_a_newer_runs_model(cloud):
     assert "released by a newer run" in late.note
 
 
+@pytest.mark.slow
 def test_a_rollback_counts_as_new(cloud):
     pipeline = lasting(approval=True)
     first, _ = approved(held(pipeline)), approved(held(pipeline))

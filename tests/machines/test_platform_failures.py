@@ -57,6 +57,7 @@ def test_spot_that_never_came_goes_on_demand_from_the_same_checkpoints(cloud):
     assert on_demand["CheckpointConfig"]["S3Uri"] == spot["CheckpointConfig"]["S3Uri"]
 
 
+@pytest.mark.slow
 def test_a_spot_interruption_is_no_fault(cloud):
     cloud.inject(faults.SpotInterruption(3600))
     assert outcomes(run(retraining(toy_job(job={"spot": True})))) == ["Completed"]

@@ -38,6 +38,7 @@ def data_of(job_name, channel="train"):
     return channels[channel]["DataSource"]["S3DataSource"]["S3Uri"]
 
 
+@pytest.mark.slow
 def test_jobs_run_once_in_the_order_of_their_references_and_a_retrain_reuses_them():
     first = split_job("first", RAW, ["left", "right"], ["--tag", "1"])
     left = split_job("left", {"rows": first.output("left")}, ["rows"], ["--tag", "L"])

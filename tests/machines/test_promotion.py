@@ -36,6 +36,7 @@ def predict(value):
     return reply["Body"].read().decode().strip()
 
 
+@pytest.mark.slow
 def test_an_approved_version_is_served_from_a_copy_and_others_are_refused(cloud):
     good, rejected = registered(3, 4, share_with="222222222222")
     (other,) = registered(5, name="dev-2")

@@ -37,6 +37,7 @@ SCRIPTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SCRIPTS)
 def test_a_recipe_is_trained_and_served_from_any_kind_of_script(cloud, kind):
     (pipeline := kitchen()).recipes.put("cells", **SCRIPTS[kind](), **TOY_FIELDS, serving=True)
@@ -64,6 +65,7 @@ def test_a_recipe_only_trains_and_its_run_is_recorded_as_it_was(cloud):
     assert record.result.attempts[0]["metrics"] == {"accuracy": 0.7}
 
 
+@pytest.mark.slow
 def test_failed_and_aborted_runs_are_recorded_and_records_are_paged(cloud):
     recipes = (pipeline := kitchen(rules=[ExplodingLoss(Scale("learning_rate", 0.01))])).recipes
     for name in ("cells", "cells-2"):
@@ -87,6 +89,7 @@ def test_failed_and_aborted_runs_are_recorded_and_records_are_paged(cloud):
     assert rest.next_token is None
 
 
+@pytest.mark.slow
 def test_endpoints_gates_and_rollbacks_are_per_recipe(cloud):
     pipeline, serving = kitchen(), Serving("ml.m5.large", smoke_test=SmokeTest("1", "text/csv"))
     pipeline.recipes.put(

@@ -84,6 +84,7 @@ def test_no_answer_in_time_is_a_rejection(cloud):
     assert "Nobody approved" in result.cause
 
 
+@pytest.mark.slow
 def test_a_version_that_loses_under_the_lock_does_not_stay_approved(cloud):
     (pipeline := registering(approval=True, gate=Gate("accuracy", beat_live="higher"))).create()
     runs = [pipeline.execute(hyperparameters={"accuracy": value}) for value in (0.9, 0.5)]

@@ -37,6 +37,7 @@ def endpoint(name="live"):
     return boto3.client("sagemaker").describe_endpoint(EndpointName=name)
 
 
+@pytest.mark.slow
 def test_a_missing_non_finite_or_poor_metric_fails_the_gate(cloud):
     pipeline = lasting(gate=[Gate("accuracy", minimum=0.9), Gate("accuracy", maximum=0.99)])
     for accuracy, words in [(0.89, "below the minimum"), (1, "above the maximum"), ("none", "not a finite")]:
@@ -53,6 +54,7 @@ def test_a_missing_non_finite_or_poor_metric_fails_the_gate(cloud):
     assert [each["passed"] for each in scoring(pipeline, 0.9).gate] == [True, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("smoke_test", [None, SMOKE])
 def test_only_a_better_model_replaces_the_live_one(cloud, smoke_test):
     pipeline = lasting(gate=BEST, smoke_test=smoke_test)
@@ -78,6 +80,7 @@ def test_a_live_model_with_no_value_recorded_leaves_only_the_floor(cloud):
     assert "none recorded" in result.note
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flaw", "error", "words"),
     [
@@ -99,6 +102,7 @@ def test_a_broken_model_gets_no_further_than_its_trial(cloud, flaw, error, words
     assert names_of("Model") == names_of("EndpointConfig") == [good.model_name]
 
 
+@pytest.mark.slow
 def test_a_failed_check_after_the_switch_goes_back(cloud):
     good = run(pipeline := lasting(smoke_test=SMOKE))
     cloud.inject(faults.Denied("InvokeEndpoint", after=1, times=1))
@@ -113,6 +117,7 @@ def test_a_first_model_that_fails_live_is_taken_down(cloud):
     eventually(lambda: names_of("Endpoint") == [])
 
 
+@pytest.mark.slow
 def test_rollback_goes_further_back_each_time(cloud):
     pipeline = lasting()
     _, first, second, _ = (run(pipeline) for _ in range(4))
@@ -125,6 +130,7 @@ def test_rollback_goes_further_back_each_time(cloud):
         TrainingPipeline(toy_job()).rollback()
 
 
+@pytest.mark.slow
 def test_an_endpoint_left_failed_is_replaced(cloud):
     cloud.inject(faults.EndpointFails())
     failed = run(pipeline := lasting())
@@ -133,6 +139,7 @@ def test_an_endpoint_left_failed_is_replaced(cloud):
     assert job_of(run(pipeline)) == ask("live")
 
 
+@pytest.mark.slow
 def test_anothers_endpoint_is_only_taken_over_when_told(cloud):
     theirs = run(lasting("live-v2", endpoint_name="live"))
     refused = run(lasting())
@@ -150,6 +157,7 @@ def test_anothers_endpoint_is_only_taken_over_when_told(cloud):
         assert pipeline.delete(endpoints=True) == []
 
 
+@pytest.mark.slow
 def test_old_models_are_tidied_away_but_no_artifact_is(cloud):
     other, pipeline = run(lasting("live-v2")), lasting(keep=2)
     results = [run(pipeline) for _ in range(4)]
@@ -175,6 +183,7 @@ def test_a_smaller_instance_count_in_the_template_does_shrink_it(cloud):
     assert endpoint()["ProductionVariants"][0]["DesiredInstanceCount"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("traffic", [None, Canary(20), Linear(50)])
 def test_an_alarm_during_the_shift_keeps_the_old_model(cloud, traffic):
     good = run(pipeline := lasting(instance_count=2, traffic=traffic, alarms="errors"))
@@ -193,6 +202,7 @@ def test_servings_options_reach_the_model_and_the_config(cloud):
     assert (config["KmsKeyId"], config["DataCaptureConfig"]["InitialSamplingPercentage"]) == ("alias/key", 10)
 
 
+@pytest.mark.slow
 def test_a_serverless_endpoint_is_tried_created_and_updated(cloud):
     pipeline = lasting(instance_type=None, serverless=Serverless(1024, 2), smoke_test=SMOKE)
     for _ in range(2):
@@ -210,6 +220,7 @@ def test_serving_code_is_put_into_the_artifact_where_the_image_needs_it(cloud):
     assert (container["ModelDataUrl"] != result.model_data, ask("live")) == (True, job_of(result))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gate", [None, BEST])
 def test_from_job_releases_a_job_without_training(cloud, gate):
     cloud.inject(faults.EndpointFails())

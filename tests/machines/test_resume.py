@@ -78,6 +78,7 @@ def test_a_failed_step_after_the_deployment_runs_again_and_nothing_else_does():
     assert {"Tell", "Update Endpoint"} & {*path_of(execution)} == {"Tell"}
 
 
+@pytest.mark.slow
 def test_a_model_that_was_rolled_back_stays_out():
     first = run(with_split(serving=SERVING))
     pipeline = with_split(toy_job(learning_rate=0.2), serving=SERVING, after_deploy=states.Fail("Tell"))
@@ -87,6 +88,7 @@ def test_a_model_that_was_rolled_back_stays_out():
     assert (result.error, result.deployed, ask("p")) == (None, False, job_of(first))
 
 
+@pytest.mark.slow
 def test_a_late_failure_is_resumed_twice_with_no_second_training(cloud):
     put("s3://lake/test/rows.csv", "label,order,p\n" + "1,say,0.9\n0,say,0.1\n" * 4)
     gate = Gate(Evaluation("s3://lake/test/", "label").metric("accuracy"), minimum=0.5)
@@ -107,6 +109,7 @@ def test_a_preprocessor_is_not_fitted_again():
     assert (result.error, {*jobs()} - {*before}) == (None, {job_of(result)})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changed", ["settings", "data"])
 def test_a_step_that_has_changed_runs_again_with_all_that_follows_from_it(changed):
     def graph(tag):
@@ -151,6 +154,7 @@ def test_what_cannot_be_resumed_is_refused():
         pipeline.execute(resume=rollback)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_does_not_replace_the_model_of_a_later_one():
     failed = run(with_split(serving=SERVING, after_deploy=states.Fail("Tell")))
     later = run(pipeline := with_split(serving=SERVING), hyperparameters={"learning_rate": 0.2})
@@ -158,6 +162,8 @@ def test_a_resumed_run_does_not_replace_the_model_of_a_later_one():
     assert (result.deployed, result.verdict["reason"], ask("p")) == (False, "newer_run", job_of(later))
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The template of")
 def test_a_job_that_was_named_before_its_rollback_stays_out(cloud):
     first = run(pipeline := with_split(serving=SERVING))
     cloud.inject(faults.Denied("CreateEndpointConfig"))
@@ -168,6 +174,7 @@ def test_a_job_that_was_named_before_its_rollback_stays_out(cloud):
     assert (run(pipeline, resume=named).deployed, ask("p")) == (False, job_of(first))
 
 
+@pytest.mark.slow
 def test_a_waived_comparison_is_not_taken_over_and_any_name_of_the_run_will_do():
     good = run(pipeline := with_split(serving=SERVING))
     failed = run(pipeline, job_name="hurry", compare=False, hyperparameters={"flaw": "crash"})
@@ -185,3 +192,19 @@ def test_a_step_that_is_not_resumable_runs_again():
 
     pipeline = GraphPipeline(Note("note"), Check("check"), split_job("split", RAW), pipeline_name="p")
     assert cached(run(pipeline, resume=run(pipeline))) == {"note": True, "check": False, "split": True}
+
+
+@pytest.mark.slow
+def test_a_release_that_failed_late_starts_no_job_again_unless_the_comparison_has_changed(cloud):
+    put("s3://lake/test/rows.csv", "label,order,p\n" + "1,say,0.9\n0,say,0.1\n" * 4)
+    gate = Gate(Evaluation("s3://lake/test/", "label").metric("accuracy"), beat_live="higher", margin=-0.1)
+    run(pipeline := with_split(gate=gate, serving=SERVING))
+    cloud.inject(faults.Denied("CreateEndpointConfig"))
+    failed = run(pipeline, hyperparameters={"learning_rate": 0.2})
+    before, again = jobs(), run(pipeline, resume=failed)
+    assert (again.error, again.evaluation, jobs()) == ("DeployFailed", failed.evaluation, before)
+    assert run(pipeline, resume=failed, compare=False).evaluation["live_model"] is None
+    before = jobs()
+
+    cloud.heal()
+    assert (run(pipeline, resume=again).deployed, ask("p"), jobs()) == (True, job_of(failed), before)

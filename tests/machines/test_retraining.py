@@ -133,6 +133,7 @@ CAUSES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", CAUSES, ids=lambda rule: rule.name)
 def test_every_other_rule_retrains(cloud, rule):
     cloud.inject(*CAUSES[rule])

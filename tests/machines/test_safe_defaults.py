@@ -71,6 +71,7 @@ def test_a_loss_that_ends_as_nan_fails_the_run(options):
     assert re.search("loss (of|was) nan", result.cause)
 
 
+@pytest.mark.slow
 def test_no_flaw_of_a_silent_script_replaces_a_good_model(tmp_path):
     (data := tmp_path / "my rows.csv").write_text(ROWS)
     pipeline = sign_pipeline(inputs={"train": data})
@@ -88,6 +89,7 @@ def test_no_flaw_of_a_silent_script_replaces_a_good_model(tmp_path):
     assert names_of("Endpoint") == ["live"]
 
 
+@pytest.mark.slow
 def test_a_worse_model_stays_out_until_the_notes_command_is_given():
     pipeline = sign_pipeline()
     run(pipeline, hyperparameters={"log": "{'eval_loss': 0.82, 'eval_f1': 0.70}"})
@@ -109,6 +111,7 @@ def test_a_batch_model_answers_in_a_transform_first(calls):
     assert "the shapes do not match" in result.cause
 
 
+@pytest.mark.slow
 def test_captured_traffic_comes_before_the_live_releases_request(capsys):
     pipeline = sign_pipeline(serving=Serving("ml.m5.large", data_capture=DataCapture()))
     run(pipeline)
@@ -147,6 +150,7 @@ def test_a_model_with_no_known_request_bakes_under_an_alarm(cloud, calls):
     assert boto3.client("cloudwatch").describe_alarms()["MetricAlarms"] == []
 
 
+@pytest.mark.slow
 def test_a_floor_on_an_evaluation_also_keeps_a_clearly_worse_model_out():
     gate = Gate(Evaluation("s3://lake/test/", "label").metric("accuracy"), minimum=0.3)
     put(
@@ -159,6 +163,7 @@ def test_a_floor_on_an_evaluation_also_keeps_a_clearly_worse_model_out():
     assert (result.status, result.deployed, result.verdict["reason"]) == ("SUCCEEDED", False, "evaluation")
 
 
+@pytest.mark.slow
 def test_what_was_rolled_back_stays_out_and_is_rejected():
     pipeline = toy_pipeline(register=True, cache=True)
     first = run(pipeline)
@@ -172,6 +177,7 @@ def test_what_was_rolled_back_stays_out_and_is_rejected():
     assert run(pipeline, from_job=job_of(second)).deployed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("state", ["Register Model", "Update Endpoint"])
 def test_a_stopped_run_leaves_neither_an_approved_version_nor_its_model(cloud, calls, state):
     pipeline = toy_pipeline(register=True, inputs=None)
@@ -193,6 +199,7 @@ def test_a_first_release_that_is_stopped_during_the_switch_leaves_no_endpoint(cl
     assert names_of("Endpoint") == []
 
 
+@pytest.mark.slow
 def test_a_rollback_brings_back_the_model_and_not_its_capture():
     capture = DataCapture(s3_uri="s3://lake/captured/")
     first = run(toy_pipeline(inputs=None, serving=Serving("ml.m5.large", data_capture=capture)))
@@ -209,6 +216,7 @@ def test_autoscaling_that_is_dropped_from_the_template_is_removed():
     assert (targets["ScalableTargets"], variant["CurrentInstanceCount"]) == ([], 1)
 
 
+@pytest.mark.slow
 def test_from_job_is_judged_on_the_inputs_and_the_split_of_its_own_run():
     put("s3://lake/new/rows.csv", ROWS)
     split = split_job("split", {"raw": "s3://lake/train/"}, outputs=("train", "test"))

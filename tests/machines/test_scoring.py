@@ -34,6 +34,7 @@ def release(pipeline, weight):
     return run(pipeline, hyperparameters={"weight": weight})
 
 
+@pytest.mark.slow
 def test_the_live_model_scores_into_a_new_folder_and_a_header_stays_a_header(cloud):
     live = release(model := source(), 2)
     put(f"{DATA}a.csv", "id,x\nann,1\nbob,2.5\n")
@@ -59,6 +60,7 @@ def test_the_live_model_scores_into_a_new_folder_and_a_header_stays_a_header(clo
     )
 
 
+@pytest.mark.slow
 def test_batch_serving_has_gates_a_rollback_and_pruning(cloud):
     model = source(gate=Gate("accuracy", minimum=0.1, beat_live="higher"))
     assert "no earlier model" in run_rollback(model).cause

@@ -8,7 +8,7 @@ import pytest
 from pipelines import Gate, InvalidTemplate, RetrainingPipeline, TrainingJob
 from pipelines.rules import ExplodingLoss, Scale
 from pipelines.runs.report import report_html
-from tests.support.runs import job_of, outcomes, run
+from tests.support.runs import SKLEARN, job_of, outcomes, run
 
 
 def searching(rate, **options):
@@ -75,6 +75,16 @@ def test_an_only_attempt_that_is_in_doubt_does_not_replace_a_better_model(cloud)
     assert (result.status, result.deployed) == ("SUCCEEDED", False)
 
 
+def test_a_model_that_trails_the_last_good_one_is_trained_again_at_that_ones_rate(cloud):
+    pipeline = searching(0.001, deploy=False)
+    first = run(pipeline)
+    assert (rates(first), "kept" in first.to_dict()) == ([0.001], False)
+    assert first.attempts[0]["measures"] == {"loss": 0.5, "validation_loss": 0.5}
+    second = run(pipeline, hyperparameters={"learning_rate": 0.02})
+    assert (rates(second), outcomes(second)) == ([0.02, 0.001], ["Completed"] * 2)
+    assert f"/{job_of(second)}/" in second.model_data
+
+
 def test_a_model_whose_single_loss_cannot_be_checked_does_not_replace_a_better_one(cloud):
     pipeline = searching(0.001)
     assert run(pipeline).deployed
@@ -98,6 +108,18 @@ def test_a_single_loss_is_called_unchecked_in_the_result_the_terminal_and_the_no
     notifications = [line for line in lines if "notification:" in line]
     assert [line.count(said) for line in notifications] == [1]
     assert any(said in line for line in lines if line not in notifications)
+
+
+def test_a_gated_fit_with_no_loss_is_not_called_unchecked(cloud, tmp_path):
+    (script := tmp_path / "fit.py").write_text(
+        "import os\nopen(os.environ['SM_MODEL_DIR'] + '/model', 'w').close()\nprint('accuracy=0.9')"
+    )
+    job = TrainingJob.from_script(script, metrics={"accuracy": r"accuracy=(\S+)"}, **SKLEARN)
+    results = [
+        run(RetrainingPipeline(job, pipeline_name="fit", deploy=False, gate=gate))
+        for gate in (None, Gate("accuracy", minimum=0.5))
+    ]
+    assert ["unchecked" in (each.note or "") for each in results] == [True, False]
 
 
 def test_a_ladder_of_your_own_ends_at_the_first_sound_attempt(cloud):

@@ -59,6 +59,7 @@ def test_a_start_from_the_console_works_under_any_name(cloud, text):
     assert execution.wait().run.startswith(pipeline.naming().prefix)
 
 
+@pytest.mark.slow
 def test_a_lasting_endpoint_is_created_and_then_updated(cloud):
     pipeline = plain(serving=Serving("ml.m5.large"))
     for _ in range(2):
@@ -67,6 +68,7 @@ def test_a_lasting_endpoint_is_created_and_then_updated(cloud):
     assert names_of("Endpoint") == ["plain"]
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_load_leaves_the_previous_one_serving(cloud):
     good = run(pipeline := plain(serving=Serving("ml.m5.large")))
     bad = run(pipeline, hyperparameters={"flaw": "load"})

@@ -45,6 +45,7 @@ def fails_live_and_stays(cloud, calls, pipeline):
     return result
 
 
+@pytest.mark.slow
 def test_an_unverified_model_sets_no_bar_and_is_never_gone_back_to(cloud, calls, pipeline):
     first = scoring(pipeline, 0.8)
     assert is_serving(fails_live_and_stays(cloud, calls, pipeline))
@@ -57,6 +58,7 @@ def is_serving(result):
     return ask("live") == job_of(result)
 
 
+@pytest.mark.slow
 def test_a_model_that_loses_to_the_verified_one_puts_that_back(cloud, calls, pipeline):
     first = scoring(pipeline, 0.8)
     fails_live_and_stays(cloud, calls, pipeline)
@@ -65,6 +67,7 @@ def test_a_model_that_loses_to_the_verified_one_puts_that_back(cloud, calls, pip
     assert "never passed its live test" in worse.note
 
 
+@pytest.mark.slow
 def test_entries_of_format_1_count_as_verified_and_a_newer_format_is_refused(pipeline):
     dynamodb, table = boto3.client("dynamodb"), f"{pipeline.naming().prefix}-releases"
     first, _ = scoring(pipeline, 0.7), scoring(pipeline, 0.8)
@@ -80,6 +83,7 @@ def test_entries_of_format_1_count_as_verified_and_a_newer_format_is_refused(pip
     assert "format 99" in scoring(pipeline, 0.9).cause
 
 
+@pytest.mark.slow
 def test_scores_from_different_data_are_said_to_be_so(pipeline):
     scoring(pipeline, 0.98)
     assert "different data" not in scoring(pipeline, 0.94).note

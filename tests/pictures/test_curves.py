@@ -81,6 +81,7 @@ def test_memory_does_not_grow_with_the_log():
     assert peak(40_000) < 1.5 * peak(4_000)
 
 
+@pytest.mark.slow
 @settings(max_examples=25, derandomize=True, deadline=None, database=None)
 @given(st.integers(1, 4000), st.randoms(use_true_random=True))
 def test_a_series_keeps_its_ends_and_extremes_in_order(count, random):

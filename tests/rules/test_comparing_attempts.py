@@ -2,14 +2,15 @@
 
 import math
 import random
+from dataclasses import replace
 
 import pytest
 
-from pipelines.functions.lib.last_good_run import rate_in
+from pipelines.functions.lib.last_good_run import model_in
 from pipelines.rules import Attempt, ExplodingLoss, JobFacts, SearchRate, Settings, default_rules
 from pipelines.rules.evaluation.evaluator import Evaluator
 from pipelines.rules.repairs.comparison import best_of, curves_to_beat, next_trial
-from pipelines.rules.repairs.history import Budget
+from pipelines.rules.repairs.history import Budget, LastGood
 from pipelines.rules.repairs.results import score_of
 
 SEARCH = SearchRate("lr")
@@ -40,6 +41,22 @@ def trial_after(*history, search_on="fault"):
     return change and change.settings.number("lr")
 
 
+def epochs(losses, held_out=None, accuracies=None):
+    columns = {"loss": losses, "val_loss": held_out, "val_accuracy": accuracies}
+    return [
+        f"epoch {n + 1} " + " ".join(f"{name}={values[n]:.4f}" for name, values in columns.items() if values)
+        for n in range(len(losses))
+    ]
+
+
+def slowly(end, first=2.3):
+    return [first + (end - first) * n / 19 for n in range(20)]
+
+
+def after_a_good_run(first, rate, **result):
+    return replace(first, evidence={**first.evidence, "last_good": [rate, result]})
+
+
 def scheduled(rates, losses):
     pairs = enumerate(zip(rates, losses, strict=True), 1)
     return [f"step {n} loss={loss:.4f} lr={rate:g}" for n, (rate, loss) in pairs]
@@ -52,9 +69,6 @@ def scheduled(rates, losses):
         ([], {"num_train_epochs": 3}, 0.0001),
         ([], {"warmup_steps": 100}, 0.001),
         ([], {"num_leaves": 31}, 0.1),
-        (["optimizer: AdamW"], {}, 0.003),
-        (["Using SGD optimizer"], {}, 0.1),
-        (["Written by Adam Smith"], {}, 0.01),
         (["{'loss': 9.1, 'learning_rate': 45.0, 'epoch': 0.3}"], {}, 0.0001),
         (scheduled([25, 50, 50], [3, 3, 3]), {}, 0.001),
     ],
@@ -77,6 +91,12 @@ def test_a_late_fault_in_a_run_that_learned_only_halves_the_rate(length):
     assert next_rate(attempt(0.01, falling(0.5, count=2) + NAN, **length)) == 0.001
 
 
+def test_after_a_late_fault_a_sound_job_at_half_the_rate_ends_the_search():
+    late = attempt(0.01, falling(0.8, count=14) + NAN, epochs=20)
+    assert trial_after(late, attempt(0.005, falling(0.8), epochs=20)) is None
+    assert trial_after(late, attempt(0.005, slowly(1.6), epochs=20)) is not None
+
+
 def test_the_search_moves_to_any_winner_and_ends_with_half_steps():
     history, rate = [attempt(50, NAN)], 0.01
     while rate:
@@ -91,6 +111,110 @@ def test_the_search_ends_once_the_loss_has_fallen_tenfold_and_is_low():
     assert trial_after(attempt(50, NAN), attempt(0.01, falling(2.3, first=90))) is not None
 
 
+def test_a_booster_that_learns_its_rows_by_heart_does_not_end_the_search():
+    crawls = attempt(1e-5, epochs(slowly(5.69, 5.7), slowly(5.79, 5.8)), max_depth=6)
+    overfits = attempt(0.6, epochs(falling(0.005, 2.7), falling(3.97, 4.03)), max_depth=6)
+    assert trial_after(crawls, overfits) == 0.2
+    assert trial_after(overfits) == 0.2
+    assert trial_after(attempt(0.2, epochs(falling(0.3, 4.2), falling(3.5, 4.7)), max_depth=6)) is None
+
+
+@pytest.mark.parametrize("scale", [1, 0.01, 1000])
+@pytest.mark.parametrize("name", ["loss", "val_loss"])
+def test_a_loss_that_fell_slowly_gets_a_higher_rate_whatever_its_scale(scale, name):
+    def log(losses):
+        return [f"epoch {n} {name}={scale * loss:.5f}" for n, loss in enumerate(losses, 1)]
+
+    assert trial_after(attempt(0.001, log(slowly(1.5)))) == 0.01
+    assert trial_after(attempt(0.001, log(falling(1.5)))) is None
+
+
+def test_a_slow_fall_near_a_known_kinds_usual_rate_gets_a_half_step():
+    assert trial_after(attempt(0.0003, slowly(1.5), warmup_steps=2)) == 0.001
+
+
+def test_a_lower_loss_ends_a_search_that_a_suspicion_began_but_a_higher_score_widens_it():
+    def history(before=None, after=None):
+        first = attempt(0.001, epochs(slowly(1.5), accuracies=before))
+        return first, attempt(0.01, epochs(falling(0.4), accuracies=after))
+
+    assert trial_after(*history()) is None
+    assert trial_after(*history(slowly(0.6, 0.1), slowly(0.85, 0.1))) == 0.1
+
+
+@pytest.mark.parametrize(
+    ("log", "is_stuck"),
+    [
+        (epochs(falling(2.3, 3.7), accuracies=[0.1, 0.11] * 10), True),
+        (epochs(falling(3.1, 4.4), accuracies=[0.05, 0.1] + [0.156] * 18), True),
+        (epochs(falling(0.08, 0.5), accuracies=[0.985] * 20), True),
+        ([*falling(0.08, 0.5), "val_auc: 0.503"], True),
+        ([*falling(0.08, 0.5), "val_f1: 0.0"], True),
+        ([*falling(0.08, 0.5), "val_f1: 0.0 val_auc: 0.9"], False),
+        (epochs(falling(2.3, 4.4), accuracies=slowly(0.3, 0.1)), False),
+        (epochs(falling(0.08), accuracies=slowly(0.97, 0.5)[-8:] + [0.97] * 12), False),
+        (epochs([2.1, 1.2, 0.7], accuracies=[0.45, 0.47, 0.46]), False),
+        (epochs(falling(0.08), accuracies=[1] * 20), False),
+        ([*falling(0.08), *["val_accuracy: 0.55"] * 5], False),
+    ],
+)
+def test_a_score_that_is_stuck_at_chance_is_worth_a_trial(log, is_stuck):
+    assert bool(trial_after(attempt(0.01, log))) == is_stuck
+
+
+def test_the_search_is_not_dropped_while_every_model_is_at_chance():
+    at_chance = epochs(falling(2.3, 3.7), accuracies=[0.1] * 20)
+    assert trial_after(*(attempt(rate, at_chance) for rate in (0.1, 0.01, 1))) == 0.001
+
+
+def test_a_job_that_looks_healthy_but_trails_the_last_good_model_gets_that_models_rate():
+    first = attempt(0.02, falling(1.0))
+    assert trial_after(after_a_good_run(first, 0.0025, loss=0.98)) is None
+    assert trial_after(after_a_good_run(first, 0.02, loss=0.7)) is None
+    behind = after_a_good_run(first, 0.0025, loss=0.7)
+    assert trial_after(behind) == 0.0025
+    assert trial_after(behind, attempt(0.0025, falling(0.71))) is None
+    assert trial_after(behind, attempt(0.0025, falling(1.1))) is None, "the data has got harder"
+
+
+def test_a_suspected_rate_that_does_as_well_as_in_the_last_good_run_is_not_tried_again():
+    first = attempt(0.001, slowly(1.5))
+    assert trial_after(after_a_good_run(first, 0.001, loss=1.5)) is None
+    assert trial_after(after_a_good_run(first, 0.001, loss=1.0)) is not None
+    assert trial_after(after_a_good_run(first, 0.001)) is not None
+
+
+def test_a_flat_loss_far_below_the_usual_rate_is_too_low_although_batch_normalization_lifts_the_other():
+    flat = attempt(1e-6, epochs([2.5, 2.49] * 5, [2.2] + [2.45, 2.46, 2.45] * 3), epochs=10)
+    assert (flat.outcome, flat.evidence["rate"], next_rate(flat)) == ("LossNotDecreasing", "high", 0.01)
+
+
+@pytest.mark.parametrize(("metric", "flat", "good"), [("merror", 0.8, 0.2), ("auc", 0.74, 0.9)])
+def test_a_booster_that_logs_no_loss_is_searched_if_its_metric_never_moves(metric, flat, good):
+    def trained(rate, values):
+        log = [f"[{n}]\ttrain-{metric}:{x:.5f}\tvalidation-{metric}:{x:.5f}" for n, x in enumerate(values)]
+        return attempt(rate, log, max_depth=3)
+
+    history = [trained(1e-6, [flat] * 20), trained(0.1, falling(good, flat))]
+    assert trial_after(history[0]) == 0.1
+    assert best_of(history) is history[1]
+    assert trial_after(*history) is not None
+    assert trial_after(history[1]) is None
+
+
+def test_a_small_loss_is_worth_a_trial_only_if_it_does_not_move_at_all():
+    assert trial_after(attempt(1e-8, [0.04] * 20)) == 0.01
+    assert trial_after(attempt(0.001, [0.04, 0.041, 0.039, 0.0405] * 5)) is None
+
+
+def test_a_slow_fall_is_no_suspicion_in_a_model_that_already_overfits():
+    assert trial_after(attempt(0.001, epochs(slowly(0.9), slowly(1.5)))) is None
+
+
+def test_a_regression_that_is_thrown_far_up_and_comes_back_is_worth_a_trial():
+    assert trial_after(attempt(10, epochs(falling(108, 1e7), falling(1000, 7e6)))) == 0.01
+
+
 def test_a_loss_that_is_thrown_up_and_comes_back_to_chance_has_not_learned():
     history = [attempt(1e-8, [2.3] * 20), attempt(0.01, [2.3 + 3 / n for n in range(1, 21)])]
     assert (history[1].outcome, best_of(history), trial_after(*history)) == ("Completed", None, 0.001)
@@ -103,9 +227,10 @@ def test_rates_that_all_end_on_one_plateau_send_the_search_below_them():
     )
 
 
-def test_a_score_counts_for_more_than_a_loss():
+@pytest.mark.parametrize("name", ["val_accuracy", "val_r2", "val_accuracy: 0.985 val_auc"])
+def test_a_score_counts_for_more_than_a_loss(name):
     scored = [
-        attempt(rate, [*falling(end), f"val_accuracy: {score}"])
+        attempt(rate, [*falling(end), f"{name}: {score}"])
         for rate, end, score in [(0.1, 0.2, 0.8), (0.01, 0.4, 0.9)]
     ]
     assert best_of(scored) is scored[1]
@@ -130,9 +255,10 @@ def test_the_gated_metric_or_a_validation_score_ranks_the_models(metrics, gate, 
     [
         (falling(1.5), "FellBehind"),
         (falling(0.4), "Completed"),
+        (falling(0.515), "Completed"),
         ([2.3 * 0.88**n for n in range(20)], "Completed"),
     ],
-    ids=["levels off higher", "is ahead", "is behind but fast"],
+    ids=["levels off higher", "is ahead", "trails by a hair", "is behind but fast"],
 )
 def test_a_trial_is_stopped_only_if_it_cannot_catch_up(losses, outcome):
     best = attempt(0.01, falling(0.5))
@@ -192,8 +318,20 @@ def test_only_doubt_searches_after_a_sound_job_that_looks_unfinished():
 def test_the_last_good_rate_is_that_of_a_model_that_was_kept_and_in_no_doubt():
     attempts = [{"job_name": f"job-{n}", "hyperparameters": {"lr": f"0.{n}"}} for n in (1, 2)]
     result = {"attempts": attempts, "endpoint_name": "churn", "deployed": True}
-    assert rate_in(result, "lr") == 0.2
-    assert rate_in(result | {"kept": {"job_name": "job-1"}}, "lr") == 0.1
-    assert rate_in(result | {"deployed": False}, "lr") is None
-    assert rate_in(result | {"attempts": [attempts[0] | {"detail": "unchecked"}]}, "lr") is None
-    assert rate_in(result | {"attempts": []}, "lr") is None
+    assert model_in(result, "lr") == LastGood(0.2, {})
+    assert model_in(result | {"kept": {"job_name": "job-1"}}, "lr").rate == 0.1
+    assert model_in(result | {"deployed": False}, "lr") is None
+    assert model_in(result | {"attempts": [attempts[0] | {"detail": "unchecked"}]}, "lr") is None
+    assert model_in(result | {"attempts": []}, "lr") is None
+
+
+@pytest.mark.parametrize(
+    ("other", "counts"), [("FellBehind", True), ("Failed", False), ("NoCapacity", False)]
+)
+def test_a_model_in_doubt_is_a_good_one_once_it_has_beaten_another_rate(other, counts):
+    first = {"job_name": "a", "hyperparameters": {"lr": "0.1"}, "outcome": "Completed", "detail": "in doubt"}
+    trial = {"job_name": "b", "hyperparameters": {"lr": "1"}, "outcome": other}
+    result = {"endpoint_name": None, "kept": {"job_name": "a"}}
+    found = model_in(result | {"attempts": [first | {"measures": {"loss": 2}}, trial]}, "lr")
+    assert found == (LastGood(0.1, {"loss": 2}) if counts else None)
+    assert model_in(result | {"attempts": [first, trial]}, "lr") is None, "it had not learned"

@@ -43,10 +43,6 @@ def test_a_loss_that_fell_faster_at_the_same_low_rate_gets_a_lower_one():
     assert rates == [0.04, 0.0004]
 
 
-def test_a_named_optimizer_moves_the_first_guess():
-    assert [next_rate((50, HIGH), optimizer=name) for name in ('"AdamW"', "sgd")] == [0.003, 0.1]
-
-
 def test_xgboost_is_never_given_an_eta_above_1():
     start = Settings({"eta": "0.5"}, script_mode=False)
     change = gate_rule(start).repairs[0].apply(start, [Attempt(start, *LOW)])

@@ -104,6 +104,7 @@ def follow(pages):
     return fired, state, [evaluator.check(JobFacts(status=status)) for status in ("Failed", "Completed")]
 
 
+@pytest.mark.slow
 @seeded
 @given(
     log=st.lists(reports | reports | odd_lines, max_size=30), cuts=st.lists(st.integers(0, 30), max_size=4)

@@ -22,6 +22,7 @@ def compare(metric="auc", rows=slice(None), groups=None):
     return Scores(models, groups).of_gate({"metric": metric, "confidence": 0.95})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("metric", "function"), [("auc", metrics.roc_auc_score), ("pr_auc", metrics.average_precision_score)]
 )

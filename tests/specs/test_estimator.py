@@ -26,6 +26,7 @@ def test_an_xgboost_script_in_a_subfolder_is_run_by_our_entry_point():
     assert job.request["Environment"]["PIPELINES_PROGRAM"] == job.serving_program == "support/toy.py"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("attributes", "region"),
     [({}, "us-east-1"), ({"boto_region_name": "eu-west-1", "local_mode": False}, "eu-west-1")],

@@ -43,7 +43,10 @@ def trained_on(channels, evaluated):
         (lambda: metric(at_precision=0.5), "takes no option"),
         (lambda: metric("recall", at_precision=50), "Give a share"),
         (lambda: Gate(metric("cost"), beat_live="higher"), 'Give beat_live="lower"'),
-        (lambda: Gate("accuracy", minimum=0.5, by="region"), "by needs rows"),
+        (
+            lambda: TrainingPipeline(toy_job(), gate=Gate("accuracy", minimum=0.5, by="region")),
+            "by needs rows",
+        ),
         (
             lambda: TrainingPipeline(toy_job(), gate=Gate("accuracy", 0.5, confidence=0.8)),
             "confidence needs rows",

@@ -100,6 +100,7 @@ def test_an_image_with_no_serving_twin_says_what_to_give(framework, trains, serv
     assert "-inference-" not in str(pipeline(deploy=False).to_asl())
 
 
+@pytest.mark.slow
 def test_a_region_without_the_image_of_the_librarys_jobs_takes_another():
     def images(**options):
         job = TrainingJob.from_script(__file__, framework="pytorch", version="2.6")

@@ -72,6 +72,7 @@ def files_in(uri):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [pytest.param(name, marks=[pytest.mark.slow] if n % 3 else []) for n, name in enumerate(CONFIGURATIONS)],

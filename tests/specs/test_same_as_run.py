@@ -112,6 +112,7 @@ def comparable(sent, request):
     return request
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [plain, script, framework, framework_in_s3, *([] if IS_3 else [sklearn])])
 def test_the_machine_sends_what_run_sends_and_the_job_runs(build, monkeypatch):
     sent = requests_to("CreateProcessingJob", monkeypatch)

@@ -197,6 +197,7 @@ def test_a_tuning_searches_as_the_same_tuner_does(cloud, monkeypatch):
     assert configs[0] == configs[1]
 
 
+@pytest.mark.slow
 def test_a_tuners_best_sound_trial_serves():
     space = {"learning_rate": ranges.CategoricalParameter([0.5, 0.1, 5])}
     made = tuner(space=space, strategy="Grid", max_jobs=None, max_parallel_jobs=3)

@@ -8,6 +8,9 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
+from pipelines.functions.lib.async_requests import RequestFailed
+from tests.support.runs import ask_with
+
 
 @dataclass
 class Seen:
@@ -23,10 +26,9 @@ def steady_client(endpoint):
 
     def call():
         try:
-            reply = runtime.invoke_endpoint(EndpointName=endpoint, ContentType="text/csv", Body="1")
-            model = reply["Body"].read().decode().removeprefix("ok ")
+            model = ask_with(runtime, endpoint)
             seen.models += [model] * ([model] != seen.models[-1:])
-        except (BotoCoreError, ClientError) as error:
+        except (BotoCoreError, ClientError, RequestFailed) as error:
             seen.errors.append(str(error))
 
     def keep_calling():

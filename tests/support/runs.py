@@ -7,6 +7,8 @@ import boto3
 from botocore import xform_name
 
 from pipelines import ProcessingJob, TrainingJob
+from pipelines.functions.lib.async_requests import reply_to
+from pipelines.functions.lib.run_history import label_of
 from pipelines.targets.target import Cloud
 
 TOY = Path(__file__).with_name("toy.py")
@@ -52,10 +54,20 @@ def names_of(kind, **filters):
 
 def ask(endpoint):
     """The name of the job whose toy model is serving."""
-    reply = boto3.client("sagemaker-runtime").invoke_endpoint(
-        EndpointName=endpoint, ContentType="text/csv", Body="1"
-    )
-    return reply["Body"].read().decode().removeprefix("ok ")
+    return ask_with(boto3.client("sagemaker-runtime"), endpoint)
+
+
+def ask_with(runtime, endpoint):
+    request = {"EndpointName": endpoint, "ContentType": "text/csv", "Body": "1"}
+    try:
+        reply = runtime.invoke_endpoint(**request)["Body"].read()
+    except runtime.exceptions.ValidationError as error:
+        if "inference type" not in str(error):
+            raise
+        sent = runtime.invoke_endpoint_async(**request)
+        places, s3 = {key: sent[key] for key in ("OutputLocation", "FailureLocation")}, boto3.client("s3")
+        reply = eventually(lambda: reply_to(s3, places))
+    return reply.decode().removeprefix("ok ")
 
 
 def history(execution):
@@ -112,3 +124,8 @@ def files_in(uri):
         key.removeprefix(prefix): s3.get_object(Bucket=bucket, Key=key)["Body"].read().decode()
         for key in keys
     }
+
+
+def steps_of(result, field="outcome"):
+    """By the step's name, with its item if it has one."""
+    return {label_of(each): each.get(field) for each in result.steps}

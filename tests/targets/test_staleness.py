@@ -30,6 +30,7 @@ def warnings_of(pipeline):
     return [str(each.message) for each in caught if each.category is StaleMachine]
 
 
+@pytest.mark.slow
 def test_an_edited_script_runs_as_it_was_with_a_warning_at_the_callers_line(cloud, project):
     (pipeline := template(project)).create()
     (project / "train.py").write_text("print('new')")

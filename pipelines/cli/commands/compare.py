@@ -9,22 +9,23 @@ from pipelines.runs.differences import differences
 
 @click.command()
 @click.argument("first", metavar="RUN")
-@click.argument("second", metavar="RUN")
+@click.argument("others", metavar="RUN...", nargs=-1, required=True)
 @json_option
 @backend_options
-def compare(first: str, second: str, as_json: bool, backend: Backend) -> None:
-    """Show what changed between two runs: their data, code, image, settings and scores."""
+def compare(first: str, others: tuple[str, ...], as_json: bool, backend: Backend) -> None:
+    """Show what changed between runs: their data, code, image, settings, losses and scores."""
     account, terminal = backend.reading(), Terminal()
-    runs = [account.runs.find(each) for each in (first, second)]
-    names, found = [run["name"] for run in runs], differences(*map(account.result_so_far, runs))
+    runs = [account.runs.find(each) for each in (first, *others)]
+    names = [run["name"] for run in runs]
+    found = differences([account.result_so_far(run) for run in runs], account.client("logs"))
     if as_json:
         print_json({"runs": names, **found})
         return
     if found["changed"]:
-        rows = [[name, *map(_shown, pair)] for name, pair in found["changed"].items()]
+        rows = [[name, *map(_shown, values)] for name, values in found["changed"].items()]
         terminal.table(["CHANGED", *names], rows)
     else:
-        terminal.say("Nothing that the two runs recorded differs.")
+        terminal.say("Nothing that the runs recorded differs.")
     terminal.say(f"\nThe same: {', '.join(found['same']) or 'nothing'}.")
 
 

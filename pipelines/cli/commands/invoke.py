@@ -1,18 +1,24 @@
 """`pipelines invoke`."""
 
 import json
+import math
 import mimetypes
 import sys
+import time
+import uuid
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
+from botocore.exceptions import ClientError
 
 from pipelines.cli.backend import Backend, backend_options
 from pipelines.cli.failures import RUN_FAILED, Refused
 from pipelines.cli.terminal import Terminal
 from pipelines.errors import did_you_mean
+from pipelines.functions.lib import async_requests
+from pipelines.functions.lib.s3 import encryption, split_uri
 from pipelines.specs.names import name_problem
 
 _BY_SUFFIX = {
@@ -21,7 +27,8 @@ _BY_SUFFIX = {
     ".jsonl": "application/jsonlines",
     ".npy": "application/x-npy",
 }
-_MAX_BODY = 6_291_456
+_MAX_BODY, _MAX_ASYNC_BODY = 6_291_456, 1 << 30
+_QUIET_SECONDS = 5
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # A row may start with a minus sign.
@@ -35,24 +42,34 @@ def invoke(
 ) -> None:
     """Ask ENDPOINT for a prediction, and print its reply.
 
-    BODY is the request itself, or @FILE. By default it is read from standard input.
+    BODY is the request itself, or @FILE. By default it is read from standard input. For an asynchronous
+    endpoint, it goes through S3, and the command waits for the reply.
     """
     if problem := name_problem("ENDPOINT", endpoint):
         raise Refused(problem)
     data, content_type = _request(body, content_type)
     with backend.connected() as account:
-        runtime = account.client("sagemaker-runtime")
+        runtime, output = (
+            account.client("sagemaker-runtime"),
+            _async_output(account.client("sagemaker"), endpoint),
+        )
+        if len(data) > (most := _MAX_ASYNC_BODY if output else _MAX_BODY):
+            raise Refused(f"The body is {len(data):,} bytes, and SageMaker takes {most:,}. Send fewer rows.")
         try:
-            reply = runtime.invoke_endpoint(
-                EndpointName=endpoint,
-                Body=data,
-                ContentType=content_type,
-                **({"Accept": accept} if accept else {}),
-            )["Body"].read()
-        except runtime.exceptions.ModelError as error:
-            Terminal(stderr=True).say(
-                f"The model failed on this {content_type}: {error.response['Error']['Message']}"
-            )
+            if output:
+                reply = _ask_through_s3(
+                    runtime, account.client("s3"), output, endpoint, data, content_type, accept
+                )
+            else:
+                reply = runtime.invoke_endpoint(
+                    EndpointName=endpoint,
+                    Body=data,
+                    ContentType=content_type,
+                    **({"Accept": accept} if accept else {}),
+                )["Body"].read()
+        except (runtime.exceptions.ModelError, async_requests.RequestFailed) as error:
+            reason = error.response["Error"]["Message"] if isinstance(error, ClientError) else error
+            Terminal(stderr=True).say(f"The model failed on this {content_type}: {reason}")
             raise click.exceptions.Exit(RUN_FAILED) from None
         except runtime.exceptions.ValidationError as error:
             raise Refused(_why_not(account.client("sagemaker"), endpoint) or str(error)) from None
@@ -60,6 +77,43 @@ def invoke(
         Terminal().say(reply.decode(errors="backslashreplace").rstrip("\r\n"))
     else:
         click.echo(reply, nl=False)
+
+
+def _async_output(sagemaker: Any, endpoint: str) -> dict[str, str] | None:
+    """Whoever may only invoke an endpoint cannot describe it."""
+    try:
+        found = sagemaker.describe_endpoint(EndpointName=endpoint).get("AsyncInferenceConfig")
+    except ClientError:
+        return None
+    return dict(found["OutputConfig"]) if found else None
+
+
+def _ask_through_s3(
+    runtime: Any,
+    s3: Any,
+    output: dict[str, str],
+    endpoint: str,
+    data: bytes,
+    content_type: str,
+    accept: str | None,
+) -> bytes:
+    """The endpoint's role may read below its own output."""
+    bucket, key = split_uri(uri := f"{output['S3OutputPath'].rstrip('/')}/requests/{uuid.uuid4()}")
+    s3.put_object(Bucket=bucket, Key=key, Body=data, **encryption(output.get("KmsKeyId")))
+    try:
+        places = async_requests.send(runtime, endpoint, uri, content_type, accept)
+        pauses, quiet_until = async_requests.pauses(), time.monotonic() + _QUIET_SECONDS
+        while (reply := async_requests.reply_to(s3, places)) is None:
+            if time.monotonic() > quiet_until:
+                Terminal(stderr=True).say(
+                    f"Waiting for {places['OutputLocation']}. An endpoint with no instance takes minutes to start one."
+                )
+                quiet_until = math.inf
+            time.sleep(next(pauses))
+        return reply
+    finally:
+        with suppress(ClientError):
+            s3.delete_object(Bucket=bucket, Key=key)
 
 
 def _request(body: str | None, content_type: str | None) -> tuple[bytes, str]:
@@ -86,9 +140,8 @@ def _request(body: str | None, content_type: str | None) -> tuple[bytes, str]:
         data = (
             text.replace("\r\n", "\n").replace("\r", "\n") if content_type == "text/csv" else text
         ).encode()
-    if not data.strip() or len(data) > _MAX_BODY:
-        problem = f"{len(data):,} bytes, and SageMaker takes {_MAX_BODY:,}" if data.strip() else "empty"
-        raise Refused(f"The body is {problem}. Give a row, such as 5.1,3.5, or a few of them as @rows.csv.")
+    if not data.strip():
+        raise Refused("The body is empty. Give a row, such as 5.1,3.5, or a few of them as @rows.csv.")
     is_npy = data.startswith(b"\x93NUMPY")
     return data, content_type or ("application/x-npy" if is_npy else "application/octet-stream")
 

@@ -22,7 +22,7 @@ _REDRAW = re.compile(r"[\r\b]+")
 @click.option(
     "-t", "--trial", type=click.IntRange(min=1), help="Only this trial of a search, once it has a verdict."
 )
-@click.option("-s", "--step", help="Only the jobs of this step.")
+@click.option("-s", "--step", help="Only the jobs of this step, or of one of its items, as in train[eu].")
 @click.option("-f", "--follow", is_flag=True, help="Go on until the run has ended.")
 @backend_options
 def logs(
@@ -48,7 +48,8 @@ def logs(
         raise Refused(f"--attempt is {attempt}, but the run has made {made}.")
     if trial and not jobs:
         raise Refused(f"--trial is {trial}, but the run has no verdict on such a trial.")
-    if step and step not in (names := [each["name"] for each in history.shown_steps(values)]):
+    names = [history.label_of(each) for each in history.shown_steps(values)]
+    if step and not any(step in (each, each.partition("[")[0]) for each in names):
         raise Refused(f"--step is {step!r}, but the run's steps are: {', '.join(names) or 'none'}.")
     if printer.stream is None:
         Terminal(stderr=True).say("No job of this run has printed anything.")

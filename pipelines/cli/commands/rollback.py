@@ -10,10 +10,13 @@ from pipelines.cli.watching import run_to_the_end
 @click.command()
 @click.argument("file", type=FILE)
 @click.option("--recipe", help="For a RecipePipeline: the recipe whose endpoint it is.")
+@click.option("--item", help="For a Release in a ForEach: the item whose endpoint it is.")
 @json_option
 @stage_option
 @backend_options
-def rollback(file: TemplateFile, recipe: str | None, as_json: bool, backend: Backend) -> None:
+def rollback(
+    file: TemplateFile, recipe: str | None, item: str | None, as_json: bool, backend: Backend
+) -> None:
     """Put the endpoint of the pipeline in FILE back on the model before the live one.
 
     Each call goes one model further back. It exits as `run` does.
@@ -22,5 +25,5 @@ def rollback(file: TemplateFile, recipe: str | None, as_json: bool, backend: Bac
         backend.check_folder()
     with backend.running() as outlasts:
         template = file.load()
-        run_input = template.rollback_input() | ({"recipe": recipe} if recipe else {})
+        run_input = template.rollback_input(item) | ({"recipe": recipe} if recipe else {})
         run_to_the_end(template, run_input, backend, outlasts=outlasts, as_json=as_json)

@@ -11,11 +11,19 @@ from pipelines.cli.loading import FILE, TemplateFile
 from pipelines.cli.watching import run_to_the_end, verbose_option
 from pipelines.specs.jobs.channels import data_uri
 from pipelines.targets.target import Target
+from pipelines.templates.base import WorkflowTemplate
 
 
 @click.command()
 @click.argument("file", type=FILE)
-@click.option("-p", "--param", "params", multiple=True, metavar="KEY=VALUE", help="Set a hyperparameter.")
+@click.option(
+    "-p",
+    "--param",
+    "params",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Set a Parameter, or else a hyperparameter.",
+)
 @click.option("--input", "given", metavar="JSON|@FILE", help="The run's input. Other options merge over it.")
 @click.option("--name", "job_name", help="Name the run.")
 @click.option("--recipe", help="For a RecipePipeline: the recipe to train.")
@@ -52,6 +60,7 @@ def run(
     run_input = _run_input(given, params) | {key: value for key, value in keys.items() if value is not None}
     with backend.running() as outlasts:
         template = file.load()
+        run_input = _with_parameters(run_input, key_values("-p", params), template)
         if create or not backend.aws:
             template.create()
         if "inputs" in run_input:
@@ -68,6 +77,26 @@ def _run_input(given: str | None, params: Sequence[str]) -> dict[str, Any]:
     merged = {name: value.text if isinstance(value, TypedFloat) else value for name, value in own.items()}
     merged |= key_values("-p", params)
     return run_input | ({"hyperparameters": merged} if merged else {})
+
+
+def _with_parameters(
+    run_input: dict[str, Any], typed: dict[str, str], template: WorkflowTemplate
+) -> dict[str, Any]:
+    """Moves what `-p` says of the pipeline's parameters out of the hyperparameters."""
+    if not typed or not (plan := template.plan()).parameters:
+        return run_input
+    known, given = plan.parameters, run_input.get("parameters", {})
+    # Where there are no hyperparameters, the machine says which parameters it has.
+    own = {
+        name: text
+        for name, text in typed.items()
+        if name in known or "hyperparameters" not in plan.input_keys
+    }
+    if not (own and isinstance(given, dict) and isinstance(run_input["hyperparameters"], dict)):
+        return run_input
+    others = {name: value for name, value in run_input.pop("hyperparameters").items() if name not in own}
+    parsed = {name: known[name].parsed(text) if name in known else text for name, text in own.items()}
+    return run_input | {"parameters": given | parsed} | ({"hyperparameters": others} if others else {})
 
 
 def _uploaded(target: Target, inputs: Any, default: str) -> Any:

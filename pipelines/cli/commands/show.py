@@ -15,9 +15,10 @@ from pipelines.cli.watching import (
     verbose_option,
     watch,
 )
+from pipelines.functions.lib.run_history import label_of, step_of
 from pipelines.runs import history, trials
 from pipelines.runs.listing import Run, pipeline_of
-from pipelines.runs.progress import duration, pairs
+from pipelines.runs.progress import duration, facts_of_step, pairs
 
 
 @click.command()
@@ -43,14 +44,14 @@ def show(run: str, follow: bool, verbose: bool, as_json: bool, backend: Backend)
         print_json(result.to_dict())
         return
     terminal.say(f"Run {found['name']}", "heading")
-    for name, value in _facts(account, found, backend).items():
+    for name, value in _facts(account, found).items():
         terminal.say(f"  {name + ':':<9} {value}")
     for step in result.steps:
         terminal.say()
-        terminal.say(": ".join(filter(None, [f"Step {step['name']}", step["job_name"]])), "attempt")
+        terminal.say(": ".join(filter(None, [f"Step {label_of(step)}", step["job_name"]])), "attempt")
         for name, value in {
             "outcome": step["outcome"] + ", cached" * step["cached"],
-            **step["outputs"],
+            **facts_of_step(step),
         }.items():
             terminal.say(f"  {name + ':':<9} {value}")
     if result.other_keys.get("tuning"):
@@ -60,11 +61,11 @@ def show(run: str, follow: bool, verbose: bool, as_json: bool, backend: Backend)
         terminal.say()
         _say_attempt(terminal, number, attempt)
     if result.status != "RUNNING":
-        say_ending(result, terminal)
+        say_ending(account.execution(found), result, terminal)
         say_how_to_resume(account.execution(found), result, backend, terminal)
 
 
-def _facts(account: Account, run: Run, backend: Backend) -> dict[str, str]:
+def _facts(account: Account, run: Run) -> dict[str, str]:
     facts = {
         "pipeline": pipeline_of(run),
         "status": run["status"],
@@ -76,7 +77,6 @@ def _facts(account: Account, run: Run, backend: Backend) -> dict[str, str]:
         facts["state"] = next(filter(None, entered), {"name": "starting"})["name"]
     else:
         facts["took"] = duration((run["stopDate"] - run["startDate"]).total_seconds())
-        facts["took"] += "" if backend.aws else ", with the waits that the local cloud skipped"
     return facts | {"input": " ".join(run.get("input", "{}").split())}
 
 
@@ -95,7 +95,7 @@ def _say_attempt(terminal: Terminal, number: int, attempt: dict[str, Any]) -> No
     terminal.say(f"Attempt {number}: {attempt['job_name']}", "attempt")
     billable = attempt.get("billable_seconds")
     facts = {
-        "step": attempt.get("step"),
+        "step": step_of(attempt),
         "settings": pairs(attempt.get("hyperparameters", {})),
         "instance": attempt.get("instance_type")
         and attempt["instance_type"] + " spot" * bool(attempt.get("spot")),

@@ -10,7 +10,7 @@ from pipelines.cli.backend import Backend, assume_a_region, backend_options, jso
 from pipelines.cli.loading import FILE, TemplateFile
 from pipelines.cli.terminal import Terminal, print_json
 from pipelines.runs.progress import pairs
-from pipelines.runs.status import drift_checks, endpoints_status
+from pipelines.runs.status import endpoints_status, last_checks
 from pipelines.specs.aws.resources import releases_table
 
 
@@ -20,15 +20,15 @@ from pipelines.specs.aws.resources import releases_table
 @stage_option
 @backend_options
 def status(file: TemplateFile, as_json: bool, backend: Backend) -> None:
-    """Show what the pipeline in FILE has live, where that came from, and its last drift check."""
+    """Show what the pipeline in FILE has live, where that came from, and its last checks of drift and quality."""
     with backend.connected() as account:
         assume_a_region()
         template, terminal = file.load(), Terminal()
         name = template.follows or template.name
         table = releases_table(replace(template.naming(), pipeline=name)).name
-        endpoints, checks = endpoints_status(account.client, table), drift_checks(account.client, table)
+        endpoints, checks = endpoints_status(account.client, table), last_checks(account.client, table)
     if as_json:
-        print_json({"pipeline": name, "endpoints": endpoints, "drift": checks})
+        print_json({"pipeline": name, "endpoints": endpoints, **checks})
         return
     if not endpoints:
         terminal.say(f"{name} has released no model to a lasting endpoint.")
@@ -40,10 +40,10 @@ def status(file: TemplateFile, as_json: bool, backend: Backend) -> None:
         if each["before"]:
             terminal.say()
             terminal.table(["BEFORE IT", "SINCE", "SCORES"], list(map(_row, each["before"])))
-    for check in checks:
+    for kind, check in ((kind, check) for kind, own in checks.items() for check in own):
         terminal.say()
         terminal.say(
-            f"Last drift check, by {check['pipeline']}: {_time(datetime.fromisoformat(check['checked']))}",
+            f"Last {kind} check, by {check['pipeline']}: {_time(datetime.fromisoformat(check['checked']))}",
             "heading",
         )
         terminal.say(f"  {check['note']}")

@@ -21,8 +21,8 @@ def final_values(evidence: Mapping[str, Any]) -> dict[str, float | None]:
     return {name: value for name, value in losses.items() if value is not None} | scores
 
 
-def final_values_of(job_name: str) -> dict[str, float | None]:
+def final_values_of(job_name: str, logs: Any = None) -> dict[str, float | None]:
     """For a job that no rule has followed, from the end of its log alone."""
     evaluator = Evaluator([])
-    evaluator.read("log", JobLog(client("logs"), job_name).tail())
+    evaluator.read("log", JobLog(logs or client("logs"), job_name).tail())
     return final_values(evaluator.evidence())

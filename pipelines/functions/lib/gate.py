@@ -22,7 +22,7 @@ def check_floors(
 ) -> dict[str, Any]:
     """`gate` has a verdict for each gate. `missed` joins the details of those that failed, or is None."""
     verdicts = [_verdict(gate, metrics.get(gate["metric"]), unreadable.get(gate["metric"])) for gate in gates]
-    missed = "; ".join(each["detail"] for each in verdicts if not each["passed"])
+    missed = ";\n".join(each["detail"] for each in verdicts if not each["passed"])
     return {"gate": verdicts, "missed": missed or None}
 
 

@@ -1,4 +1,4 @@
-"""Reads from a pipeline's releases table where a release came from. docs/lineage.md describes the format."""
+"""Reads from a pipeline's releases table where a release came from. docs/architecture.md has the format."""
 
 import json
 from typing import Any
@@ -8,6 +8,10 @@ LINEAGE = "lineage"
 FORMAT_VERSION = 1
 DRIFT = "drift"
 """The partition key of each drift pipeline's last check, and of the pause between retrainings."""
+QUALITY = "quality"
+"""The partition key of each quality pipeline's last check."""
+SCORES = "scores"
+"""The partition key of each scoring's record. The sort key starts with its time."""
 FOR_BATCH = "(batch)"
 """Stands for the endpoint's name in the release history of a pipeline that has `Batch` serving."""
 HISTORY_FORMAT = 3

@@ -56,6 +56,8 @@ def combinations(config: Mapping[str, Any]) -> int:
 
 def _advice(config: Mapping[str, Any], outcomes: _Outcomes, counts: Counter[str]) -> Iterator[str]:
     names = [each["Name"] for ranges in config["ParameterRanges"].values() for each in ranges]
+    # A trial that was cut short might have had the fault too.
+    outcomes = [each for each in outcomes if each[1] not in ("Stopped", *PLATFORM_FAILURES)]
     for fault in (each for each in counts if each not in _NO_FAULT_OF_THE_VALUES):
         hints = [hint for name in names if (hint := _separates(name, fault, outcomes))]
         if suspect := _usual_suspect(fault, names):

@@ -10,7 +10,7 @@ from pipelines.functions.lib.run_history import RELEASE, finished_steps, last_va
 
 # These describe one execution, or waive a check for a model and data that may have changed since.
 _NOT_KEPT = ("Comment", "commit", "job_name", "resume", "accept_data", "compare")
-_MERGED_BY_NAME = ("hyperparameters", "inputs")
+_MERGED_BY_NAME = ("hyperparameters", "inputs", "parameters")
 _NEVER_RESTORED = ("lineage", "trials")
 
 
@@ -81,9 +81,13 @@ def resumed_by_machine(event: Resuming) -> dict[str, Any]:
     """A release whose model has been replaced or rolled back since is not taken over."""
     runs = event["execution"].rpartition(":")[0] + ":"
     run_input, earlier = resumed(client("stepfunctions"), runs, event["given"])
-    unreleased = [each for each in earlier["steps"] if each.get("kind") != RELEASE]
-    if event["followed"] and unreleased != earlier["steps"]:
-        live = live_or_none(event["followed"])
-        if not live or live.name != earlier["result"]["model_name"]:
-            earlier["steps"] = unreleased
-    return {"input": run_input, "earlier": earlier}
+
+    def is_in_force(record: Mapping[str, Any]) -> bool:
+        followed = event["followed"]
+        if record.get("kind") != RELEASE or not followed:
+            return True
+        histories = [record["endpoint_name"]] if "item" in record else followed["histories"]
+        live = live_or_none(followed | {"histories": histories})
+        return bool(live and live.name == record.get("model_name", earlier["result"]["model_name"]))
+
+    return {"input": run_input, "earlier": earlier | {"steps": list(filter(is_in_force, earlier["steps"]))}}

@@ -32,6 +32,7 @@ INITIAL_VARIABLES: dict[str, Any] = {
     "autoscaling_due": None,
     "registry_due": None,
     "switch": None,
+    "dues": [],
 }
 """With `run`, all that can be asked of a run that has ended.
 
@@ -39,19 +40,21 @@ INITIAL_VARIABLES: dict[str, Any] = {
 job and temporary resource that may exist. `record` says where the run of a recipe is recorded.
 `autoscaling_due` has what an endpoint must yet be registered with.
 `registry_due` names a version whose status is not final. `switch` has the `endpoint` that was to take the run's
-model, and the `alarm` that it may have made for that.
+model, and the `alarm` that it may have made for that. `dues` has these three of each release that took place in a
+branch, with its `run` and whether it `deployed`.
 """
 
 RESULT_KEYS = ("status", "error", "cause", "run", "attempts", "steps", *INITIAL_VARIABLES["release"])
 """Those that every run's result has."""
 
-TRAINING, RELEASE = "training", "release"
+TRAINING, RELEASE, CHOICE, CALL = "training", "release", "choice", "call"
 """The `kind` in a step's record. A processing job's has none."""
-UNSHOWN_FIELDS = ["key", "resumed", "pinned", "data"]
+UNSHOWN_FIELDS = ["key", "resumed", "pinned", "data", "settings", "image", "released", "news", "hint"]
 """Those of a step's record that are not in the run's result."""
 
-_IN_BRANCH = re.compile(r"([bp]\d+(?:_[bp]\d+)*)__(.+)")
-"""A branch's path, and the variable's name. A branch with a `p` keeps its part of the result to itself."""
+_IN_BRANCH = re.compile(r"([bpm]\d+(?:_[bpm]\d+)*)__(.+)")
+"""A branch's path, and the variable's name. An `m` is an item of a Map. Only a `b` shares its part of the result."""
+DUES = ("switch", "registry_due", "autoscaling_due")
 _UNHANDLED = {"ABORTED": "Aborted", "TIMED_OUT": "TimedOut"}
 
 
@@ -70,6 +73,8 @@ def assigned(event: Event) -> tuple[str, dict[str, Any]]:
         if found := _IN_BRANCH.fullmatch(name):
             path, name = found.groups()
         variables[name] = json.loads(value)
+    if "m" in path:  # All items have the same names.
+        path = re.sub(r"m\d+", rf"\g<0>.{int(variables.get('item_index') or 0)}", path)
     return path, migrations.run_variables(variables)
 
 
@@ -90,8 +95,24 @@ def last_values(events: Iterable[Event]) -> dict[str, Any]:
             break
     values = INITIAL_VARIABLES | {name: value for name, value in scopes.pop("").items() if name in wanted}
     for path in sorted(scopes):
-        values = _joined(values, scopes[path], shares_result="p" not in path)
+        seen = {
+            name: value for each in (*_around(path)[1:], path) for name, value in scopes.get(each, {}).items()
+        }
+        own = [dues_of(values | seen)] if any(scopes[path].get(name) for name in DUES) else []
+        values = _joined(values, scopes[path], shares_result=not re.search("[pm]", path))
+        values["dues"] = [
+            *values["dues"],
+            *(each for each in [*scopes[path].get("dues", ()), *own] if each not in values["dues"]),
+        ]
     return values
+
+
+def dues_of(values: Mapping[str, Any]) -> dict[str, Any]:
+    """What the clean-up must settle of the release in one scope."""
+    return {name: values[name] for name in DUES} | {
+        "run": values.get("run"),
+        "deployed": values["release"]["deployed"],
+    }
 
 
 def _around(path: str) -> list[str]:
@@ -100,7 +121,7 @@ def _around(path: str) -> list[str]:
 
 
 def _joined(outer: dict[str, Any], branch: Mapping[str, Any], *, shares_result: bool) -> dict[str, Any]:
-    steps = {(each["name"], each["job_name"]): each for each in (*outer["steps"], *branch.get("steps", ()))}
+    steps = {(label_of(each), each["job_name"]): each for each in (*outer["steps"], *branch.get("steps", ()))}
     result = branch.get("release", {}) if shares_result else {}
     return outer | {
         "steps": list(steps.values()),
@@ -108,6 +129,16 @@ def _joined(outer: dict[str, Any], branch: Mapping[str, Any], *, shares_result: 
         "leftovers": [*outer["leftovers"], *branch["leftovers"]],
         "release": outer["release"] | {key: value for key, value in result.items() if value},
     }
+
+
+def label_of(record: Mapping[str, Any]) -> str:
+    """What people call a step, with its item if it has one."""
+    return f"{record['name']}[{record['item']}]" if "item" in record else str(record["name"])
+
+
+def step_of(attempt: Mapping[str, Any]) -> str | None:
+    """The label of its step. A template's own training has none."""
+    return label_of({**attempt, "name": attempt["step"]}) if attempt.get("step") else None
 
 
 def shown_steps(values: Mapping[str, Any]) -> list[dict[str, Any]]:

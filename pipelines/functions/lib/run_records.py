@@ -1,4 +1,4 @@
-"""The table of a `RecipePipeline`: recipes, and a record of each run. docs/recipes.md describes the format."""
+"""The table of a `RecipePipeline`: recipes, and a record of each run. docs/architecture.md has the format."""
 
 import json
 from collections.abc import Mapping

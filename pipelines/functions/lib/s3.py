@@ -5,7 +5,11 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+from boto3.s3.transfer import TransferConfig, TransferManager
+
 from pipelines.functions.lib.clients import client
+
+_PART = 128 << 20
 
 
 def split_uri(uri: str) -> tuple[str, str]:
@@ -24,12 +28,34 @@ def read_json(uri: str) -> Any:
 
 def write(uri: str, body: bytes, kms_key: str | None = None) -> None:
     bucket, key = split_uri(uri)
-    encryption = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": kms_key} if kms_key else {}
-    client("s3").put_object(Bucket=bucket, Key=key, Body=body, **encryption)
+    client("s3").put_object(Bucket=bucket, Key=key, Body=body, **encryption(kms_key))
+
+
+def encryption(kms_key: str | None) -> dict[str, str]:
+    return {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": kms_key} if kms_key else {}
 
 
 def write_json(uri: str, document: Any, kms_key: str | None = None) -> None:
     write(uri, json.dumps(document).encode(), kms_key)
+
+
+def copy(source: str, to: str, kms_key: str | None, etag: str | None, *, size: int = 0) -> None:
+    """S3 copies each part itself. With `etag`, only that version of the object is copied."""
+    bucket, path = split_uri(source)
+    # Otherwise the copy would need the right to read the object's tags and annotations.
+    options, s3 = {"TaggingDirective": "REPLACE"}, client("s3")
+    if "AnnotationDirective" in TransferManager.ALLOWED_COPY_ARGS:
+        options["AnnotationDirective"] = "EXCLUDE"
+    else:  # Lambda's boto3 may be older than S3's annotations.
+        s3.meta.events.register("before-call.s3.CopyObject", _without_annotations, unique_id="annotations")
+    options |= {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": kms_key} if kms_key else {}
+    options |= {"CopySourceIfMatch": etag} if etag else {}
+    in_parts = TransferConfig(multipart_threshold=_PART, multipart_chunksize=_PART, use_threads=size > _PART)
+    s3.copy({"Bucket": bucket, "Key": path}, *split_uri(to), ExtraArgs=options, Config=in_parts)
+
+
+def _without_annotations(params: dict[str, Any], **_: object) -> None:
+    params["headers"]["x-amz-object-annotation-directive"] = "EXCLUDE"
 
 
 def files_below(uri: str, after: str = "") -> Iterator[tuple[str, int]]:

@@ -8,6 +8,7 @@ from botocore import xform_name
 from botocore.exceptions import ClientError
 
 from pipelines.constants import RUN_TAG
+from pipelines.functions.lib.run_history import step_of
 from pipelines.resource_kinds import KINDS, WARM_POOL
 
 JOBS = tuple(name for name, kind in KINDS.items() if kind.is_job)
@@ -25,7 +26,7 @@ class Outcome(Enum):
 def leftovers_of(values: Mapping[str, Any]) -> list[tuple[str, str]]:
     """The kind and the name of all that a run may have left, from its last variables."""
     found = [(each["kind"], each["name"]) for each in values["leftovers"]]
-    last_of_branches = {each["step"]: each for each in values["earlier"] if "step" in each}.values()
+    last_of_branches = {step_of(each): each for each in values["earlier"] if "step" in each}.values()
     attempts = filter(None, [*last_of_branches, values["attempt"]])
     found += [("TrainingJob", each["job_name"]) for each in attempts if each["outcome"] != "NotStarted"]
     return sorted(dict.fromkeys(found), key=lambda each: [*KINDS, WARM_POOL.name].index(each[0]))
@@ -74,4 +75,5 @@ def _release_warm_pool(sagemaker: Any, job_name: str, run_id: str) -> Outcome:
 
 def _has_tag(sagemaker: Any, arn: str, run_id: str) -> bool:
     tags = sagemaker.get_paginator("list_tags").paginate(ResourceArn=arn).search("Tags[]")
-    return {"Key": RUN_TAG, "Value": run_id} in list(tags)
+    # The id of an item starts with its run's.
+    return any(each["Key"] == RUN_TAG and each["Value"].partition("-")[0] == run_id for each in tags)

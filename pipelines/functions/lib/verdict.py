@@ -1,6 +1,6 @@
 """The judge: whether a new model may replace the live one, by the best evidence that both have.
 
-It is a pure function. A model is given as the record of its release, which docs/lineage.md describes.
+It is a pure function. A model is given as the record of its release, which docs/architecture.md describes.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

@@ -100,7 +100,8 @@ class Functions:
         role = None if statements is None else Role(name, statements)
         self._by_name[name] = _Function(name, handler, timeout_seconds, role)
         if role:  # A cold start: the module may hold a client with an earlier role, or of an earlier cloud.
-            sys.modules.pop(handler.rpartition(".")[0], None)
+            for module in user_code:
+                sys.modules.pop(module, None)
         _UserModules.sources.update(user_code)
         if user_code and _UserModules not in sys.meta_path:
             sys.meta_path.append(_UserModules)

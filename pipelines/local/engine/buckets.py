@@ -3,6 +3,7 @@
 import io
 import threading
 from collections.abc import Callable
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, Any
 
@@ -63,17 +64,18 @@ class Buckets:
     def __init__(self, region: str, partition: str) -> None:
         self._region = region
         self._s3: Any = s3_backends[ACCOUNT][partition]
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
+        """moto has none, and a listing would meet an object that is half made or half deleted."""
         self.on_created: Callable[[str, str], None] = lambda bucket, key: None
 
     def ensure(self, bucket: str) -> None:
-        with self._lock:
+        with self.lock:
             if bucket not in self._s3.buckets:
                 self._s3.create_bucket(bucket, self._region)
 
     def attach(self, bucket: str, key: str, path: Path) -> None:
         """Show a file as an object."""
-        with self._lock:
+        with self.lock:
             self.ensure(bucket)
             stored = self._s3.put_object(bucket, key, b"", disable_notification=True)
             stored._value_buffer.close()
@@ -82,10 +84,11 @@ class Buckets:
                 path.stat().st_size,
                 None,
             )
+            stored.last_modified = datetime.fromtimestamp(path.stat().st_mtime, UTC).replace(tzinfo=None)
         self.on_created(bucket, key)
 
     def keys(self, bucket: str, prefix: str) -> list[str]:
-        with self._lock:
+        with self.lock:
             names = list(self._s3.buckets[bucket].keys) if bucket in self._s3.buckets else []
         return sorted(name for name in names if name.startswith(prefix) and self._s3.get_object(bucket, name))
 

@@ -34,6 +34,15 @@ def iso_time(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def call_of(resource: Any) -> str:
+    """Such as glue:startJobRun, for an optimized integration and for the SDK's alike."""
+    return f"{resource.api_name}:{resource.api_action}"
+
+
+def _how_to_stub(resource: Any) -> str:
+    return f' Answer it with cloud.stub("{call_of(resource)}", function), which is given the arguments.'
+
+
 def _convert(shape: Any, value: Any, *, inward: bool) -> Any:
     """Convert between a state's PascalCase fields and botocore's. `inward` means towards botocore."""
     if shape.type_name == "structure" and isinstance(value, dict) and not shape.is_document_type:
@@ -105,8 +114,9 @@ class SdkTask(_MotoSdkTask):
         declared = any(shape.error_code == code for shape in self._operation().error_shapes)
         name = code.removesuffix("Exception") if declared else self._undeclared_name(prefix)
         details = self._details(prefix, code, metadata["HTTPStatusCode"], metadata.get("RequestId"))
+        advice = _how_to_stub(self.resource) * (code == unsupported("").code)
         return self._get_task_failure_event(
-            env, f"{prefix}.{name}Exception", f"{ex.response['Error']['Message']} ({details})"
+            env, f"{prefix}.{name}Exception", f"{ex.response['Error']['Message']}{advice} ({details})"
         )
 
     def _undeclared_name(self, prefix: str) -> str:
@@ -199,4 +209,4 @@ class UnsupportedTask(SdkTask):
 
     def _from_error(self, env: Any, ex: Exception) -> Any:
         error = unsupported(f"Step Functions' integration {self.resource.resource_arn.partition(':::')[2]}")
-        return self._get_task_failure_event(env, error.code, error.message)
+        return self._get_task_failure_event(env, error.code, error.message + _how_to_stub(self.resource))

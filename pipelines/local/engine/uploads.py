@@ -50,12 +50,19 @@ class PersistentS3:
 
     def route(self, request: Request) -> RoutedCall | None:
         is_presigned = "X-Amz-Credential" in request.args or "AWSAccessKeyId" in request.args
-        if request.method in ("PUT", "POST", "DELETE") and (is_presigned or signed_for(request, "s3")):
-            return "", lambda: self._write(request)
-        return None
+        if not (is_presigned or signed_for(request, "s3")):
+            return None
+        return "", lambda: (self._write if request.method in ("PUT", "POST", "DELETE") else self._ask)(
+            request
+        )
+
+    def _ask(self, request: Request) -> Response:
+        request.get_data()  # A slow upload must not hold the lock.
+        with self._buckets.lock:
+            return self._moto(request)
 
     def _write(self, request: Request) -> Response:
-        reply = self._moto(request)
+        reply = self._ask(request)
         bucket, _, key = request.path[1:].partition("/")
         if reply.status_code >= 300 or not _LEAVES_THE_OBJECT.isdisjoint(request.args):
             return reply

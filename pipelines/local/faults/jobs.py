@@ -110,9 +110,13 @@ class Silence(Fault):
 
 @dataclass(eq=False)
 class SpotInterruption(Fault):
-    """A spot job is `Interrupted` for `seconds`, and then starts again with new log streams."""
+    """A spot job is `Interrupted` for `seconds`, and then starts again with new log streams.
+
+    With `at`, the script is killed at the first line of its log that holds this text. Only its checkpoints remain.
+    """
 
     seconds: float = 600
+    at: str | None = None
 
 
 @dataclass(eq=False)

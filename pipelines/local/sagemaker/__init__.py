@@ -108,7 +108,7 @@ class SageMaker:
             raise unsupported(f"SageMaker's {operation}")
         validate("sagemaker", operation, request)
         refuse_unsupported("sagemaker", operation, request)
-        self.endpoints.finish_deletions()
+        self.endpoints.catch_up()
         return self._operations[operation](request)
 
     def close(self) -> None:
@@ -119,14 +119,14 @@ class SageMaker:
         self.endpoints.close()
 
     def _invoke(self, operation: str, endpoint: str, request: wrappers.Request) -> wrappers.Response:
-        if operation != "InvokeEndpoint":
+        if operation not in ("InvokeEndpoint", "InvokeEndpointAsync"):
             raise unsupported(f"SageMaker's {operation}")
         members = service_model("sagemaker-runtime").operation_model(operation).input_shape.members
         fields = {
             name: request.headers.get(each.serialization.get("name", "")) for name, each in members.items()
         }
         refuse_unsupported("sagemaker-runtime", operation, fields)
-        return self.endpoints.invoke(endpoint, request)
+        return self.endpoints.invoke(endpoint, request, is_async=operation == "InvokeEndpointAsync")
 
     def _list_tags(self, request: Request) -> dict[str, Any]:
         records, name = self._owner_of(request["ResourceArn"])

@@ -1,4 +1,7 @@
-"""Application Auto Scaling for endpoints. It keeps targets and policies, and refuses as AWS does, but never scales."""
+"""Application Auto Scaling for endpoints. It keeps targets and policies, and refuses as AWS does.
+
+Only `async_requests.py` scales: to zero instances, and back to one.
+"""
 
 import re
 from collections.abc import Callable
@@ -56,8 +59,9 @@ class AutoScaling:
         role = f"arn:aws:iam::{ACCOUNT}:role/AWSServiceRoleForApplicationAutoScaling_SageMakerEndpoint"
         new = {"RoleARN": role, "CreationTime": endpoint["LastModifiedTime"], "Policies": {}}
         target = new | endpoint.get("ScalableTarget", {}) | given
-        if not 1 <= target.get("MinCapacity", 0) <= target.get("MaxCapacity", 0):
-            raise invalid("MinCapacity must be at least 1, and at most MaxCapacity.")
+        least = 0 if "AsyncInferenceConfig" in endpoint else 1
+        if not least <= target.get("MinCapacity", -1) <= target.get("MaxCapacity", 0):
+            raise invalid(f"MinCapacity must be at least {least}, and at most MaxCapacity.")
         count = min(max(variant["DesiredInstanceCount"], target["MinCapacity"]), target["MaxCapacity"])
         variant |= {"CurrentInstanceCount": count, "DesiredInstanceCount": count}
         self._records.update(name, ScalableTarget=target, ProductionVariants=[variant])

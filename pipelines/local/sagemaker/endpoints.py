@@ -13,9 +13,10 @@ from pipelines.local.api import ACCOUNT, ApiError, Request, invalid, unsupported
 from pipelines.local.clock import Work
 from pipelines.local.container.model_server import PASSED_ON
 from pipelines.local.faults.endpoints import AlarmFires, EndpointFails, EndpointQuota
+from pipelines.local.sagemaker.async_requests import AsyncRequests
 from pipelines.local.sagemaker.capture import capture
 from pipelines.local.sagemaker.instance import EndpointInstance, StartupFailed
-from pipelines.local.sagemaker.models import Models
+from pipelines.local.sagemaker.models import Models, containers_of
 from pipelines.local.sagemaker.records import Backends, Records, RecordType
 from pipelines.resource_kinds import ENDPOINT
 
@@ -38,6 +39,7 @@ class Endpoints:
         self._changes: list[threading.Thread] = []
         self._restart_lock = threading.Lock()
         self._closing = threading.Event()
+        self._queue = AsyncRequests(backends, self.records, self._answer_queued)
         self._gone_at: dict[str, float] = {}
         self._pending: dict[str, dict[str, Any]] = {}
         # Kept apart from the configs, because an endpoint's config may be deleted before the endpoint is.
@@ -95,11 +97,14 @@ class Endpoints:
                 if wanted["VariantName"] not in variants:
                     raise invalid(f'The variant name(s) "{wanted["VariantName"]}" is/are not present.')
                 if (count := wanted.get("DesiredInstanceCount")) is not None:
+                    if count == 0 and "AsyncInferenceConfig" not in endpoint:
+                        raise invalid("Only an asynchronous endpoint may have no instance.")
                     variants[wanted["VariantName"]] |= {
                         "CurrentInstanceCount": count,
                         "DesiredInstanceCount": count,
                     }
             self.records.update(endpoint["EndpointName"], ProductionVariants=list(variants.values()))
+            self._queue.catch_up()
         return {"EndpointArn": endpoint["EndpointArn"]}
 
     def delete(self, request: Request) -> dict[str, Any]:
@@ -117,16 +122,21 @@ class Endpoints:
             instance.stop()
         return {}
 
-    def finish_deletions(self) -> None:
-        """Remove the endpoints that have been `Deleting` for long enough."""
+    def catch_up(self) -> None:
+        """Remove the endpoints that have been `Deleting` for long enough, and see to the asynchronous ones."""
         with self.records.lock:
+            self._queue.catch_up()
             for name, moment in list(self._gone_at.items()):
                 if moment <= self._backends.clock.now():
                     self.records.delete({"EndpointName": name})
                     del self._gone_at[name]
 
-    def invoke(self, name: str, request: HttpRequest) -> Response:
-        body = request.get_data()
+    def invoke(self, name: str, request: HttpRequest, *, is_async: bool) -> Response:
+        body, endpoint = request.get_data(), self._invokable(name)
+        if is_async != ("AsyncInferenceConfig" in endpoint):
+            raise ApiError("ValidationError", f"Endpoint {name} does not support this inference type.")
+        if is_async:
+            return self._queue.add(endpoint, request)
         if len(body) > _MAX_BODY:
             raise ApiError("ValidationError", f"The body must have length less than or equal to {_MAX_BODY}.")
         headers = {key: request.headers[key] for key in PASSED_ON if key in request.headers}
@@ -134,14 +144,7 @@ class Endpoints:
             instance = self._running_instance(name, stack)
             if (wanted := request.headers.get(_TARGET_VARIANT)) not in (None, instance.variant_name):
                 raise ApiError("ValidationError", f"Variant {wanted} not found for Request.")
-            try:
-                status, content_type, reply = instance.request("POST", "/invocations", body, headers)
-            except (OSError, HTTPException) as error:
-                status, content_type, reply = 0, "", f"The model did not answer: {error}".encode()
-        if status != 200:
-            text, side = reply.decode(errors="replace")[:2048], "client" if 400 <= status < 500 else "server"
-            message = f'Received {side} error ({status}) from primary with message "{text}".'
-            raise ApiError("ModelError", message, 424, OriginalStatusCode=status, OriginalMessage=text)
+            content_type, reply = _answer(instance, body, headers)
         halves = {"Input": (headers.get("Content-Type", ""), body), "Output": (content_type, reply)}
         inference_id = request.headers.get("X-Amzn-SageMaker-Inference-Id")
         capture(self._backends, instance.capture, f"{name}/{instance.variant_name}", halves, inference_id)
@@ -159,12 +162,19 @@ class Endpoints:
         for change in self._changes:
             change.join()
         with self._restart_lock:
-            for instance in self._serving.values():
+            for instance in list(self._serving.values()):  # A run may still be deleting one.
                 instance.stop()
+        self._queue.close()
+
+    def _answer_queued(self, name: str, body: bytes, headers: dict[str, str], seconds: float) -> bytes:
+        with ExitStack() as stack:
+            return _answer(self._running_instance(name, stack), body, headers, seconds)[1]
 
     def _running_instance(self, name: str, stack: ExitStack) -> EndpointInstance:
         """The endpoint's instance. It is restarted if it has died, or if the cloud has been reopened."""
         while True:
+            if self._closing.is_set():
+                raise ApiError("ServiceUnavailable", "The local cloud is closing.", 503)
             with self.records.lock:
                 endpoint = self._invokable(name)
                 if (instance := self._serving.get(name)) and instance.is_alive():
@@ -227,6 +237,8 @@ class Endpoints:
         (old,), variant = endpoint["ProductionVariants"], new.variant
         if "ServerlessConfig" in variant and "CurrentServerlessConfig" not in old:
             raise invalid("Cannot update an instance-based endpoint to a serverless one.")
+        if ("AsyncInferenceConfig" in endpoint) != bool(self._async_config(request["EndpointConfigName"])):
+            raise invalid("An update cannot add AsyncInferenceConfig to an endpoint, or remove it.")
         if "ScalableTarget" in endpoint and variant.get("InstanceType") != self.instance_type(
             endpoint["EndpointName"]
         ):
@@ -253,7 +265,14 @@ class Endpoints:
         if others:
             raise unsupported("an endpoint with several variants")
         model = self._models.models.get(variant["ModelName"])
+        if (asynchronous := described.get("AsyncInferenceConfig")) and len(containers_of(model)) > 1:
+            raise invalid("An asynchronous endpoint cannot run several containers.")
+        if asynchronous and "S3OutputPath" not in asynchronous["OutputConfig"]:
+            raise unsupported("an asynchronous endpoint with no S3OutputPath")
         return EndpointInstance(self._backends, name, variant, model, described.get("DataCaptureConfig", {}))
+
+    def _async_config(self, config: str) -> dict[str, Any] | None:
+        return self._models.configs.get(config).get("AsyncInferenceConfig")
 
     def _begin_change(self, name: str, config: str, instance: EndpointInstance, deployment: Request) -> None:
         faults, alarms = (
@@ -268,16 +287,24 @@ class Endpoints:
                 "One or more configured alarm for automatic rollback deployment is in ALARM state: "
             )
             injected_failure += f"[{alarm.alarm_name}]."
-        self._pending[name] = instance.variant
+        self._pending[name], asynchronous = instance.variant, self._async_config(config)
         work = self._backends.clock.begin(is_job=False)
         change = threading.Thread(
-            target=self._change, args=(name, config, instance, work, injected_failure), daemon=True
+            target=self._change,
+            args=(name, config, asynchronous, instance, work, injected_failure),
+            daemon=True,
         )
         self._changes = [*filter(threading.Thread.is_alive, self._changes), change]
         change.start()
 
     def _change(
-        self, name: str, config: str, instance: EndpointInstance, work: Work, injected_failure: str | None
+        self,
+        name: str,
+        config: str,
+        asynchronous: Request | None,
+        instance: EndpointInstance,
+        work: Work,
+        injected_failure: str | None,
     ) -> None:
         old = None
         try:
@@ -299,6 +326,7 @@ class Endpoints:
                     EndpointStatus="InService",
                     EndpointConfigName=config,
                     ProductionVariants=[variant],
+                    AsyncInferenceConfig=asynchronous,
                     PendingDeploymentSummary=None,
                     FailureReason=None,
                 )
@@ -315,3 +343,18 @@ class Endpoints:
         self.records.update(
             name, EndpointStatus=status, FailureReason=reason[:1024], PendingDeploymentSummary=None
         )
+
+
+def _answer(
+    instance: EndpointInstance, body: bytes, headers: dict[str, str], seconds: float | None = None
+) -> tuple[str, bytes]:
+    """The content type and the body of the model's reply."""
+    try:
+        status, content_type, reply = instance.request("POST", "/invocations", body, headers, seconds)
+    except (OSError, HTTPException) as error:
+        status, content_type, reply = 0, "", f"The model did not answer: {error}".encode()
+    if status != 200:
+        text, side = reply.decode(errors="replace")[:2048], "client" if 400 <= status < 500 else "server"
+        message = f'Received {side} error ({status}) from primary with message "{text}".'
+        raise ApiError("ModelError", message, 424, OriginalStatusCode=status, OriginalMessage=text)
+    return content_type, reply

@@ -90,7 +90,8 @@ HONOURED = _words(
             PrimaryContainer""",
         "ContainerDefinition": "ContainerHostname Environment Image ModelDataSource ModelDataUrl",
         "ModelDataSource": "S3DataSource",
-        "CreateEndpointConfigInput": "DataCaptureConfig",
+        "CreateEndpointConfigInput": "AsyncInferenceConfig DataCaptureConfig",
+        "AsyncInferenceOutputConfig": "S3FailurePath S3OutputPath",
         "CaptureContentTypeHeader": "CsvContentTypes JsonContentTypes",
         "DataCaptureConfig": "CaptureContentTypeHeader EnableCapture",
         "ProductionVariant": """ContainerStartupHealthCheckTimeoutInSeconds InitialInstanceCount InstanceType ModelName
@@ -103,6 +104,8 @@ HONOURED = _words(
         "DeploymentConfig": "AutoRollbackConfiguration",
         "DesiredWeightAndCapacity": "DesiredInstanceCount",
         "InvokeEndpointInput": "Accept ContentType CustomAttributes InferenceId TargetVariant",
+        "InvokeEndpointAsyncInput": """Accept ContentType CustomAttributes InferenceId InputLocation
+            InvocationTimeoutSeconds RequestTTLSeconds""",
         # The registry
         "CreateModelPackageGroupInput": "ModelPackageGroupDescription",
         "CreateModelPackageInput": f"""{_VERSION_DETAILS} AdditionalInferenceSpecifications ClientToken Domain

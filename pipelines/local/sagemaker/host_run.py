@@ -7,6 +7,7 @@ from pathlib import Path
 from pipelines.local.container import ContainerProcess, opt_ml, runtime
 from pipelines.local.isolation import LOOPBACK
 from pipelines.local.sagemaker import drivers, inputs, toolkit
+from pipelines.local.sagemaker.checkpoint_sync import CheckpointSync
 from pipelines.local.sagemaker.records import Backends
 from pipelines.local.sagemaker.training_host import (
     OPT_ML,
@@ -31,6 +32,9 @@ class HostRun:
         choose = self._launcher()
         host.create_folders()
         self._pipes = inputs.provide(host, backends)
+        self._sync = None
+        if "CheckpointConfig" in host.job and host.checkpoint_dir:
+            self._sync = CheckpointSync(backends, host.job["CheckpointConfig"]["S3Uri"], host.checkpoint_dir)
         self._launch = choose()
         self._missing = runtime.missing_requirements(self._launch.requirements)
         self._notes = [self._missing] if self._missing else []
@@ -79,7 +83,12 @@ class HostRun:
         for error in (self.container.output_error, *(pipe.error for pipe in self._pipes)):
             if error:
                 raise error
+        self.sync_checkpoints()
         return code
+
+    def sync_checkpoints(self, *, is_last: bool = False) -> None:
+        if self._sync:
+            self._sync.run(is_last=is_last)
 
     def close(self) -> None:
         if self.container:

@@ -62,8 +62,10 @@ class EndpointInstance:
                 self._calls -= 1
                 self._idle.notify_all()
 
-    def request(self, method: str, path: str, body: bytes, headers: dict[str, str]) -> Reply:
-        return self._served.request(method, path, body, headers, _REPLY_SECONDS)
+    def request(
+        self, method: str, path: str, body: bytes, headers: dict[str, str], seconds: float | None = None
+    ) -> Reply:
+        return self._served.request(method, path, body, headers, seconds or _REPLY_SECONDS)
 
     def stop(self, *, drain: bool = False) -> None:
         with self._idle:

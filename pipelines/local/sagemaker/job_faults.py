@@ -29,9 +29,9 @@ class JobFaults:
         count = late_metrics.descriptions if late_metrics else 0
         self._descriptions_without_metrics = math.inf if count is None else count
         self._prints, self._silence = take(faults.Prints), take(faults.Silence)
-        self._interruption = take(
-            faults.SpotInterruption, lambda _: bool(job.get("EnableManagedSpotTraining"))
-        )
+        spot = take(faults.SpotInterruption, lambda _: bool(job.get("EnableManagedSpotTraining")))
+        self._interruption = spot if spot and spot.at is None else None
+        self._midway = spot if spot and spot.at is not None else None
         self._gpus = take(faults.GpuUtilization)
         self._findings = {fault.rule: fault for fault in backends.faults.take_all(faults.DebuggerFinding)}
 
@@ -53,6 +53,14 @@ class JobFaults:
         if self._interruption:
             enter("Interrupted")
             idle(self._interruption.seconds)
+
+    def interruption_in(self, lines: list[str]) -> faults.SpotInterruption | None:
+        """The interruption that one of these lines of the script's sets off. There is at most one for a job."""
+        fault = self._midway
+        if fault and any(str(fault.at) in line for line in lines):
+            self._midway = None
+            return fault
+        return None
 
     def describe(self, job: dict[str, Any]) -> dict[str, Any]:
         """DescribeTrainingJob's reply, from the job's stored description."""

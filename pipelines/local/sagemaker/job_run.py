@@ -12,6 +12,7 @@ from typing import Any
 from pipelines.constants import TRAINING_LOGS
 from pipelines.local.aws.s3 import StorageError
 from pipelines.local.container.runtime import free_port
+from pipelines.local.faults.jobs import SpotInterruption
 from pipelines.local.sagemaker.host_run import HostRun
 from pipelines.local.sagemaker.job_faults import JobFaults
 from pipelines.local.sagemaker.metrics import FinalMetrics
@@ -42,6 +43,7 @@ class JobRun(threading.Thread):
         self._folder = backends.root / "work" / "jobs" / name
         self._runs: list[HostRun] = []
         self._stopped_as: str | None = None
+        self._interruption: SpotInterruption | None = None
         self._kill_at = math.inf
         self._began = backends.clock.now()
         limits = self._job.get("StoppingCondition", {})
@@ -100,6 +102,23 @@ class JobRun(threading.Thread):
         self._job_faults.before_script([host.name for host in hosts], self._enter, self._idle)
         if self._stopped_as:
             return None
+        failed = self._run_hosts(hosts, metrics)
+        if interruption := self._interruption:
+            self._interruption, self._runs = None, []
+            shutil.rmtree(self._folder)
+            self._enter("Interrupted")
+            self._idle(max(interruption.seconds, 1))  # A log stream is named after its second.
+            if self._stopped_as:
+                return None
+            failed = self._run_hosts(hosts, metrics)
+        fields["FinalMetricDataList"] = metrics.values() or None
+
+        self._enter("Uploading")
+        self._upload(hosts, fields, with_model=failed is None)
+        return failed.failure_reason() if failed else None
+
+    def _run_hosts(self, hosts: list[TrainingHost], metrics: FinalMetrics) -> HostRun | None:
+        """Returns the host that failed, if any."""
         self._runs = [HostRun(self._backends, host) for host in hosts]
         self._enter("Training")
         port = free_port()
@@ -108,11 +127,8 @@ class JobRun(threading.Thread):
         failed = self._supervise()
         for run in self._runs:
             run.close()
-        fields["FinalMetricDataList"] = metrics.values() or None
-
-        self._enter("Uploading")
-        self._upload(hosts, fields, with_model=failed is None)
-        return failed.failure_reason() if failed else None
+            run.sync_checkpoints(is_last=True)
+        return failed
 
     def _idle(self, seconds: float) -> None:
         """Let time pass with no process running, so that the clock may jump."""
@@ -132,6 +148,11 @@ class JobRun(threading.Thread):
         stream = self._backends.logs.stream(TRAINING_LOGS, name)
 
         def on_output(lines: list[str]) -> None:
+            if interruption := self._job_faults.interruption_in(lines):
+                self._interruption = interruption
+                for each in self._runs:
+                    if each.container:
+                        each.container.kill()
             stream.append(lines, self._job_faults.log_delay)
             scan(lines)
             self._listener.on_output(lines)
@@ -141,7 +162,7 @@ class JobRun(threading.Thread):
     def _supervise(self) -> HostRun | None:
         """Wait until every host has ended or one has failed. Returns the failed host, if any."""
         running, terminated = {run: run.container for run in self._runs if run.container}, False
-        while running:
+        while running and not self._interruption:
             if self._backends.clock.now() > self._deadline:
                 self.stop("MaxRuntimeExceeded")
             signal_now, terminated = self._stopped_as and not terminated, bool(self._stopped_as)
@@ -167,10 +188,6 @@ class JobRun(threading.Thread):
             objects.store_archive(f"{prefix}/{name}.tar.gz", files)
             return f"{prefix}/{name}.tar.gz"
 
-        if "CheckpointConfig" in self._job:
-            objects.store_files(
-                self._job["CheckpointConfig"]["S3Uri"], _files([h.checkpoint_dir for h in hosts])
-            )
         if board := self._job.get("TensorBoardOutputConfig"):
             uri = f"{board['S3OutputPath'].rstrip('/')}/{self.name}/tensorboard-output"
             objects.store_files(uri, _files([host.tensorboard_dir for host in hosts]))

@@ -9,7 +9,7 @@ from typing import Any
 
 from pipelines.local.api import ApiError, Request, page
 from pipelines.local.folder import names_in, read_json, slug
-from pipelines.local.stepfunctions.run_files import OpenRun, StoredRun
+from pipelines.local.stepfunctions.run_files import REAL_SECONDS, OpenRun, StoredRun
 
 _ARN = re.compile(r"arn:[^:]+:states:[^:]+:\d+:(stateMachine|execution):(.+)", re.DOTALL)
 _LISTED = ("executionArn", "stateMachineArn", "name", "status", "startDate", "stopDate")
@@ -22,10 +22,13 @@ def _names(arn: str, kind: str) -> list[str]:
 
 
 class Archive:
-    """`is_hosted` says whether a process serves the folder. If none does, a RUNNING run was interrupted."""
+    """`is_hosted` says whether a process serves the folder. If none does, a RUNNING run was interrupted.
 
-    def __init__(self, root: Path, is_hosted: Callable[[], bool]) -> None:
-        self._root, self._is_hosted = root, is_hosted
+    With `in_real_time`, a run ends as long after its start as a person has waited for it.
+    """
+
+    def __init__(self, root: Path, is_hosted: Callable[[], bool], *, in_real_time: bool = False) -> None:
+        self._root, self._is_hosted, self._in_real_time = root, is_hosted, in_real_time
         self.open_runs: dict[Path, OpenRun] = {}
         """By folder, the runs whose state in memory is newer than their files."""
         self.operations: dict[str, Callable[[Request], dict[str, Any]]] = {
@@ -90,6 +93,8 @@ class Archive:
         try:
             description = read_json(folder / "execution.json")
             if description["status"] != "RUNNING" or self._is_hosted():
+                if self._in_real_time and REAL_SECONDS in description:
+                    description["stopDate"] = description["startDate"] + description[REAL_SECONDS]
                 return StoredRun(folder, description)
             description = read_json(folder / "execution.json")  # It may have ended since the first look.
         except (FileNotFoundError, NotADirectoryError):

@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 import threading
+import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -127,12 +128,12 @@ class Executions:
             "startDate": now,
         }
         folder = self._archive.new_run_folder(machine["name"], given["name"], now)
-        run = OpenRun(folder, description)
+        run, began = OpenRun(folder, description), time.monotonic()
 
         def on_end(status: str, **details: str | None) -> None:
             # Whoever sees the ending may wait for its clean-up, so that must have begun by then.
             with run.lock:
-                is_whole = run.end(status, self._clock.now(), **details)
+                is_whole = run.end(status, self._clock.now(), time.monotonic() - began, **details)
                 self._on_end(run.description)
             if is_whole:
                 del self._archive.open_runs[folder]

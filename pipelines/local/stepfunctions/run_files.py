@@ -13,6 +13,9 @@ from pipelines.local.folder import read_json, write_json
 
 Event = dict[str, Any]
 
+REAL_SECONDS = "realSeconds"
+"""The one key of a description that AWS does not have."""
+
 _PAGE_BYTES = 1_000_000
 _ENDINGS = {"SUCCEEDED": "Succeeded", "FAILED": "Failed", "ABORTED": "Aborted", "TIMED_OUT": "TimedOut"}
 
@@ -84,8 +87,13 @@ class OpenRun(StoredRun):
                 with suppress(OSError):
                     self._save_history()
 
-    def end(self, status: str, moment: float, **details: str | None) -> bool:
-        """`details` are the output, or the error and cause. Returns whether all of the run was saved."""
+    def end(
+        self, status: str, moment: float, real_seconds: float | None = None, **details: str | None
+    ) -> bool:
+        """`details` are the output, or the error and cause. Returns whether all of the run was saved.
+
+        `real_seconds` is how long it took, without the waits that the clock has skipped.
+        """
         given = {key: value for key, value in details.items() if value is not None}
         with self.lock:
             ending, last_id = _ENDINGS[status], self._last["id"]
@@ -93,6 +101,7 @@ class OpenRun(StoredRun):
                 event = {"id": last_id + 1, "previousEventId": last_id, "timestamp": moment}
                 self.add(event | {"type": f"Execution{ending}", f"execution{ending}EventDetails": given})
             self.description = self.description | given | {"status": status, "stopDate": moment}
+            self.description |= {} if real_seconds is None else {REAL_SECONDS: real_seconds}
             return self.save()
 
     def end_as_interrupted(self) -> bool:

@@ -26,10 +26,11 @@ from pipelines.release.history import LivePlace, ReleaseHistory
 from pipelines.release.serving.autoscaling import TO_DELETE_A_SCALED_ENDPOINT, AutoscalingStates
 from pipelines.release.serving.prune import prune
 from pipelines.release.serving.rollout import WAS_DELETED, Endpoint, Rollout
-from pipelines.release.serving.staging import HAS_SMOKE_TESTS, smoke_test, to_invoke
+from pipelines.release.serving.staging import HAS_SMOKE_TESTS, smoke_test, way_to
 from pipelines.release.serving.switch import Switch
 from pipelines.resource_kinds import ENDPOINT, ENDPOINT_CONFIG
 from pipelines.specs.aws.permissions import Statement, arn
+from pipelines.specs.release.serving import Replies
 from pipelines.steps.sagemaker.ownership import MADE_BY_THIS_PIPELINE, read_tags
 from pipelines.steps.stage import Builder, Stage
 from pipelines.steps.trained_model import StepId, TrainedModel
@@ -69,6 +70,7 @@ class Deploy(Stage):
     take_over: bool
     statements: Sequence[Statement] = ()
     autoscaling: bool = False
+    replies: Replies | None = None
 
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
         _Deployment(flow, self).add_states(model)
@@ -162,7 +164,7 @@ class _Deployment:
         to_instances = seen.is_serverless.equals(True) & SERVING.variant.get("InstanceType").exists()
         restore = flow.label()
         refusal = (to_instances & HAS_SMOKE_TESTS, one_way, "no way back")
-        decision.choose(model, [(_WANTS_RESTORE, restore, "the verified model"), refusal])
+        decision.choose(model, [(_WANTS_RESTORE, restore, "the verified model"), refusal, self._other_kind()])
         decision.record(
             model,
             self._update.begin(self._options.checks.judge.answers),
@@ -170,11 +172,21 @@ class _Deployment:
             variant=SERVING.variant,
             verified=False,
         )
-        self._update.prepare(self._rollout.fail(" could not be prepared for the switch: ", FUNCTION_ERROR))
+        unprepared = self._rollout.fail(" could not be prepared for the switch: ", FUNCTION_ERROR)
+        self._update.prepare(unprepared, is_async=bool(self._options.replies))
         with flow.branch(decision.discard):
             decision.discard_model({})
             flow.place(restore)
             self._restore_verified()
+
+    def _other_kind(self) -> tuple[Expr, Route, str]:
+        is_async = self._endpoint.seen.asynchronous.exists()
+        differs = ~(is_async | self._endpoint.is_absent) if self._options.replies else is_async
+        refused = self._rollout.fail(
+            f" is {'not ' * bool(self._options.replies)}asynchronous, and AWS cannot change that. Give Serving another "
+            "endpoint_name, or delete the endpoint first."
+        )
+        return differs, refused, "another kind"
 
     def _restore_verified(self) -> None:
         """An earlier run was stopped during its switch, or failed to go back."""
@@ -250,8 +262,10 @@ class _Deployment:
             failed = flow.fail(
                 "SmokeTestFailed", "The new model failed on ", SERVING.endpoint, ": ", FUNCTION_ERROR
             )
-            payload = {"endpoint": SERVING.endpoint, "tests": SERVING.smoke_tests}
-            test = smoke_test(flow, "Smoke Test Live", payload, [to_invoke(self._endpoint)], deployed)
+            where, statements = way_to(flow, self._endpoint, self._options.replies, "live")
+            test = smoke_test(
+                flow, "Smoke Test Live", where | {"tests": SERVING.smoke_tests}, statements, deployed
+            )
             test.on_any_error(failed.via(go_back))
             with flow.branch(go_back):
                 self._go_back()

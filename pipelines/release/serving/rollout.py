@@ -29,6 +29,8 @@ class EndpointSummary(Variable):
     reason: Expr
     modified: Expr
     is_serverless: Expr
+    asynchronous: Expr
+    """Its AsyncInferenceConfig, if it has one."""
     instances: Expr
 
 
@@ -39,6 +41,7 @@ SUMMARY = Expr(
      "reason": $states.result.FailureReason, "arn": $states.result.EndpointArn,
      "modified": $states.result.LastModifiedTime,
      "is_serverless": $exists($states.result.ProductionVariants.CurrentServerlessConfig),
+     "asynchronous": $states.result.AsyncInferenceConfig,
      "instances":
        $states.result.ProductionVariants[VariantName = <<serving.variant>>.VariantName].DesiredInstanceCount}])""",
     serving=SERVING,

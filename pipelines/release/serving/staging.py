@@ -18,8 +18,9 @@ from pipelines.release.judge import COMPARES, Judge, without_comparison
 from pipelines.release.serving.rollout import WAS_DELETED, Endpoint, Rollout
 from pipelines.resource_kinds import ENDPOINT, ENDPOINT_CONFIG
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import Statement, s3_access
+from pipelines.specs.aws.permissions import Statement, on_key, s3_access
 from pipelines.specs.jobs.transform import transform_request
+from pipelines.specs.release.serving import Replies
 from pipelines.steps.sagemaker.access import to_read, to_write
 from pipelines.steps.sagemaker.ownership import create_once
 from pipelines.steps.sagemaker.transforms import try_transform
@@ -31,20 +32,17 @@ HAS_SMOKE_TESTS = SERVING.smoke_tests.has_items()
 _NAME = concat(RUN.stem, "-staging")
 _DELETION_POLLS = 30
 
-# One instance is enough, and a test's requests do not belong among the captured ones.
-_CONFIG = Expr(
-    '$sift(<<config>>, function($value, $key) { $key != "DataCaptureConfig" })',
-    config=SERVING.config.updated(
-        EndpointConfigName=_NAME,
-        Tags=tags(),
-        ProductionVariants=[
-            SERVING.variant.updated(
-                ModelName=RUN.name,
-                InitialInstanceCount=Expr("$exists(<<s.variant>>.InitialInstanceCount) ? 1", s=SERVING),
-            )
-        ],
-    ),
-)
+
+def _config(replies: Expr | None) -> Expr:
+    """One instance is enough. A test's requests and replies do not belong among those of the live endpoint."""
+    count = Expr("$exists(<<s.variant>>.InitialInstanceCount) ? 1", s=SERVING)
+    variant = SERVING.variant.updated(ModelName=RUN.name, InitialInstanceCount=count)
+    config = SERVING.config.updated(EndpointConfigName=_NAME, Tags=tags(), ProductionVariants=[variant])
+    if replies:
+        output = SERVING.config.get("AsyncInferenceConfig").get("OutputConfig")
+        output = output.updated(S3OutputPath=replies, S3FailurePath=concat(replies, "failures/"))
+        return config.updated(AsyncInferenceConfig={"OutputConfig": output})
+    return Expr('$sift(<<config>>, function($value, $key) { $key != "DataCaptureConfig" })', config=config)
 
 
 def smoke_test(
@@ -55,8 +53,25 @@ def smoke_test(
     )
 
 
-def to_invoke(endpoint: Endpoint) -> Statement:
-    return Statement(["sagemaker:InvokeEndpoint"], endpoint.arns)
+def way_to(
+    flow: Builder, endpoint: Endpoint, replies: Replies | None, folder: str
+) -> tuple[dict[str, Any], list[Statement]]:
+    """The part of `Smoke Test`'s payload that says where requests go, and what it needs to send them.
+
+    Those for an asynchronous endpoint are put into a `folder` of the run's own.
+    """
+    if not replies:
+        return {"endpoint": endpoint.name}, [Statement(["sagemaker:InvokeEndpoint"], endpoint.arns)]
+    output, key = flow.defaults.output_path, flow.defaults.kms_key
+    queue = concat(below(flow.variable("queue", output), RUN.stem, "-requests"), f"{folder}/")
+    statements = [
+        Statement(["sagemaker:InvokeEndpointAsync"], endpoint.arns),
+        *to_read(flow, output),
+        *to_write(output, key),
+        *s3_access(["s3:GetObject"], [replies.folder]),
+        *([on_key(replies.key, ["kms:Decrypt"])] if replies.key else []),
+    ]
+    return {"endpoint": endpoint.name, "queue": queue, "key": flow.variable("queue key", key)}, statements
 
 
 @dataclass
@@ -73,6 +88,7 @@ class StagingTest(Stage):
     readable: Sequence[str]
     is_evaluated: bool
     smoke_tests: bool
+    replies: Replies | None = None
 
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
         answers, done = self.judge.answers, flow.label()
@@ -181,13 +197,15 @@ class StagingTest(Stage):
         remove = flow.label()
 
         flow.assign("Start Staging", track(_NAME, ENDPOINT, ENDPOINT_CONFIG))
-        create_once(flow, "Configure Staging", ENDPOINT_CONFIG, _NAME, _CONFIG, noun="Staging Config")
+        config = _config(concat(self._folder, "replies/") if self.replies else None)
+        create_once(flow, "Configure Staging", ENDPOINT_CONFIG, _NAME, config, noun="Staging Config")
         rollout = Rollout(flow, "Staging Endpoint", endpoint, _NAME, configs, self.statements, detour=remove)
         rollout.create("Create Staging Endpoint")
         rollout.wait_until_serving()
         cause = "The new model failed on its staging endpoint, and took no traffic: "
         failed = flow.fail("SmokeTestFailed", cause, FUNCTION_ERROR)
-        self._test(flow, model, [to_invoke(endpoint)], endpoint=_NAME).on_any_error(failed.via(remove))
+        where, statements = way_to(flow, endpoint, self.replies, "staging")
+        self._test(flow, model, statements, **where).on_any_error(failed.via(remove))
         _remove(flow, remove, endpoint, configs)
 
 

@@ -2,6 +2,7 @@
 
 from pipelines.asl.expressions import Expr, concat, if_else
 from pipelines.asl.states import Assign, Route
+from pipelines.constants import WAKE_ALARM
 from pipelines.graph.calls import PAYLOAD
 from pipelines.graph.variables import RUN, SERVING, SWITCH, tags
 from pipelines.release.decision import WANTS_ROLLBACK
@@ -60,12 +61,16 @@ class Switch:
         switch = if_else(WANTS_ROLLBACK, None, {"endpoint": SERVING.endpoint, "alarm": alarm})
         return {SWITCH: switch, **self.keep_fleet()}
 
-    def prepare(self, if_failed: Route) -> None:
+    def prepare(self, if_failed: Route, *, is_async: bool) -> None:
         flow, done = self._flow, self._flow.label()
         is_update = flow.choice("Is it an update?")
         is_update.when(self._endpoint.is_absent, done, "no")
         is_update.otherwise(flow.next())
-        rollback = {"variant": self._history.entry(self._target).get("variant"), "tags": tags()}
+        rollback = {
+            "variant": self._history.entry(self._target).get("variant"),
+            "asynchronous": self._endpoint.seen.asynchronous,
+            "tags": tags(),
+        }
         # A config that somebody else made, whose endpoint this pipeline took over, is left as it is.
         is_ours = self._history.entry(self._target).get("count").exists() | Expr(
             "$contains(<<target>>, <<prefix>>)", target=self._target, prefix=flow.naming.prefix
@@ -84,10 +89,12 @@ class Switch:
             "DescribeEndpointConfig",
             "ListTags",
         ]
+        wake_alarms = [arn("cloudwatch", f"alarm:{WAKE_ALARM}{each}") for each in self._endpoint.patterns]
         statements = [
             Statement([f"sagemaker:{action}" for action in on_configs], flow.arns(ENDPOINT_CONFIG)),
             Statement(["cloudwatch:PutMetricAlarm"], self._alarms),
             *TO_REMOVE_AUTOSCALING,
+            *([Statement(["cloudwatch:DeleteAlarms"], wake_alarms)] if is_async else []),
         ]
         prepared = {
             self._update: PAYLOAD.get("update"),

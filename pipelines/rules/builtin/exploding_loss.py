@@ -29,7 +29,12 @@ _BAD_VALIDATIONS_IN_A_ROW = 3
 
 
 class ExplodingLoss(Rule):
-    """A loss is NaN or infinite, or has blown up or collapsed. This rule always stops the job."""
+    """A loss is NaN or infinite, or has blown up or collapsed. This rule always stops the job.
+
+    It also fires on a loss that ends ten times as high as it began, on one that is far above chance from its
+    first line at a very high rate, and on a last message that the loss, weights or predictions are not
+    finite. It lets pass a spike, a large loss that falls, a skipped batch and an error about NaN in the data.
+    """
 
     def __init__(
         self,

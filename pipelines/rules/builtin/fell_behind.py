@@ -11,8 +11,8 @@ from pipelines.rules.rule import Finding, Memory, Rule
 
 _AFTER, _TOO_LATE = 0.2, 0.8
 _FEWEST_LEVELS = 3
-# A loss that has begun to slow down will go on doing so, and is credited with half of its pace.
-_STEADY, _PACE_KEPT = 0.9, 0.5
+# A loss that sits on a plateau may fall again, and make up a small gap.
+_CLEARLY = 0.05
 
 
 class FellBehind(Rule):
@@ -49,14 +49,13 @@ def _outlook(curve: Curve | None, leader: Curve) -> float | None:
     if not _AFTER * total <= done <= _TOO_LATE * total:
         return None
     third = len(curve.levels) // 3
-    now, before, first = (fmean(curve.levels[::-1][n * third : (n + 1) * third]) for n in range(3))
-    stretch, recent_fall = third * curve.width, max(before - now, 0)
-    is_slowing = recent_fall < _STEADY * (first - before)
-    pace = recent_fall / stretch * (_PACE_KEPT if is_slowing else 1)
+    now, before = (fmean(curve.levels[::-1][n * third : (n + 1) * third]) for n in range(2))
+    stretch = third * curve.width
+    pace = max(before - now, 0) / stretch
     outlook = now - pace * (total - done + stretch / 2)
 
     leader_then = fmean(leader.levels[(done - stretch) // leader.width : (done - 1) // leader.width + 1])
     leader_end = fmean(leader.levels[-max(len(leader.levels) // 8, 1) :])
     error = trend.error if (trend := curve.trend()) else 0
-    is_hopeless = now - error > leader_then and outlook - error > leader_end
+    is_hopeless = now - error > leader_then and outlook - error > leader_end + _CLEARLY
     return float(f"{curve.value_at(outlook):.6g}") if is_hopeless else None

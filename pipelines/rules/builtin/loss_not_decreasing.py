@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from pipelines.rules.evaluation.curve import WILD, Curve, Trend
-from pipelines.rules.evaluation.diagnosis import NEGLIGIBLE_LOSS, evidence_of, fall_of, validation_trend
+from pipelines.rules.evaluation.diagnosis import (
+    NEGLIGIBLE_LOSS,
+    evidence_of,
+    fall_of,
+    room_to_improve,
+    validation_trend,
+)
+from pipelines.rules.evaluation.held_out_score import has_never_moved, is_at_chance, main_score
 from pipelines.rules.evaluation.host import Host
 from pipelines.rules.evaluation.job_facts import JobFacts
 from pipelines.rules.parsing import Wanted
@@ -23,13 +30,18 @@ _EPOCHS_TO_WAIT, _ASSUMED_SHARE = 25, 0.05
 _LEVELLED_OFF = 0.1
 _RISEN = 0.2
 _FALSE_START = math.log(5)
-_OVERSHOT, _UNSETTLED = math.log(8), 0.05
+# Two or three losses start later than the job, and so show less of its fall.
+_UNFINISHED, _UNFINISHED_IN_FEW = 0.18, 0.4
+_SMOOTH, _GAP = 0.1, 1.4
 
 
 class LossNotDecreasing(Rule):
     """The loss has never really fallen. One that fell and then levelled off is healthy.
 
     It waits for the share `after` of the job, or for `patience` values if the job's length is unknown.
+
+    It also fires when a finished job's loss has risen. It lets pass a fall that noise could hide, a warm-up,
+    a resumed job, a negligible loss, and adversarial and reinforcement learning.
     """
 
     def __init__(
@@ -87,9 +99,6 @@ class LossNotDecreasing(Rule):
             return self._validation_alone(host)
         if not job.has_completed or not curve or not (trend := curve.trend()):
             return None
-        if _has_overshot(trend, host):
-            evidence = {"rate": "high", "is_suspicion": True}
-            return self._finding("was thrown far up and has not settled", curve, trend, evidence)
         if memory.get("learned"):
             return None
         return self._verdict(
@@ -97,19 +106,29 @@ class LossNotDecreasing(Rule):
         )
 
     def suspect(self, host: Host) -> Finding | None:
-        """A fall that is slight, lost in noise, or slow and unfinished: too little for the rule to fire on."""
-        curve = host.curves.get(self._loss.series)
+        """A score at chance, or a fall that is slight or unfinished: too little for the rule to fire on."""
+        if (score := main_score(host.place)) and (is_at_chance(host.place) or has_never_moved(host.place)):
+            return self.finding(f"{score[0].replace('_', ' ')} is stuck at {score[1]:.4g}")
+        own, held_out = host.curves.get(self._loss.series), host.curves.get("validation_loss")
+        curve, label = (own, self._loss.label) if own else (held_out, "validation loss")
         fall = fall_of(curve)
-        if not curve or fall is None or host.place.get("need_not_fall"):
+        # A share of mistakes may be as low as it will get after one round, but it may also be that of a guess.
+        must_fall = not host.place.get("need_not_fall") or "err" in host.place.get("name", "")
+        if not curve or fall is None or not must_fall:
             return None
         first, last = curve.value_at(curve.levels[0]), curve.value_at(curve.levels[-1])
-        if abs(last) < NEGLIGIBLE_LOSS or _has_resumed(curve, host.memories[self.name], host):
+        if _has_resumed(curve, host.memories[self.name], host):
             return None
-        trend = curve.trend()
+        trend, span = curve.trend(), f"from {first:.4g} to {last:.4g}"
         is_unclear = trend is not None and fall < min(2 * trend.error, 3 * self._enough)
-        is_slow = fall < 2 * self._enough and "pace" in evidence_of(host, self._loss.series)
-        if fall < self._enough / 2 or is_unclear or is_slow:
-            return self.finding(f"{self._loss.label} hardly fell: from {first:.4g} to {last:.4g}")
+        # A regression's loss may be small from the start. One that has converged still moves a little.
+        may_have_converged = abs(last) < NEGLIGIBLE_LOSS and not (trend and first == last)
+        if own and (fall < self._enough / 2 or is_unclear) and not may_have_converged:
+            return self.finding(f"{label} hardly fell: {span}")
+        if own and held_out and (held_out.last or 0) > _GAP * abs(last):
+            return None  # A model that fits its own rows far better than others has not trained too little.
+        if _is_unfinished(held_out if held_out and held_out.trend() else curve):
+            return self.finding(f"{label} fell slowly, and may have further to go: {span}", rate="low")
         return None
 
     def _validation_alone(self, host: Host) -> Finding | None:
@@ -163,6 +182,13 @@ class LossNotDecreasing(Rule):
         return self.finding(detail, **evidence)
 
 
+def _is_unfinished(curve: Curve) -> bool:
+    trend, room = curve.trend(), room_to_improve(curve)
+    if trend is None:
+        return room > _UNFINISHED_IN_FEW and abs(curve.last or 0) >= NEGLIGIBLE_LOSS
+    return room > _UNFINISHED and trend.noise < _SMOOTH and trend.fall > 2 * trend.error
+
+
 def _crawls(trend: Trend, expected: float) -> bool:
     return trend.is_steady and not trend.is_speeding_up and trend.fall < _LEVELLED_OFF * expected
 
@@ -183,12 +209,3 @@ def _falls_after_a_false_start(curve: Curve, memory: Memory, expected: float) ->
         return False
     rest = Curve(curve.state | {"levels": curve.levels[1:]}).trend()
     return rest is None or rest.fall > _LEVELLED_OFF * expected
-
-
-def _has_overshot(trend: Trend, host: Host) -> bool:
-    """A rate above 1 can throw the loss up before its first value, and the way back looks like learning."""
-    validation = validation_trend(host)
-    if validation is None or (host.schedule.rate or 0) <= 1:
-        return False
-    still_large = min(trend.end, validation.end) > 0
-    return still_large and min(trend.fall, validation.fall) > _OVERSHOT and validation.noise > _UNSETTLED

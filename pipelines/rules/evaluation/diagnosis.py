@@ -1,5 +1,6 @@
 """What the shape of a loss curve says about the learning rate."""
 
+from statistics import fmean
 from typing import Any
 
 from pipelines.rules.evaluation.curve import Curve, Trend
@@ -53,15 +54,17 @@ def summary_of(host: Host, series: str) -> dict[str, Any]:
     """What a search compares a finished job by: `result`, whether it `learned`, and its `curves`."""
     curve, validation = host.curves[series], host.curves.get("validation_loss")
     result = {"loss": _end_of(curve), "validation_loss": validation.last if validation else None}
-    result["score"] = host.place.get("scores", {}).get("validation_accuracy")
     curves = {series: curve} | ({"validation_loss": validation} if validation else {})
-    summary = {
+    summary: dict[str, Any] = {
         "result": {name: float(f"{value:.6g}") for name, value in result.items() if value is not None},
         "curves": {name: each.outline for name, each in curves.items() if each.trend()},
         "learned": _has_learned(host, curve),
     }
-    fall = {"fall": round(fall, 4)} if (fall := fall_of(curve)) is not None else {}
-    return fall | {name: value for name, value in summary.items() if value not in (None, {})}
+    if (fall := fall_of(curve)) is not None:
+        summary["fall"] = round(fall, 4)
+    if trend := validation_trend(host):
+        summary["validation_fall"] = round(trend.fall, 4)
+    return {name: value for name, value in summary.items() if value not in (None, {})}
 
 
 def fall_of(curve: Curve | None) -> float | None:
@@ -69,6 +72,20 @@ def fall_of(curve: Curve | None) -> float | None:
     if curve is None or len(curve.levels) < 2 or curve.crossed_zero:
         return None
     return trend.fall if (trend := curve.trend()) else curve.levels[0] - curve.levels[-1]
+
+
+def room_to_improve(curve: Curve) -> float:
+    """The share of its fall that the loss made after the first quarter, times the share of the loss that is left.
+
+    A good rate takes the loss down early, or nearly all the way. One that is too low does neither.
+    """
+    losses = [curve.value_at(level) for level in curve.levels]
+    if len(losses) < 2 or curve.sign < 0 or curve.crossed_zero:
+        return 0
+    first, end = losses[0], fmean(losses[-max(len(losses) // 8, 1) :])
+    index, part = divmod(len(losses) - 1, 4)
+    early = losses[index] + (losses[index + 1] - losses[index]) * part / 4
+    return (early - end) / (first - end) * end / first if end < first else 0
 
 
 def _end_of(curve: Curve) -> float | None:

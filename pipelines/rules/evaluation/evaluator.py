@@ -12,6 +12,7 @@ from pipelines.rules.builtin.fell_behind import FellBehind
 from pipelines.rules.evaluation import setup
 from pipelines.rules.evaluation.curve import Curve
 from pipelines.rules.evaluation.diagnosis import context_of, evidence_of, summary_of, why_unchecked
+from pipelines.rules.evaluation.held_out_score import is_at_chance, main_score
 from pipelines.rules.evaluation.host import Host, Schedule
 from pipelines.rules.evaluation.job_facts import JobFacts
 from pipelines.rules.parsing import Reader, Wanted
@@ -72,8 +73,6 @@ class Evaluator:
         for rule in rules:
             for source in rule.sources:
                 source.ask(wanted, definitions)
-        if any(map(_searches, rules)):
-            wanted.clues += setup.OPTIMIZER_CLUES
         self._reader = Reader(wanted)
         self.patterns = wanted.patterns
         """The users' expressions that run over each line, by series."""
@@ -140,8 +139,6 @@ class Evaluator:
                         setup.note_loss(line, host.place)
                     elif not math.isfinite(value):
                         setup.note_loss(line, host.place)
-            elif series == "text":
-                setup.note_text(line, host.place)
             elif series == "mean_loss" and math.isfinite(value):
                 host.place.update(mean_loss=value, trainer=True)
             elif series == "new_loss":
@@ -164,10 +161,7 @@ class Evaluator:
             if self._may_search and job.has_completed and _searches(rule):
                 if finding and finding.evidence.get("is_suspicion"):
                     self.suspicion, finding = finding, None
-                found = filter(None, [self.suspicion, *self._suspicions(rule)])
-                self.suspicion = min(
-                    found, key=lambda each: each.evidence.get("no_trial", False), default=None
-                )
+                self.suspicion = self.suspicion or next(filter(None, self._suspicions(rule)), None)
             if finding and self._stops(rule, finding):
                 return finding
         return None
@@ -176,16 +170,23 @@ class Evaluator:
         """What the log showed, for comparing a job that no rule objected to with others.
 
         `result` has its final `loss`, `validation_loss` and `score`, and `scores` the last value of each score.
+        A `suspicion` says whether the rate seems "high" or "low", or that this is "unclear".
         """
         evidence = self._evidence_of_curves()
         has_training_curve = any("loss" in host.curves for host in self._hosts.values())
         if not has_training_curve and (mean := self._mean_loss()) is not None:
             evidence["result"] = evidence.get("result", {}) | {"loss": float(f"{mean:.6g}")}
             evidence["trainer"] = True
-        if scores := next(filter(None, (host.place.get("scores") for host in self._hosts.values())), None):
-            evidence["scores"] = {name: value and float(f"{value:.6g}") for name, value in scores.items()}
-        if evidence.get("result") and self.suspicion and not self.suspicion.evidence.get("no_trial"):
-            evidence["suspicion"] = True
+        if place := next((host.place for host in self._hosts.values() if host.place.get("scores")), None):
+            evidence["scores"] = {
+                name: value and float(f"{value:.6g}") for name, value in place["scores"].items()
+            }
+            if score := main_score(place):
+                evidence["result"] = evidence.get("result", {}) | {"score": evidence["scores"][score[0]]}
+            if is_at_chance(place):
+                evidence["at_chance"] = True
+        if evidence.get("result") and self.suspicion:
+            evidence["suspicion"] = self.suspicion.evidence.get("rate", "unclear")
         return evidence
 
     def _evidence_of_curves(self) -> dict[str, Any]:
@@ -220,10 +221,10 @@ class Evaluator:
         return None
 
     def _suspicions(self, rule: Rule) -> Iterator[Finding | None]:
-        yield from map(rule.suspect, self._hosts.values())
         attempt = Attempt(self._settings, COMPLETED, self.evidence())
-        for detail, is_worth_a_trial in filter(None, (each.suspect(attempt) for each in _searches(rule))):
-            yield rule.finding(detail, no_trial=not is_worth_a_trial)
+        for detail in filter(None, (each.suspect(attempt) for each in _searches(rule))):
+            yield rule.finding(detail, rate="high")
+        yield from map(rule.suspect, self._hosts.values())
 
     def _observers(self, host: Host) -> dict[str, list[tuple[_Observer, Memory, Rule]]]:
         observers: dict[str, list[tuple[_Observer, Memory, Rule]]] = {}

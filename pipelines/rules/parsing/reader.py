@@ -1,4 +1,9 @@
-"""Reads a log stream, remembering what one line says about the next."""
+"""Reads a log stream, remembering what one line says about the next.
+
+Settings and bookkeeping, such as `SM_HPS=...`, `loss_scale` and `best_loss`, are no loss. A total is
+preferred to a part, and a part to an error such as `rmse`. The `train_loss` with which Hugging Face's Trainer
+ends is the mean of the whole job, so it counts only if the log has no other.
+"""
 
 import math
 import re
@@ -98,6 +103,8 @@ class Reader:
                             yield series, layout.number(line[where]), line
                     for score in layout.scores:
                         last_scores[score.name] = score, line
+                        if score.name in scores.COMPARED:
+                            scores.follow(score, line, place)
                 if patterns:
                     yield from _matches(patterns, line, layout)
             for score, line in last_scores.values():

@@ -7,6 +7,11 @@ from typing import Any, NamedTuple
 from pipelines.rules.parsing.names import HEADING, PHASE, SCORE_WORDS, column_meaning
 from pipelines.rules.parsing.text import NUMBER, shape_of
 
+# Precision and recall are absent, since one rises as the other falls.
+_MEASURES = "auc aucpr f1 mcc kappa r2 map ndcg mrr miou iou dice bleu rouge accuracy"
+COMPARED = tuple(f"validation_{name}" for name in _MEASURES.split())
+"""The scores that tell the better model, the most telling first. One answer for all rows can be accurate."""
+
 _MOST_KEPT, _MOST_IN_A_LINE = 12, 40
 _WORD = re.compile(rf"(?<![a-z])(?:{shape_of(SCORE_WORDS)})(?![a-z])")
 _NAMES = {"acc": "accuracy", "auroc": "auc", "auprc": "aucpr", "f0": "f1", "r0": "r2"}
@@ -55,13 +60,30 @@ def scores_in(text: str) -> list[Score]:
 
 def note(score: Score, line: bytes, kept: dict[str, Any]) -> None:
     """Keep its value as a fraction, or as None if it is not finite. Validation scores are kept first."""
-    value = float(line[score.number])
-    if score.total:
-        value /= int(line[score.total]) or math.nan
-    elif score.is_percent or 1 < value <= 100:
-        value /= 100
-    if 1 < value < math.inf:
+    if 1 < (value := _fraction(score, line)) < math.inf:
         return
     kept[score.name] = value if math.isfinite(value) else None
     if len(kept) > _MOST_KEPT:
         del kept[max(reversed(kept), key=lambda name: not name.startswith("validation_"))]
+
+
+def follow(score: Score, line: bytes, place: dict[str, Any]) -> None:
+    """Keep its `first` and `last` value, the count of `evaluations`, and how many in a row `repeat` the last."""
+    value, at = _fraction(score, line), [place.get("epoch"), place.get("step")]
+    if not -math.inf < value <= 1:
+        return
+    seen = place.setdefault("courses", {}).setdefault(
+        score.name, {"first": value, "last": None, "evaluations": 0}
+    )
+    is_same = value == seen["last"]
+    # A bar redraws one value many times.
+    if not is_same or at != seen["at"]:
+        repeats = seen["repeat"] + 1 if is_same else 1
+        seen.update(last=value, at=at, evaluations=seen["evaluations"] + 1, repeat=repeats)
+
+
+def _fraction(score: Score, line: bytes) -> float:
+    value = float(line[score.number])
+    if score.total:
+        return value / (int(line[score.total]) or math.nan)
+    return value / 100 if score.is_percent or 1 < value <= 100 else value

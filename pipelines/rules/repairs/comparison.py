@@ -1,16 +1,37 @@
-"""After an attempt on which no rule fired: which model is the best so far, and whether to try another rate."""
+"""After an attempt on which no rule fired: which model is the best so far, and whether to try another rate.
+
+A job leaves a suspicion if its validation score is at chance or has never moved, if its loss hardly fell or
+fell slowly all the way, if it gave back part of its fall, or if its rate is far above the first guess and its
+loss stayed high. So does one that had another rate than the last good model, and is over 5% worse.
+
+A search ends once the best job leaves no suspicion and its validation loss has fallen tenfold. Where the
+user's rate has not proved wrong, it ends sooner: when two trials do not gain 5% or gain it only in the loss,
+when half the rate gets past a late fault, or on a model that has the last good one's rate and does as well.
+"""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
-from pipelines.rules.repairs.history import Attempt, Budget
+from pipelines.rules.repairs.history import Attempt, Budget, last_good
 from pipelines.rules.repairs.rate_search import SearchRate
 from pipelines.rules.repairs.repair import Change
-from pipelines.rules.repairs.results import COMPLETED, has_converged, has_learned, is_high, ranked
+from pipelines.rules.repairs.results import (
+    COMPLETED,
+    has_converged,
+    has_failed_late,
+    has_learned,
+    is_clearly_better,
+    is_high,
+    may_have_learned,
+    ranked,
+    result_of,
+)
 from pipelines.rules.settings import Settings
 
 _HALVED = math.log(2)
+# One on each side of the rate.
+_TRIALS_OF_A_SUSPICION = 2
 
 
 def best_of(history: Sequence[Attempt]) -> Attempt | None:
@@ -27,21 +48,37 @@ def next_trial(
     last, spent = history[-1], sum(attempt.billable_seconds for attempt in history)
     if len(history) >= budget.max_attempts or spent >= (budget.max_billable_seconds or math.inf):
         return None
-    best, rate = best_of(history), last.settings.number(search.name) or 0
-    if best and not best.evidence.get("result"):
+    best = best_of(history)
+    if best and not _is_worth_another(search.name, best, history, search_on):
         return None
-    if any(attempt.settings.number(search.name) != rate for attempt in history):
-        goes_on = not (best and _is_settled(best, history, search_on))
-    else:
-        goes_on = "suspicion" in last.evidence or (search_on == "doubt" and _is_in_doubt(last, rate))
-    return search.apply(last.settings, history) if goes_on else None
+    return search.apply(last.settings, history)
 
 
-def _is_settled(best: Attempt, history: Sequence[Attempt], search_on: str) -> bool:
-    """A mere suspicion is dropped once two other rates have done no better, unless the job clearly did not learn."""
-    is_unbeaten = search_on == "fault" and best is history[0] and len(history) > 2
-    was_unfounded = is_unbeaten and has_learned(best, history) is not False
-    return was_unfounded or (has_converged(best) and not is_high(best))
+def _is_worth_another(name: str, best: Attempt, history: Sequence[Attempt], search_on: str) -> bool:
+    """A rate that has proved wrong gets a full search. One that may be right gets as few trials as will tell."""
+    if not (result := result_of(best)):
+        return False
+    rate, given = (each.settings.number(name) or 0 for each in (best, history[0]))
+    *_, own = (each for each in history if (each.settings.number(name) or 0) == given)
+    trials = sum((each.settings.number(name) or 0) != given for each in history)
+    is_suspected, record = "suspicion" in best.evidence, last_good(history)
+    may_end_early = search_on == "fault" and may_have_learned(best, history)
+
+    if record and is_clearly_better(record.result, result):
+        is_suspected |= record.rate != rate
+    elif record and record.result and record.rate == rate and may_end_early and not (trials and is_suspected):
+        return False  # The rate does as well as it did in the last good run.
+    if not trials:
+        return is_suspected or (search_on == "doubt" and _is_in_doubt(best, rate))
+    if may_end_early and trials == 1 and has_failed_late(own) and math.isclose(rate, given / 2, rel_tol=0.34):
+        return is_suspected  # The rate has not proved wrong. The search rounds its half to one digit.
+    if may_end_early and own.outcome == COMPLETED:
+        if not is_clearly_better(result, result_of(own)):
+            return "suspicion" in own.evidence and trials < _TRIALS_OF_A_SUSPICION
+        if "score" not in result and own.evidence.get("suspicion") != "unclear":
+            # A lower loss does not prove the user's rate wrong: an overconfident model may be as accurate.
+            return is_suspected or is_high(best)
+    return is_suspected or is_high(best) or not has_converged(best)
 
 
 def _is_in_doubt(attempt: Attempt, rate: float) -> bool:

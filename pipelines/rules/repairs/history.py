@@ -1,8 +1,8 @@
 """What a run has tried, and how much it may try."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipelines.rules.settings import Settings
 
@@ -21,3 +21,16 @@ class Attempt:
 class Budget:
     max_attempts: int
     max_billable_seconds: float | None = None
+
+
+class LastGood(NamedTuple):
+    """The rate of the pipeline's last good model, and that model's `result`, as an attempt's evidence has it."""
+
+    rate: float
+    result: Mapping[str, float]
+
+
+def last_good(history: Sequence[Attempt]) -> LastGood | None:
+    """It is looked up once, and travels in the first attempt's evidence."""
+    found = history[0].evidence.get("last_good") if history else None
+    return LastGood(*found) if found else None

@@ -15,10 +15,14 @@ from pipelines.rules.repairs.results import (
     COMPLETED,
     FELL_BEHIND,
     GATE_MISSED,
+    LEARNED_WELL,
     has_converged,
+    has_failed_late,
+    is_clearly_better,
     is_high,
     leaders,
     loss_of,
+    result_of,
 )
 from pipelines.rules.settings import Settings
 from pipelines.rules.validation import positive
@@ -27,9 +31,10 @@ from pipelines.rules.validation import positive
 _FAR_BELOW, _FAR_ABOVE = 2.5, 1.5
 # A good rate starts fast enough to take the loss down by a factor of e in 1/40 of the job.
 _GOOD_PACE = 40
-_LEARNED_WELL, _LATE = 0.3, 0.5
-_THROWN_UP, _ONE_PLATEAU = 1.2, 1.1
-_ACCURATE = 0.9
+_THROWN_UP, _RISEN = 1.2, 0.1
+_ACCURATE, _OVERCONFIDENT, _FITS_ITS_ROWS = 0.9, 3, 0.3
+# At this many times the usual rate, a validation loss that makes under a third of the other's fall is suspect.
+_ABOVE_USUAL, _SHARE_OF_THE_FALL = 5, 1 / 3
 _TOO_CLOSE = 0.12
 _ABOUT_THE_RATE = ("ExplodingLoss", "LossNotDecreasing", GATE_MISSED, FELL_BEHIND, COMPLETED)
 
@@ -40,7 +45,7 @@ class SearchRate(HyperparameterRepair):
     """Search for a learning rate by comparing attempts.
 
     Until an attempt has learned and finished, it steps between the rates that were too low and too high. From
-    then on it tries ten times and a tenth of the best rate, moves to any winner, and ends with half-steps.
+    then on it tries the best rate's neighbours, and moves to any winner.
     """
 
     def __init__(self, name: str, minimum: float = 1e-10, maximum: float = 1e3) -> None:
@@ -69,19 +74,23 @@ class SearchRate(HyperparameterRepair):
                 return with_number(settings, self.name, int(rate) if rate == int(rate) else rate)
         return None
 
-    def suspect(self, attempt: Attempt) -> tuple[str, bool] | None:
-        """Why a completed attempt's rate is in doubt, and whether that is worth a trial.
-
-        At a rate that is far too high, the loss is thrown up and comes back, which looks like learning.
-        """
+    def suspect(self, attempt: Attempt) -> str | None:
+        """Why a completed attempt's rate may be too high, although its loss fell."""
         rate, evidence = attempt.settings.number(self.name) or 0, attempt.evidence
-        guess = first_guess(self.name, attempt.settings, [attempt])
-        if rate < guess.unusual or not is_high(attempt):
+        guess, result = first_guess(self.name, attempt.settings, [attempt]), result_of(attempt)
+        # A loss that is thrown up and comes back falls a long way, which looks like learning.
+        loss, has_come_back = result.get("loss", 0), "validation_fall" in evidence and has_converged(attempt)
+        # Some classifiers are accurate at any rate. They grow so sure that each mistake has a large loss.
+        is_overconfident = result.get("validation_loss", 0) > _OVERCONFIDENT * loss and not has_come_back
+        may_be_accurate = not guess.is_specific and (loss < _FITS_ITS_ROWS or is_overconfident)
+        if may_be_accurate or result.get("score", 0) >= _ACCURATE:
             return None
-        # Some classifiers do well at any rate, with a large loss that keeps moving.
-        may_be_accurate = "rate" in evidence and evidence["result"].get("score", 1) >= _ACCURATE
-        detail = f"{self.name} is {rate:g}, which is unusually high for such a job"
-        return detail, guess.is_specific or not may_be_accurate
+        if rate > guess.unusual and (is_high(attempt) or (has_come_back and loss >= _FITS_ITS_ROWS)):
+            return f"{self.name} is {rate:g}, which is unusually high for such a job"
+        overfits = evidence.get("validation_fall", math.inf) < _SHARE_OF_THE_FALL * evidence.get("fall", 0)
+        if overfits and rate >= _ABOVE_USUAL * guess.rate:
+            return f"the validation loss fell far less than the training loss, and {self.name} is {rate:g}"
+        return None
 
     def _tried(self, settings: Settings, history: Sequence[Attempt]) -> _Tried:
         """An earlier attempt that ran out of memory, say, has not put its rate to the test."""
@@ -102,15 +111,17 @@ def _rounded(decade: float) -> float:
 def _candidates(guess: FirstGuess, tried: _Tried, history: Sequence[Attempt]) -> Iterator[float]:
     """The rates worth trying, the most promising first."""
     usual = math.log10(guess.rate)
-    best = next((decade for each in leaders(history) for decade in tried if tried[decade] is each), None)
-    if len(tried) == 1 and _failed_late(*next(iter(tried.items())), guess):
+    ranking = [decade for each in leaders(history) for decade in tried if tried[decade] is each]
+    if len(tried) == 1 and has_failed_late(tried[min(tried)]) and min(tried) < math.log10(guess.unusual):
         yield min(tried) - math.log10(2)
     if guess.has_worked:
         yield usual
-    if best is not None:
-        yield from _around_the_best(guess, best, tried)
-        if tried[best].outcome == COMPLETED:
-            return
+    # Which of two close results wins is chance, as it is among rates that are all too high.
+    level = [d for d in ranking if not is_clearly_better(result_of(tried[ranking[0]]), result_of(tried[d]))]
+    steps = [(step, abs(step - decade)) for decade in level for step in _neighbours(guess, decade, tried)]
+    yield from (step for step, _ in sorted(steps, key=lambda each: each[1] < 0.75))
+    if ranking and tried[ranking[0]].outcome == COMPLETED:
+        return
     low, high = _bracket(usual, tried)
     aim = usual if guess.is_specific else _aim(usual, tried)
     # A fine-tune's first guess errs on the low side.
@@ -121,16 +132,9 @@ def _candidates(guess: FirstGuess, tried: _Tried, history: Sequence[Attempt]) ->
     yield from between
 
 
-def _failed_late(decade: float, attempt: Attempt, guess: FirstGuess) -> bool:
-    """A fault late in a run that had learned well says that its rate is only a little too high."""
-    evidence = attempt.evidence
-    is_late = evidence.get("done", 0) >= _LATE and evidence.get("best_fall", 0) > _LEARNED_WELL
-    return attempt.outcome == "ExplodingLoss" and is_late and decade < math.log10(guess.unusual)
-
-
-def _around_the_best(guess: FirstGuess, best: float, tried: _Tried) -> Iterator[float]:
+def _neighbours(guess: FirstGuess, best: float, tried: _Tried) -> Iterator[float]:
     """With 0.01 the best so far: 0.1 and 0.001, and then 0.03 and 0.003. No step passes a rate that lost."""
-    usual, lowest = math.log10(guess.rate), min(tried)
+    usual = math.log10(guess.rate)
     nearest = {
         side: min(
             (d for d in tried if (d - best) * side > 0), key=lambda d: d * side, default=side * math.inf
@@ -138,26 +142,18 @@ def _around_the_best(guess: FirstGuess, best: float, tried: _Tried) -> Iterator[
         for side in (-1, 1)
     }
     room = {side: abs(other - best) for side, other in nearest.items()}
-    first = 1 if usual > best else -1
+    seems = _side(best, usual, tried)
+    first = {"low": 1, "high": -1}.get(seems or "", 1 if usual > best else -1)
     # A model that has learned well at a far lower rate than usual, as in fine-tuning, wants a small step.
-    wants_a_step = best < usual and tried[best].evidence.get("fall", 0) > _LEARNED_WELL
-    if 1.25 < abs(usual - best) < room[first] - 0.5 and not wants_a_step:
+    wants_a_step = best < usual and tried[best].evidence.get("fall", 0) > LEARNED_WELL
+    if 1.25 < (usual - best) * first < room[first] - 0.5 and not wants_a_step:
         yield usual
-    if lowest < best and _side(lowest, usual, tried) == "high":
-        yield lowest - 1  # If even the lowest rate was too high, the best one only recovered by luck.
-    if abs(usual - best) < 1.25 and (seems := _side(best, usual, tried)):
-        first = 1 if seems == "low" else -1
-    yield from (best + side for side in (first, -first) if room[side] > 1.25)
-    # Rates that are all too high end on one plateau, and which of them wins is chance.
-    is_plateau = is_high(tried[best]) and loss_of(tried[lowest]) < _ONE_PLATEAU * loss_of(tried[best])
-    if is_plateau and lowest > usual - 0.5 and not guess.is_specific:
-        yield lowest - 1
-
-    sides = sorted((-1, 1), key=lambda side: loss_of(tried.get(nearest[side])))
-    missed_the_gate = tried[best].outcome == GATE_MISSED
-    if missed_the_gate or not has_converged(tried[best]):
-        yield from (best + side / 2 for side in sides if room[side] > 0.7)
-    if missed_the_gate:
+    # Near a specific guess, the good rates may span less than a decade.
+    if not (guess.is_specific and abs(usual - best) < 1.1):
+        yield from (best + side for side in (first, -first) if room[side] > 1.25)
+    sides = sorted((first, -first), key=lambda side: loss_of(tried.get(nearest[side])))
+    yield from (best + side / 2 for side in sides if room[side] > 0.7)
+    if tried[best].outcome == GATE_MISSED:
         yield from (best + side * room[side] / 2 for side in sides if room[side] <= 0.7)
 
 
@@ -189,11 +185,13 @@ def _reached(decade: float, attempt: Attempt) -> float:
 def _side(decade: float, usual: float, tried: _Tried) -> str | None:
     """Whether a rate that was tried seems "high" or "low"."""
     attempt = tried[decade]
-    side: str | None = attempt.evidence.get("rate")
+    side: str | None = attempt.evidence.get("suspicion", attempt.evidence.get("rate"))
     # A loss that recovers from a high rate falls steadily too, and so passes for that of a low rate.
     if attempt.outcome == "ExplodingLoss" or decade - usual >= _FAR_ABOVE or _was_thrown_up(decade, tried):
         return "high"
-    return "low" if side != "high" and decade - usual < -_FAR_BELOW else side
+    # Batch normalization moves the validation loss at any rate, so only the training loss can say otherwise.
+    has_risen = attempt.evidence.get("fall", 0) < -_RISEN
+    return "low" if decade - usual < -_FAR_BELOW and not has_risen else side
 
 
 def _was_thrown_up(decade: float, tried: _Tried) -> bool:

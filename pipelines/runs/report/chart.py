@@ -18,13 +18,13 @@ _Place = Callable[[Value], float]
 
 
 @dataclass(frozen=True)
-class _Axis:
+class Axis:
     low: float
     high: float
     is_log: bool = False
 
     @classmethod
-    def around(cls, values: list[float]) -> "_Axis":
+    def around(cls, values: list[float]) -> "Axis":
         low, high = max(min(values, default=0), -_LARGEST), min(max(values, default=1), _LARGEST)
         # A loss that is printed with few digits reaches 0, which then lies on the floor.
         least = min((value for value in values if value > 0), default=0)
@@ -60,9 +60,9 @@ def chart(curves: Curves, finding: str | None) -> Markup:
         return float(place or 0)
 
     ends = [along(value) for value in (curves.loss if curves.loss.count else curves.validation).values]
-    across = _Axis(min(ends), max(ends)) if min(ends) < max(ends) else _Axis(ends[0] - 1, ends[0] + 1)
+    across = Axis(min(ends), max(ends)) if min(ends) < max(ends) else Axis(ends[0] - 1, ends[0] + 1)
     finite = [value.value for value in values if math.isfinite(value.value)]
-    up = _Axis.around(finite)
+    up = Axis.around(finite)
 
     def x(value: Value) -> float:
         return 100 * across.share(along(value))
@@ -75,9 +75,9 @@ def chart(curves: Curves, finding: str | None) -> Markup:
     room = f"padding-left: {max(map(len, ['0.00', *levels])) * 7 + 12}px"
     plot = tag(
         "svg",
-        (_level(place, text) for text, place in levels.items()),
+        (level(place, text) for text, place in levels.items()),
         (
-            _foot(100 * across.share(tick), _count(tick))
+            foot(100 * across.share(tick), _count(tick))
             for tick in across.ticks(across.high - across.low >= 1)
         ),
         tag("line", class_="floor", x2="100%", y1="100%", y2="100%"),
@@ -110,8 +110,8 @@ class ChartLine:
 def lines_chart(lines: list[ChartLine], caption: str, *, by_decade: bool = False) -> Markup:
     """Several lines on one pair of axes. With `by_decade`, each x is a logarithm to base 10."""
     xs = [x for line in lines for x, _ in line.points]
-    across = _Axis(math.floor(min(xs)), max(math.ceil(max(xs)), math.floor(min(xs)) + 1))
-    up = _Axis.around([y for line in lines for _, y in line.points if math.isfinite(y)])
+    across = Axis(math.floor(min(xs)), max(math.ceil(max(xs)), math.floor(min(xs)) + 1))
+    up = Axis.around([y for line in lines for _, y in line.points if math.isfinite(y)])
 
     def draw(line: ChartLine) -> Markup:
         finite = [(100 * across.share(x), 92 - 84 * up.share(y)) for x, y in line.points if math.isfinite(y)]
@@ -121,15 +121,15 @@ def lines_chart(lines: list[ChartLine], caption: str, *, by_decade: bool = False
         return tag(
             "g",
             tag("svg", path, viewBox="0 0 100 100", preserveAspectRatio="none"),
-            tag("circle", cx=_percent(end[0]), cy=_percent(end[1]), r=4),
+            tag("circle", cx=percent(end[0]), cy=percent(end[1]), r=4),
             style=f"--mood: {line.colour}",
         )
 
     feet = {tick: f"{10**tick:g}" if by_decade else _count(tick) for tick in across.ticks(whole=True)}
     plot = tag(
         "svg",
-        (_level(92 - 84 * up.share(tick), f"{tick:.4g}") for tick in up.ticks()),
-        (_foot(100 * across.share(tick), text) for tick, text in feet.items()),
+        (level(92 - 84 * up.share(tick), f"{tick:.4g}") for tick in up.ticks()),
+        (foot(100 * across.share(tick), text) for tick, text in feet.items()),
         map(draw, lines),
         role="img",
         aria_label=caption,
@@ -161,16 +161,16 @@ def _count(tick: float) -> str:
     return f"{tick / size:,.8g}{unit}"
 
 
-def _level(y: float, text: str) -> list[Markup]:
-    place = _percent(y)
+def level(y: float, text: str) -> list[Markup]:
+    place = percent(y)
     return [
         tag("line", class_="rule", x2="100%", y1=place, y2=place),
         tag("text", text, x=-8, y=place, dy=4, text_anchor="end"),
     ]
 
 
-def _foot(x: float, text: str) -> Markup:
-    return tag("text", text, x=_percent(x), y="100%", dy=17, text_anchor="middle")
+def foot(x: float, text: str) -> Markup:
+    return tag("text", text, x=percent(x), y="100%", dy=17, text_anchor="middle")
 
 
 def _curve(series: Series, name: str, x: _Place, y: _Place) -> Iterator[Markup]:
@@ -178,27 +178,25 @@ def _curve(series: Series, name: str, x: _Place, y: _Place) -> Iterator[Markup]:
         run = list(group)
         if not is_finite:
             # One dot for each hundredth of the width.
-            yield from (
-                _dot("bad", x(value), 0) for value in {round(x(v)): v for v in reversed(run)}.values()
-            )
+            yield from (dot("bad", x(value), 0) for value in {round(x(v)): v for v in reversed(run)}.values())
             continue
         points = " ".join(f"{x(value):.2f},{y(value):.1f}" for value in run)
         line = tag("polyline", class_=name, points=points)
         yield tag("svg", line, viewBox="0 0 100 100", preserveAspectRatio="none")
         if len(run) == 1 or series.count <= _FEW:
-            yield from (_dot(name, x(value), y(value)) for value in run)
+            yield from (dot(name, x(value), y(value)) for value in run)
 
 
 def _finding(curves: Curves, name: str, x: _Place, y: _Place) -> Markup | None:
     """A rule that judges the job as a whole fires at no one value, so it is marked at the last."""
     if not (value := curves.fired_at or curves.last):
         return None
-    place = _percent(x(value))
+    place = percent(x(value))
     anchor, shift = ("start", -6) if x(value) < 30 else ("end", 6) if x(value) > 70 else ("middle", 0)
     return tag(
         "g",
         tag("line", x1=place, x2=place, y1=-9, y2="100%"),
-        tag("circle", cx=place, cy=_percent(y(value)), r=6),
+        tag("circle", cx=place, cy=percent(y(value)), r=6),
         tag(
             "text",
             f"{name} fired {'here' if curves.fired_at else 'by here'}",
@@ -211,9 +209,9 @@ def _finding(curves: Curves, name: str, x: _Place, y: _Place) -> Markup | None:
     )
 
 
-def _dot(name: str, x: float, y: float) -> Markup:
-    return tag("circle", class_=name, cx=_percent(x), cy=_percent(y), r=2.5)
+def dot(name: str, x: float, y: float) -> Markup:
+    return tag("circle", class_=name, cx=percent(x), cy=percent(y), r=2.5)
 
 
-def _percent(place: float) -> str:
+def percent(place: float) -> str:
     return f"{place:.2f}%"

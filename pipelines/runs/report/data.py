@@ -1,7 +1,7 @@
 """Gathers what a report says, through AWS's APIs alone."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +25,8 @@ class ReportData:
     outputs: list[JobOutput]
     """One for each attempt."""
     rule_names: set[str]
-    drift_columns: Sequence[Mapping[str, Any]] = ()
+    drift: Mapping[str, Any] | None = None
+    quality: Mapping[str, Any] | None = None
 
     @classmethod
     def of(cls, client: Callable[[str], Any], execution_arn: str) -> "ReportData":
@@ -36,18 +37,21 @@ class ReportData:
         logs, sagemaker = client("logs"), client("sagemaker")
         outputs = [JobOutput.of(logs, sagemaker, attempt, rules) for attempt in result["attempts"]]
         definition = _definition(machines, description)
-        names, columns = {rule.name for rule in rules}, _drift_columns(client, result)
-        return cls(description, newest_first[::-1], definition, result, outputs, names, columns)
+        names, checks = (
+            {rule.name for rule in rules},
+            [_report(client, result.get(each)) for each in ("drift", "quality")],
+        )
+        return cls(description, newest_first[::-1], definition, result, outputs, names, *checks)
 
 
-def _drift_columns(client: Callable[[str], Any], result: Mapping[str, Any]) -> Any:
-    """The distributions are too large for the result. Their file may have been deleted since."""
-    match result:
-        case {"drift": {"report": str(uri)}}:
+def _report(client: Callable[[str], Any], check: object) -> Any:
+    """What the charts of a check show is too large for the result. Its file may have been deleted since."""
+    match check:
+        case {"report": str(uri)}:
             bucket, key = split_uri(uri)
             with suppress(ClientError):
-                return json.load(client("s3").get_object(Bucket=bucket, Key=key)["Body"])["columns"]
-    return ()
+                return json.load(client("s3").get_object(Bucket=bucket, Key=key)["Body"])
+    return None
 
 
 def _result(description: Mapping[str, Any], newest_first: list[history.Event]) -> RunResult:

@@ -7,17 +7,19 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from pipelines.functions.lib.run_history import label_of
 from pipelines.pictures.graph import Graph
 from pipelines.pictures.markup import Markup, printable, shortened
 from pipelines.pictures.picture import Picture
 from pipelines.pictures.steps import has_steps
 from pipelines.rules.repairs.results import COMPLETED, FELL_BEHIND
-from pipelines.runs.progress import duration
+from pipelines.runs.progress import duration, facts_of_step
 from pipelines.runs.report.billing import billable_time, spot_savings
 from pipelines.runs.report.chart import chart
 from pipelines.runs.report.comparison import comparison, kept_index
 from pipelines.runs.report.data import ReportData
 from pipelines.runs.report.distribution import distribution
+from pipelines.runs.report.quality import quality_charts
 from pipelines.runs.report.trials import search_of
 
 
@@ -39,7 +41,7 @@ _TEMPLATES.globals.update(billable_time=billable_time, chart=chart, distribution
 
 def page(data: ReportData) -> str:
     result = data.result
-    trains = bool(result["attempts"]) or not {"drift", "output"} & result.keys()
+    trains = bool(result["attempts"]) or not {"drift", "quality", "output"} & result.keys()
     return _TEMPLATES.get_template("page.html.jinja").render(
         run=data.description,
         started=f"{data.description['startDate'].astimezone(UTC):%Y-%m-%d %H:%M:%S}",
@@ -52,8 +54,11 @@ def page(data: ReportData) -> str:
         rule_names=data.rule_names,
         comparison=comparison(result, data.outputs),
         search=search_of(result),
-        drift=data.drift_columns,
+        drift=data.drift and data.drift["columns"],
+        quality_charts=quality_charts(data.quality) if data.quality else (),
         lineage=_lineage(result.get("lineage") or {}),
+        label_of=label_of,
+        facts_of_step=facts_of_step,
         **_pictures(data),
     )
 

@@ -143,6 +143,12 @@ def _model_package(request: Fields) -> Iterator[str]:
 
 
 def _endpoint_config(request: Fields) -> Iterator[str]:
+    if "AsyncInferenceConfig" in request:
+        variants = request["ProductionVariants"]
+        if request.get("DataCaptureConfig", {}).get("EnableCapture"):
+            yield "An asynchronous endpoint cannot capture data."
+        if len(variants) > 1 or "ServerlessConfig" in variants[0]:
+            yield "An asynchronous endpoint has one variant, which is not serverless."
     for serverless in filter(None, (each.get("ServerlessConfig") for each in request["ProductionVariants"])):
         if serverless.get("ProvisionedConcurrency", 0) > serverless["MaxConcurrency"]:
             yield "ProvisionedConcurrency must be less than or equal to MaxConcurrency."

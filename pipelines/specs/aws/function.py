@@ -40,7 +40,8 @@ class Function(Placeholder):
         user_code: UserCode | None = None,
     ) -> Self:
         if isinstance(handler, str):
-            word, path, user_code = handler, f"{_BUILT_IN}{handler}.handler", user_code or {}
+            word, user_code = handler, user_code or {}
+            path = handler if "." in handler else f"{_BUILT_IN}{handler}.handler"
         elif hasattr(handler, "__qualname__"):
             module, user_code = bundle(handler.__module__, handler.__qualname__)
             word, path = handler.__name__, f"{module}.{handler.__name__}"

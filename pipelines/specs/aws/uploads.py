@@ -145,6 +145,10 @@ class Code(Upload):
         """Whether it has a `setup.py`. The toolkits then install it, and import only what that lists."""
         return (self._source / "setup.py").is_file()
 
+    @property
+    def script(self) -> Path:
+        return self._source / self.program if self._source.is_dir() else self._source
+
     def files(self) -> Iterator[tuple[str, Path]]:
         yield from files_under(self._source, self._skip)
         for dependency in self._dependencies:
@@ -163,6 +167,12 @@ class Code(Upload):
                 entry.size, entry.mode = status.st_size, 0o755 if status.st_mode & 0o100 else 0o644
                 with path.open("rb") as file:
                     archive.addfile(entry, file)
+
+
+class GeneratedCode(Code):
+    """Written to a temporary folder, from the user's file `origin`."""
+
+    origin: Path
 
 
 def uploads_in(tree: object) -> list[Upload]:

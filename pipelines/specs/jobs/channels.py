@@ -9,7 +9,10 @@ from typing import Any
 from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.placeholders import is_deferred, join
 from pipelines.specs.aws.uploads import LocalData
+from pipelines.specs.jobs.references import Reference, Text, holds_reference, restored
 from pipelines.specs.jobs.sagemaker_sdk import import_sagemaker, is_instance
+from pipelines.specs.node import Node
+from pipelines.specs.parameter import Parameter
 
 DEFAULT_CHANNEL = "training"
 
@@ -52,8 +55,11 @@ def add_channels(
 
 def data_uri(channel: str, source: str | os.PathLike[str]) -> str:
     """An S3 URI as it is; a local path as the placeholder for its upload."""
+    source = source.result if isinstance(source, Node) else source
     if not isinstance(source, str | os.PathLike):
         raise InvalidTemplate(f"The data of channel {channel!r} is {source!r}. Give s3://... or a path.")
+    if holds_reference(str(source)):
+        return _known_during_a_run(channel, restored(source if isinstance(source, str) else str(source)))
     if isinstance(source, str) and is_deferred(source):
         return source
     if isinstance(source, str) and re.match(r"(?!file://)[a-zA-Z0-9]+://", source):
@@ -61,6 +67,25 @@ def data_uri(channel: str, source: str | os.PathLike[str]) -> str:
             raise InvalidTemplate(f"The data of channel {channel!r} is {source!r}. Give s3://... or a path.")
         return source
     return LocalData(channel, source)
+
+
+def known_prefixes(uri: str) -> list[str]:
+    """What a role must reach to read it. A step's output lies in the pipeline's own bucket, and needs none."""
+    parts = uri.parts if isinstance(uri := restored(uri), Text) else [uri]
+    if isinstance(first := parts[0], Parameter):
+        return [each for each in first.choices or [first.default] if str(each).startswith("s3://")]
+    return [first] * (not isinstance(first, Reference) and (len(parts) == 1 or first.startswith("s3://")))
+
+
+def _known_during_a_run(channel: str, uri: str) -> str:
+    first = uri.parts[0] if isinstance(uri, Text) else uri
+    start = first.default if isinstance(first, Parameter) else first
+    if not (isinstance(start, Reference) or re.match(r"s3://[^/\s]+/", str(start))):
+        raise InvalidTemplate(
+            f"The data of channel {channel!r} is {uri!r}. An address that a run completes must start with "
+            "s3://, a bucket and a slash, or with a step's output."
+        )
+    return uri
 
 
 def s3_source(channel: Mapping[str, Any]) -> dict[str, Any]:
@@ -99,6 +124,7 @@ def _channel(name: str, source: Any) -> dict[str, Any]:
 
 
 def _as_in_request(source: Any) -> Any:
+    source = source.result if isinstance(source, Node) else source
     if isinstance(source, str | os.PathLike):
         location = {"S3DataType": "S3Prefix", "S3Uri": source, "S3DataDistributionType": "FullyReplicated"}
         return {"DataSource": {"S3DataSource": location}}

@@ -2,11 +2,14 @@
 
 import json
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from pipelines.errors import InvalidTemplate
 from pipelines.rules.settings import encode
 from pipelines.specs.aws.placeholders import Placeholder, derive
+from pipelines.specs.jobs.references import with_samples
 from pipelines.specs.values import check_is_known
 
 PROGRAM = "sagemaker_program"
@@ -23,6 +26,24 @@ def encode_all(hyperparameters: Mapping[str, object] | None, script_mode: bool) 
             f'hyperparameters is {hyperparameters!r}. Give a dict, such as {{"epochs": 3}}.'
         )
     return {name: _encode(name, value, script_mode) for name, value in (hyperparameters or {}).items()}
+
+
+def check_one_letter_names(names: Iterable[str], script: Path) -> None:
+    """AWS's toolkit passes `C` as `-C`. A script that takes `--C` would crash, or train with its default."""
+    for name in (each for each in names if len(str(each)) == 1):
+        text = script.read_text(errors="replace")
+        takes = {dashes for dashes in ("-", "--") if re.search(rf"[\"']{dashes}{re.escape(name)}[\"']", text)}
+        if takes == {"--"} and "SM_HP" not in text:
+            raise InvalidTemplate(
+                f"SageMaker passes the hyperparameter {name} as -{name}, since it has one letter, and {script.name} "
+                f'takes only --{name}. Write add_argument("-{name}", "--{name}", ...), or give it a longer name.'
+            )
+
+
+def sample_hyperparameters(encoded: Mapping[str, str], script_mode: bool) -> dict[str, str]:
+    """With a fixed value for each that a run chooses: a parameter's default, or else 1."""
+    fixed = with_samples(dict(encoded), is_json=script_mode)
+    return {name: each if isinstance(each, str) else str(each) for name, each in fixed.items()}
 
 
 def for_distribution(distribution: object, framework: str | None, instance_type: str) -> dict[str, str]:
@@ -42,7 +63,7 @@ def for_distribution(distribution: object, framework: str | None, instance_type:
 
 
 def _encode(name: str, value: object, script_mode: bool) -> str:
-    check_is_known(f"The hyperparameter {name!r}", value)
+    check_is_known(f"The hyperparameter {name!r}", value, takes_values=not str(name).startswith("sagemaker_"))
     if isinstance(value, Placeholder):
         return derive(lambda known: encode(known, script_mode), value)
     if hasattr(value, "tolist"):  # NumPy's scalars and arrays

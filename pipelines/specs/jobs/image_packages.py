@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from pipelines.errors import MissingPackage
-from pipelines.specs.aws.uploads import Code, uploads_in
+from pipelines.specs.aws.uploads import Code, GeneratedCode, uploads_in
 from pipelines.specs.jobs.images import HelperImage, framework_of
 
 _IN_BOTH = """
@@ -26,13 +26,19 @@ _STANDARD = sys.stdlib_module_names | {"cgi", "distutils", "imp"}
 _CATCHES_IMPORT_ERROR = {"BaseException", "Exception", "ImportError", "ModuleNotFoundError"}
 
 
+def modules_in(image: str) -> set[str] | None:
+    """None if they are unknown."""
+    known = _IN_IMAGES.get(framework_of(image) or "")
+    return None if known is None else set(known)
+
+
 def warn_of_missing_packages(image: str | None, request: object) -> None:
     """`request` names the code. Code with a `requirements.txt` or a `setup.py` installs what it needs."""
     if isinstance(image, HelperImage) or (framework := framework_of(image)) not in _IN_IMAGES:
         return
     for code in (each for each in uploads_in(request) if isinstance(each, Code)):
         files = dict(code.files())
-        if files.keys() & {"requirements.txt", "setup.py"}:
+        if isinstance(code, GeneratedCode) or files.keys() & {"requirements.txt", "setup.py"}:
             continue
         for name, modules in _outside_imports(code.program, files):
             if missing := sorted(modules - _STANDARD - {*_IN_IMAGES[framework]}):

@@ -12,14 +12,15 @@ from pipelines.specs.aws.shapes import request_problems
 from pipelines.specs.aws.uploads import Code, CodeFolder, PathLike
 from pipelines.specs.jobs.channels import data_uri
 from pipelines.specs.jobs.processor import request_of, run_arguments
-from pipelines.specs.jobs.references import Node, Output, Reference, check_is_intact, checked_steps
+from pipelines.specs.jobs.references import Output, Reference, references_in
 from pipelines.specs.jobs.training_job import ONE_DAY, image_and_traits, vpc_config
+from pipelines.specs.node import Node, checked_name, checked_steps
+from pipelines.specs.parameter import Parameter
 from pipelines.specs.values import check_is_known, check_type
 
 INPUT_FOLDER, OUTPUT_FOLDER = "/opt/ml/processing/input", "/opt/ml/processing/output"
 
-_MOST_INPUTS = _MOST_OUTPUTS = 10
-_NAME = re.compile(r"[a-zA-Z0-9][\w.-]{0,29}", re.ASCII)
+MOST_INPUTS = _MOST_OUTPUTS = 10
 _CODE = "code"
 _CARRY_CODE = (_CODE, "entrypoint", "model")
 # A processing job has no toolkit to unpack and start the script. Each word may have 256 characters.
@@ -34,7 +35,7 @@ _START_LONE_SCRIPT = (
 )
 
 
-class ProcessingJob:
+class ProcessingJob(Node):
     """A CreateProcessingJob request. `name` stands in the names of its states and jobs, and in the result.
 
     `ProcessingJobName` is ignored. `RoleArn` may be left to the target. An output with no `S3Uri` gets a new
@@ -44,7 +45,6 @@ class ProcessingJob:
 
     error = "ProcessingFailed"
     """How a run ends if the job fails."""
-    needs_own_scope = False
 
     def __init__(
         self, request: Mapping[str, Any], *, name: str = "process", after: Sequence[Node] = ()
@@ -55,14 +55,15 @@ class ProcessingJob:
                 "ProcessingJob.from_script() for a script, and from_processor() for one of the SDK's processors."
             )
         self.name = checked_name("A processing job's name", name)
-        self.after: Sequence[Node] = checked_steps(f"{name}: after", after)
+        self.after = checked_steps(f"{name}: after", after)
         self.request: dict[str, Any] = copy.deepcopy(dict(request))
         self.request.pop("ProcessingJobName", None)
         self.request["RoleArn"] = role_arn(self.request.get("RoleArn"))
         self.request.setdefault("StoppingCondition", {"MaxRuntimeInSeconds": ONE_DAY})
         self._check()
-        check_is_known(f"The command of {name}", self.request["AppSpecification"])
-        check_is_known(f"The environment of {name}", self.request.get("Environment"))
+        for field, value in self.request["AppSpecification"].items():
+            check_is_known(f"The command of {name}", value, takes_values=field == "ContainerArguments")
+        check_is_known(f"The environment of {name}", self.request.get("Environment"), takes_values=True)
         self.inputs: dict[str, str] = {}
         """Its data, by name. A run's `inputs` may replace what is not another job's output."""
         self.code: list[str] = []
@@ -71,11 +72,14 @@ class ProcessingJob:
         for each in self.request.get("ProcessingInputs", ()):
             if source := each.get("S3Input"):
                 key = each["InputName"]
-                uri = source["S3Uri"] = check_is_intact(key, data_uri(key, source["S3Uri"]))
+                uri = source["S3Uri"] = data_uri(key, source["S3Uri"])
                 is_run = re.search(re.escape(source.get("LocalPath", "\0").rstrip("/")) + "[/ ]", command)
-                if (key in _CARRY_CODE or is_run or isinstance(uri, CodeFolder)) and not isinstance(
-                    uri, Reference
-                ):
+                is_code = key in _CARRY_CODE or is_run or isinstance(uri, CodeFolder)
+                if is_code and any(isinstance(each, Parameter) for each in references_in(uri)):
+                    raise InvalidTemplate(
+                        f"The input {key} of {name} is {uri!r}, and a run may not choose its code."
+                    )
+                if is_code and not isinstance(uri, Reference):
                     self.code.append(uri)
                 else:
                     self.inputs[key] = uri
@@ -108,16 +112,16 @@ class ProcessingJob:
 
         The script finds each input in the folder `SM_CHANNEL_<NAME>`, and writes each output to `SM_OUTPUT_<NAME>`.
         """
-        code = Code(script, source_dir, dependencies)
+        code = script if isinstance(script, Code) else Code(script, source_dir, dependencies)
         check_type("inputs", inputs, Mapping, 'a dict, such as {"raw": "data/raw"}')
         check_type("environment", environment, Mapping, "a dict of strings")
         for argument, given in (("outputs", outputs), ("arguments", arguments)):
             check_type(argument, given, (list, tuple), "a list")
-        check_is_known("arguments", arguments)
+        check_is_known("arguments", arguments, takes_values=True)
         name = _named_after(code.program) if name is None else name
         for each in outputs:
             checked_name(f"An output of {name}", each)
-        start = _START_SCRIPT if source_dir or dependencies else _START_LONE_SCRIPT
+        start = _START_SCRIPT if source_dir or dependencies or script is code else _START_LONE_SCRIPT
         request: dict[str, Any] = {
             "AppSpecification": {
                 "ImageUri": image_and_traits(framework, version, image, str(instance_type))[0],
@@ -165,8 +169,12 @@ class ProcessingJob:
         return {each["OutputName"]: each["S3Output"].get("S3Uri") for each in listed if "S3Output" in each}
 
     @property
-    def reads(self) -> list[Output]:
-        return [each for each in self.inputs.values() if isinstance(each, Output)]
+    def references(self) -> list[Reference]:
+        return list(references_in([self.inputs, self.request]))
+
+    @property
+    def data(self) -> Mapping[str, str]:
+        return self.inputs
 
     def output(self, name: str) -> Output:
         """A reference to one of its outputs. A template that is given it runs this job first."""
@@ -175,7 +183,7 @@ class ProcessingJob:
                 f"The processing job {self.name} has no output {name!r}. It has: {', '.join(self.outputs) or 'none'}."
                 + did_you_mean(str(name), self.outputs)
             )
-        return Output(self, name)
+        return Output(self, name, "folder")
 
     def with_inputs(self, inputs: Mapping[str, PathLike]) -> "ProcessingJob":
         """The same job with more data, or with other data under a name that it has."""
@@ -204,7 +212,7 @@ class ProcessingJob:
         }
         inputs = complete.get("ProcessingInputs", [])
         outputs = complete.get("ProcessingOutputConfig", {}).get("Outputs", [])
-        for what, entries, most in (("Input", inputs, _MOST_INPUTS), ("Output", outputs, _MOST_OUTPUTS)):
+        for what, entries, most in (("Input", inputs, MOST_INPUTS), ("Output", outputs, _MOST_OUTPUTS)):
             if len(entries) > most:
                 raise InvalidTemplate(
                     f"{self.name} has {len(entries)} {what.lower()}s, and SageMaker takes {most}, the job's code "
@@ -235,15 +243,6 @@ class ProcessingJob:
 
 def _named_after(script: str) -> str:
     return re.sub(r"[^a-zA-Z0-9_]+", "-", Path(script).stem).strip("-_")[:30]
-
-
-def checked_name(argument: str, name: str) -> str:
-    if not (isinstance(name, str) and _NAME.fullmatch(name)):
-        raise InvalidTemplate(
-            f"{argument} is {name!r}. Use 1 to 30 letters, digits, dots, hyphens and underscores, starting "
-            "with a letter or digit."
-        )
-    return name
 
 
 def _variable(kind: str, name: str) -> str:

@@ -12,7 +12,6 @@ from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.uploads import Code, CodeFolder
 from pipelines.specs.jobs.channels import data_uri
 from pipelines.specs.jobs.offline import OUTPUT_MARK, offline_session, scratch_folder, unmark
-from pipelines.specs.jobs.references import restored
 from pipelines.specs.jobs.sagemaker_sdk import is_instance
 
 _KNOWN_RUNS = ("Processor.run", "ScriptProcessor.run", "FrameworkProcessor.run")
@@ -81,9 +80,7 @@ class _Capture:
     def request(self, arguments: dict[str, Any]) -> dict[str, Any]:
         for number, each in enumerate(arguments["inputs"] or (), start=1):
             if source := getattr(each, "s3_input", None):
-                source.s3_uri = self._mark(
-                    data_uri(each.input_name or f"input-{number}", restored(source.s3_uri))
-                )
+                source.s3_uri = self._mark(data_uri(each.input_name or f"input-{number}", source.s3_uri))
         try:
             self._run(arguments)
         except _Sent as sent:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from pipelines.errors import InvalidTemplate
+from pipelines.errors import InvalidTemplate, did_you_mean
 from pipelines.rules.settings import Settings, unquote
 from pipelines.specs.aws.placeholders import REGION, derive, is_deferred, join, role_arn
 from pipelines.specs.aws.shapes import request_problems
@@ -52,6 +52,8 @@ class Traits:
     """Its model's place in an endpoint that runs two containers in a row."""
     holds_job_name: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """Hyperparameters that hold the job's own name, each with the text before and after it."""
+    resumes: bool = False
+    """The script saves and loads checkpoints, so a job may go on from an earlier one's."""
     checkpoints_per_job: bool = False
     """The user chose no checkpoint URI, so each job gets its own folder under the default, as in the SDK."""
     spot_needs_checkpoints: bool = False
@@ -120,6 +122,7 @@ class TrainingJob:
         role: str | None = None,
         dependencies: Sequence[PathLike] = (),
         input_mode: str = "File",
+        checkpoints: bool = False,
         checkpoint_uri: str | None = None,
         subnets: Sequence[str] | None = None,
         security_groups: Sequence[str] | None = None,
@@ -134,12 +137,18 @@ class TrainingJob:
         `dependencies` are files and folders that are put beside the script. `distribution="torchrun"` starts
         one process for each GPU. `keep_alive` keeps the instances for that many seconds, for a run's next attempt.
         `serving_version` is the version of the framework's image that serves, if it is not `version`.
+        `checkpoints=True` says that the script saves to `/opt/ml/checkpoints`, and goes on from what it finds there.
         """
         code = Code(script, source_dir, dependencies)
+        encoded = hp.encode_all(hyperparameters, script_mode=True)
+        hp.check_one_letter_names(encoded, code.script)
         training_image, traits = image_and_traits(
             framework, version, image, str(instance_type), serving_version
         )
-        code, program, variables = entry_point.for_training(code, framework_of(training_image))
+        check_flag("checkpoints", checkpoints)
+        code, program, variables = entry_point.for_training(
+            code, framework_of(training_image), checkpoints=checkpoints
+        )
         if program != code.program:
             traits = replace(traits, program=code.program)
         if instance_count == 0:  # The API's model lets this through, for jobs with instance groups.
@@ -148,7 +157,7 @@ class TrainingJob:
         request: dict[str, Any] = {
             "AlgorithmSpecification": {"TrainingImage": training_image, "TrainingInputMode": input_mode},
             "RoleArn": role,
-            "HyperParameters": hp.encode_all(hyperparameters, script_mode=True)
+            "HyperParameters": encoded
             | {
                 hp.PROGRAM: json.dumps(program),
                 hp.SUBMIT_DIRECTORY: join('"', code, '"'),
@@ -188,9 +197,8 @@ class TrainingJob:
                     "SageMaker keeps no spot instances alive. Give spot or keep_alive, not both."
                 )
             request["ResourceConfig"]["KeepAlivePeriodInSeconds"] = keep_alive
-        return cls(
-            request, traits=replace(traits, spot_needs_checkpoints=True, releases_warm_pool=bool(keep_alive))
-        )
+        traits = replace(traits, spot_needs_checkpoints=True, releases_warm_pool=bool(keep_alive))
+        return cls(request, traits=replace(traits, resumes=checkpoints))
 
     @property
     def hyperparameters(self) -> dict[str, str]:
@@ -202,6 +210,15 @@ class TrainingJob:
         """The regular expression of each metric that the job defines, by name."""
         definitions = self.request["AlgorithmSpecification"].get("MetricDefinitions", ())
         return {each["Name"]: each["Regex"] for each in definitions}
+
+    def why_no_metric(self, name: str) -> str | None:
+        """None if the job may report it."""
+        known = list(self.metrics)
+        # Amazon's algorithms define their metrics themselves.
+        if name in known or (not known and (not self.script_mode or "xgboost" in str(self.image))):
+            return None
+        hint = did_you_mean(name, known) or " Add it to the job's metrics."
+        return f"the job has no such metric. It has: {', '.join(known) or 'none'}.{hint}"
 
     @property
     def takes_metric_definitions(self) -> bool:
@@ -222,7 +239,7 @@ class TrainingJob:
 
     @property
     def settings(self) -> Settings:
-        return Settings(self.hyperparameters, self.script_mode)
+        return Settings(hp.sample_hyperparameters(self.hyperparameters, self.script_mode), self.script_mode)
 
     @property
     def instance_type(self) -> str | None:

@@ -56,7 +56,7 @@ class Container:
             }
             if framework in SERVED_BY_FLASK and (isolated or job.request.get("VpcConfig")):
                 environment |= OFFLINE_PIP
-        environment |= serving.environment or {}
+        environment |= serving.container_environment(framework_of(image))
         definition = {"Image": image} | ({"Environment": environment} if environment else {})
         if problems := request_problems(
             "sagemaker", "CreateModel", {"ModelName": "x", "PrimaryContainer": definition}
@@ -155,7 +155,7 @@ def serving_data(job: TrainingJob, serving: Serving, endpoint: str | None) -> di
         "container": Container.of(job, serving).to_dict(),
         "model": model,
         "variant": serving.variant(),
-        "config": serving.config(capture_uri(job)),
+        "config": serving.config(capture_uri(job), job.request["OutputDataConfig"]["S3OutputPath"]),
         "update": serving.update(),
         "smoke_tests": [test.to_dict() for test in serving.smoke_tests()],
         "endpoint": endpoint,

@@ -11,7 +11,6 @@ from pipelines.specs.jobs.channels import data_uri
 from pipelines.specs.jobs.images import framework_of
 from pipelines.specs.jobs.own_scripts import own_job
 from pipelines.specs.jobs.processing_job import ProcessingJob
-from pipelines.specs.jobs.references import check_is_intact
 from pipelines.specs.jobs.table_format import Column, checked_column, excluded_columns, table_format
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.jobs.transform import TABLE_TYPES, check_transform, transform_request
@@ -94,6 +93,7 @@ class Evaluation:
         }
         self._check_reading(content_type)
         self._content_type, self._accept = content_type, accept
+        self.instance_type = instance_type
         self._hardware = {"InstanceType": instance_type, "InstanceCount": 1}
         check_transform(self._hardware, content_type or _CSV, accept or _CSV)
         self._statistics = {
@@ -101,7 +101,7 @@ class Evaluation:
             "prediction": prediction,
             "seed": seed,
         }
-        self.sources = [check_is_intact(name, data_uri(name, data))]
+        self.sources = [data_uri(name, data)]
         """The data that it reads."""
 
     @classmethod
@@ -174,11 +174,16 @@ class Evaluation:
             self.name,
             inputs={self.name: self.sources[0]},
             outputs=["features", "labels"],
-            arguments=_in_pieces(self._reading | settings),
+            arguments=in_pieces(self._reading | settings),
         )
 
     def metrics_job(self, gates: Sequence["Gate"]) -> ProcessingJob:
         """It works out each gate's metric and interval: from predictions, or from a script's scores for each row."""
+        what = "scores" if self.script else "metrics"
+        return _own_job(what, self.name, outputs=["evaluation"], arguments=in_pieces(self.statistics(gates)))
+
+    def statistics(self, gates: Sequence["Gate"]) -> dict[str, Any]:
+        """What a job needs to work out these gates' metrics."""
         settings: dict[str, Any] = {"metrics": [_wanted(gate) for gate in gates]}
         if not self.script:
             own = {key: each for key, each in self._own.items() if any(gate.metric == key for gate in gates)}
@@ -186,13 +191,9 @@ class Evaluation:
                 "functions": {key: [each.module, each.name] for key, each in own.items()},
                 "code": {module: source for each in own.values() for module, source in each.code.items()},
             }
-        what = "scores" if self.script else "metrics"
-        return _own_job(what, self.name, outputs=["evaluation"], arguments=_in_pieces(settings))
+        return settings
 
-    def transform_request(
-        self, job: TrainingJob | None, model: str, features: str, output: str
-    ) -> dict[str, Any]:
-        content_type = self.content_type(job)
+    def transform_request(self, content_type: str, model: str, features: str, output: str) -> dict[str, Any]:
         accept = self._accept or (_JSON if self._reading["is_folder"] else content_type)
         return transform_request(model, features, output, self._hardware, content_type, accept)
 
@@ -244,7 +245,7 @@ def _own_job(what: str, name: str, **arguments: Any) -> ProcessingJob:
     return own_job(EvaluationJob, f"evaluation_{what}", f"{name}-{what}", **arguments)
 
 
-def _in_pieces(settings: Mapping[str, Any]) -> list[str]:
+def in_pieces(settings: Mapping[str, Any]) -> list[str]:
     """SageMaker limits the length of each argument."""
     text = json.dumps(settings)
     if len(text) > (most := _LONGEST_ARGUMENT * _MOST_ARGUMENTS):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pipelines.functions.lib.lineage import DRIFT, FOR_BATCH
+from pipelines.functions.lib.lineage import FOR_BATCH
 from pipelines.specs.aws.permissions import Statement, arn
 from pipelines.specs.aws.placeholders import BUCKET, join
 from pipelines.specs.aws.resources import Table, releases_table
@@ -60,7 +60,7 @@ class Followed:
             [action], [arn("sagemaker", f"{arn_type}/{each}") for each in self.naming.patterns()]
         )
 
-    def to_record_drift(self, *actions: str) -> Statement:
-        """On the items about drift alone: its release history stays its own."""
-        condition = {"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": [DRIFT]}}
+    def to_use_items(self, pk: str, *actions: str) -> Statement:
+        """On one kind of item in its table: its release history stays its own."""
+        condition = {"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": [pk]}}
         return Statement(actions, [self.table.arn], condition)

@@ -4,13 +4,14 @@ import base64
 import json
 import math
 import re
-from dataclasses import KW_ONLY, asdict, dataclass
+from dataclasses import KW_ONLY, asdict, dataclass, replace
 from numbers import Real
 from typing import Any, Literal
 
-from pipelines.errors import InvalidTemplate, did_you_mean
+from pipelines.errors import InvalidTemplate
 from pipelines.specs.jobs.table_format import checked_column
 from pipelines.specs.jobs.training_job import TrainingJob
+from pipelines.specs.parameter import Parameter
 from pipelines.specs.release.evaluation import Evaluation
 from pipelines.specs.release.metric import SHARES, EvaluationMetric
 from pipelines.specs.values import check_type, check_whole
@@ -25,6 +26,7 @@ _A_YEAR = 365 * 86_400
 class Gate:
     """A demand on `evaluation.metric(...)`, or on the last value of one of the job's own metrics.
 
+    `minimum` and `maximum` may each be a `Parameter`.
     A missing or non-finite value misses it. With `beat_live`, the value must also be higher, or lower, than the
     live model's by more than `margin`. A margin of -0.01 means "no worse than by 0.01". Where there are rows to
     resample, that must hold for the whole interval of the difference, at `confidence`.
@@ -50,6 +52,9 @@ class Gate:
         for name in ("minimum", "maximum", "margin", "confidence"):
             if (bound := getattr(self, name)) is None and name in ("minimum", "maximum"):
                 continue
+            if isinstance(bound, Parameter) and name in ("minimum", "maximum"):
+                replace(self, **{name: bound.default})  # Its default must be a sound one.
+                return
             if isinstance(bound, bool) or not isinstance(bound, Real) or not math.isfinite(bound):
                 raise InvalidTemplate(f"{gate}: {name} is {bound!r}. Give a finite number.")
             object.__setattr__(self, name, float(bound))
@@ -67,8 +72,7 @@ class Gate:
             raise InvalidTemplate(f"{gate}: a margin applies to the live model's value. Give beat_live too.")
         if self.by is not None:
             checked_column(f"{gate}: by", self.by)
-            if not self.evaluation:
-                raise InvalidTemplate(f"{gate}: by needs rows to slice. Give the metric of an Evaluation.")
+        if self.by is not None and self.evaluation:
             self.evaluation.check_slices(self.by)
         better = self.evaluation and self.evaluation.better[self.metric]
         if better and self.metric in SHARES and ((self.minimum or 0) > 1 or (self.maximum or 0) < 0):
@@ -85,19 +89,17 @@ class Gate:
         return self.metric.evaluation if isinstance(self.metric, EvaluationMetric) else None
 
     def check(self, job: TrainingJob) -> None:
+        if self.by is not None:
+            raise InvalidTemplate(
+                f"Gate({self.metric!r}): by needs rows to slice. Give the metric of an Evaluation."
+            )
         if self.confidence != Gate.confidence:
             raise InvalidTemplate(
                 f"Gate({self.metric!r}): confidence needs rows to resample, and a job's own metric has none. Give a "
                 "margin, or the metric of an Evaluation."
             )
-        known = [each["Name"] for each in job.request["AlgorithmSpecification"].get("MetricDefinitions", ())]
-        # Amazon's algorithms define their metrics themselves.
-        is_built_in = not known and (not job.script_mode or "xgboost" in str(job.image))
-        if self.metric not in known and not is_built_in:
-            hint = did_you_mean(self.metric, known) or " Add it to the job's metrics."
-            raise InvalidTemplate(
-                f"Gate({self.metric!r}): the job has no such metric. It has: {', '.join(known) or 'none'}.{hint}"
-            )
+        if mistake := job.why_no_metric(self.metric):
+            raise InvalidTemplate(f"Gate({self.metric!r}): {mistake}")
 
     def to_dict(self) -> dict[str, Any]:
         """Without the defaults of `margin`, `confidence` and `by`, which stored recipes do not have."""

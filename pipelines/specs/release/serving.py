@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipelines.errors import InvalidTemplate
 from pipelines.rules.instances import has_own_disk
-from pipelines.specs.aws.placeholders import BUCKET
+from pipelines.specs.aws.permissions import Statement, s3_access
+from pipelines.specs.aws.placeholders import derive
 from pipelines.specs.aws.shapes import request_problems
 from pipelines.specs.aws.uploads import Code, PathLike
+from pipelines.specs.jobs.server_limits import TIMEOUT_VARIABLE, default_limits
 from pipelines.specs.jobs.transform import check_transform
 from pipelines.specs.names import name_problem
 from pipelines.specs.release.gate import SmokeTest
-from pipelines.specs.release.traffic import Autoscaling, Canary, DataCapture, Linear, Serverless
+from pipelines.specs.release.traffic import Async, Autoscaling, Canary, DataCapture, Linear, Serverless
 from pipelines.specs.values import check_flag, check_type, check_whole, listed
 
 VARIANT = "AllTraffic"
@@ -22,6 +24,14 @@ _LONGEST_DEPLOYMENT = 28_800
 _TIME_TO_START = 3600
 _ALARM_WAIT = 300
 _MOST_KEPT = 92
+_LONGEST_ASYNC, _LARGEST_ASYNC = 3600, 1 << 30
+
+
+class Replies(NamedTuple):
+    """Where an asynchronous endpoint writes, and under which KMS key."""
+
+    folder: str
+    key: str | None
 
 
 @dataclass(frozen=True)
@@ -35,8 +45,9 @@ class Serving:
         entry_point: The script that serves, inside `source_dir` if that is given. By default the job's own.
         image: By default the framework's serving image, or else the training image.
         environment: For the model's container.
+        asynchronous: An `Async`. The endpoint then takes only InvokeEndpointAsync.
         autoscaling: Lets the number of instances follow the traffic.
-        kms_key: Encrypts the instances' volumes and captured data.
+        kms_key: Encrypts the instances' volumes, captured data and asynchronous replies.
         traffic: `Canary` or `Linear`. By default all traffic moves at once.
         alarms: Names of CloudWatch alarms. If one goes off during an update, AWS rolls it back.
         keep: How many models to keep: the live one and those before it.
@@ -53,6 +64,7 @@ class Serving:
     image: str | None = None
     environment: Mapping[str, str] | None = None
     serverless: Serverless | None = None
+    asynchronous: Async | None = None
     autoscaling: Autoscaling | None = None
     data_capture: DataCapture | None = None
     kms_key: str | None = None
@@ -66,6 +78,7 @@ class Serving:
         if self.endpoint_name is not None and (problem := name_problem("endpoint_name", self.endpoint_name)):
             raise InvalidTemplate(problem)
         check_type("serverless", self.serverless, Serverless, "a Serverless, such as Serverless(2048, 5)")
+        check_type("asynchronous", self.asynchronous, Async, "an Async, such as Async()")
         check_type("data_capture", self.data_capture, DataCapture, "a DataCapture, such as DataCapture(10)")
         check_type("autoscaling", self.autoscaling, Autoscaling, "an Autoscaling, such as Autoscaling(1, 4)")
         check_type("traffic", self.traffic, (Canary, Linear), "a Canary or a Linear")
@@ -83,7 +96,11 @@ class Serving:
     def _check_requests(self) -> None:
         if problem := self._conflict():
             raise InvalidTemplate(f"Serving: {problem}")
-        config = {"EndpointConfigName": "x", "ProductionVariants": [self.variant()], **self.config(BUCKET)}
+        config = {
+            "EndpointConfigName": "x",
+            "ProductionVariants": [self.variant()],
+            **self.config("s3://bucket/captured", "s3://bucket"),
+        }
         update = {"EndpointName": "x", "EndpointConfigName": "x", **self.update()}
         problems = request_problems("sagemaker", "CreateEndpointConfig", config)
         if problems := problems + request_problems("sagemaker", "UpdateEndpoint", update):
@@ -92,13 +109,19 @@ class Serving:
 
     def _conflict(self) -> str | None:
         if self.serverless:
-            options = ("instance_type", "autoscaling", "data_capture", "traffic", "alarms")
+            options = ("instance_type", "asynchronous", "autoscaling", "data_capture", "traffic", "alarms")
             given = [name for name in options if getattr(self, name)] + ["instance_count"] * (
                 self.instance_count != 1
             )
             return f"a serverless endpoint cannot have {given[0]}. Drop one of the two." if given else None
         if self.instance_type is None:
             return 'give an instance_type such as "ml.m5.large", or serverless=Serverless().'
+        if self.asynchronous and self.data_capture:
+            return "an asynchronous endpoint cannot have data_capture. Its requests and replies are in S3 already."
+        if self.autoscaling and self.autoscaling.minimum == 0 and not self.asynchronous:
+            return (
+                "only an asynchronous endpoint can scale to 0. Give asynchronous=Async(), or a minimum of 1."
+            )
         if self.kms_key and has_own_disk(self.instance_type):
             return f"{self.instance_type} has local storage, for which AWS refuses a kms_key."
         if self.autoscaling and self.instance_type.startswith(("ml.t2.", "ml.t3.")):
@@ -130,9 +153,33 @@ class Serving:
             "InitialInstanceCount": self._first_count,
         }
 
-    def config(self, capture_uri: str) -> dict[str, Any]:
+    def replies(self, jobs_output: str) -> Replies | None:
+        return Replies(self.asynchronous.folder(jobs_output), self.kms_key) if self.asynchronous else None
+
+    def async_access(self, jobs_output: str) -> list[Statement]:
+        """What the model's role needs. A release's own requests lie below `jobs_output`."""
+        if not self.asynchronous:
+            return []
+        folder = self.asynchronous.folder(jobs_output)
+        reads = [folder, jobs_output, *filter(None, [self.asynchronous.input])]
+        writes = s3_access(["s3:AbortMultipartUpload", "s3:PutObject"], [folder, jobs_output])
+        return [*s3_access(["s3:GetObject"], reads), writes[0]]
+
+    def container_environment(self, framework: str | None) -> dict[str, str]:
+        """The server in AWS's images would end an asynchronous request at 60 s or 6 MB."""
+        limits = default_limits(framework) if self.asynchronous else {}
+        raised = {
+            name: str(_LONGEST_ASYNC if name == TIMEOUT_VARIABLE else _LARGEST_ASYNC) for name in limits
+        }
+        return {**raised, **(self.environment or {})}
+
+    def config(self, capture_uri: str, jobs_output: str) -> dict[str, Any]:
         """The further fields of CreateEndpointConfig."""
         key = {"KmsKeyId": self.kms_key} if self.kms_key else {}
+        if replies := self.replies(jobs_output):
+            failures = derive(lambda folder: f"{folder}failures/", replies.folder)
+            output = {"S3OutputPath": replies.folder, "S3FailurePath": failures}
+            return {**key, "AsyncInferenceConfig": {"OutputConfig": output | key}}
         if self.data_capture is None:
             return key
         capture = {

@@ -1,9 +1,11 @@
-"""The options of an endpoint: serverless hardware, autoscaling, data capture, and how traffic moves to a new model."""
+"""The options of an endpoint: its kind, autoscaling, data capture, and how traffic moves to a new model."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from pipelines.errors import InvalidTemplate
+from pipelines.specs.aws.placeholders import derive, is_deferred
 from pipelines.specs.values import check_whole
 
 
@@ -29,6 +31,35 @@ class Serverless:
         return config | (
             {"ProvisionedConcurrency": self.provisioned_concurrency} if self.provisioned_concurrency else {}
         )
+
+
+@dataclass(frozen=True)
+class Async:
+    """Requests and replies are files in S3, and wait in a queue. One may take an hour, and have 1 GB.
+
+    Args:
+        output: The S3 prefix for replies. By default one beside the pipeline's models.
+        input: An S3 prefix from which the endpoint may read requests, as it may from below `output`.
+    """
+
+    output: str | None = None
+    input: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("output", "input"):
+            uri = getattr(self, name)
+            if not (
+                uri is None or is_deferred(uri) or (isinstance(uri, str) and re.match(r"s3://[^/\s]+", uri))
+            ):
+                raise InvalidTemplate(
+                    f"Async: {name} is {uri!r}. Give an S3 prefix, such as s3://lake/replies/."
+                )
+
+    def folder(self, jobs_output: str) -> str:
+        """For replies. It ends in a slash."""
+        if self.output:
+            return derive(lambda uri: f"{uri.rstrip('/')}/", self.output)
+        return derive(lambda uri: f"{uri.rstrip('/')}/async/", jobs_output)
 
 
 @dataclass(frozen=True)
@@ -84,13 +115,18 @@ class Linear:
 
 @dataclass(frozen=True)
 class Autoscaling:
-    """Keeps from `minimum` to `maximum` instances, so that each gets about `invocations_per_instance` a minute."""
+    """Keeps from `minimum` to `maximum` instances, so that each has about `invocations_per_instance`.
+
+    Those are requests a minute, by default 1,000. With `Async` they are requests in the queue, by default 5, and the
+    `minimum` may be 0.
+    """
 
     minimum: int
     maximum: int
-    invocations_per_instance: int = 1000
+    invocations_per_instance: int | None = None
 
     def __post_init__(self) -> None:
-        check_whole("Autoscaling: minimum", self.minimum, 1, 1000)
-        check_whole("Autoscaling: maximum", self.maximum, self.minimum, 1000)
-        check_whole("Autoscaling: invocations_per_instance", self.invocations_per_instance, 1, 10**7)
+        check_whole("Autoscaling: minimum", self.minimum, 0, 1000)
+        check_whole("Autoscaling: maximum", self.maximum, max(self.minimum, 1), 1000)
+        if self.invocations_per_instance is not None:
+            check_whole("Autoscaling: invocations_per_instance", self.invocations_per_instance, 1, 10**7)

@@ -1,11 +1,15 @@
 """Looks up the file systems that channels name, before anything is started."""
 
+from typing import Any
+
 from pipelines.asl.expressions import Expr
 from pipelines.graph.calls import FUNCTION_ERROR, PAYLOAD
 from pipelines.graph.variables import DEFAULTS, FILE_SYSTEMS
 from pipelines.specs.aws.deployment_defaults import FILE_SYSTEM_ACCESS, NETWORK_ACCESS
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement
+from pipelines.specs.jobs.file_system import file_systems_in
+from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.steps.stage import Builder, Stage
 from pipelines.steps.trained_model import TrainedModel
 
@@ -19,6 +23,14 @@ _ACTIONS = {
         "ec2:DescribeNetworkInterfaceAttribute",
     ],
 }
+
+
+def find_file_systems(job: TrainingJob, inputs: Any) -> list[Stage]:
+    sources = (
+        each["DataSource"].get("FileSystemDataSource") for each in job.request.get("InputDataConfig", ())
+    )
+    kinds = {source["FileSystemType"] for source in sources if source}
+    return [FindFileSystems(kinds)] if file_systems_in(inputs) else []
 
 
 class FindFileSystems(Stage):

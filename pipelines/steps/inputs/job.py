@@ -7,11 +7,13 @@ from typing import Any
 
 from pipelines.asl.expressions import Expr, concat
 from pipelines.errors import InvalidTemplate
+from pipelines.graph.compile import expect_values
 from pipelines.graph.run_input import InputCheck
 from pipelines.graph.sizes import MAX_STATE, size_of, size_when_built
 from pipelines.graph.variables import DEFAULTS, INPUT, SETTINGS, AttemptSettings
-from pipelines.specs.jobs.channels import s3_source
-from pipelines.specs.jobs.references import Reference, check_is_intact
+from pipelines.specs.jobs.channels import known_prefixes, s3_source
+from pipelines.specs.jobs.hyperparameters import sample_hyperparameters
+from pipelines.specs.jobs.references import Reference, references_in, restored
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.steps.inputs.overrides import (
     OVERRIDES,
@@ -83,9 +85,29 @@ def locate_channels(flow: Builder, job: TrainingJob, settings: AttemptSettings, 
     plain = {} if settings is SETTINGS else replaceable_channels(job)
     sources = plain | {name: uri for name, uri in addresses_of(job).items() if isinstance(uri, Reference)}
     located = {name: flow.data.locate(prefix + name, uri, for_training=True) for name, uri in sources.items()}
-    if located:
-        inputs = Expr("$merge([<<given>>, <<located>>])", given=settings.inputs, located=located)
-        flow.assign("Locate Channels", {settings: settings.updated(inputs=inputs)})
+    flow.data.readable += [
+        each for uri in sources.values() if isinstance(uri, Reference) for each in known_prefixes(uri)
+    ]
+    changes = (
+        {"inputs": Expr("$merge([<<given>>, <<located>>])", given=settings.inputs, located=located)}
+        if located
+        else {}
+    )
+    if chosen := {name: text for name, text in job.hyperparameters.items() if any(references_in(text))}:
+        flow.data.require_for(chosen, for_training=True)
+        if not flow.scope.is_in_graph:
+            expect_values(flow, "Training", references_in(chosen))
+        encode = flow.values.in_json if job.script_mode else flow.values.as_text
+        values = Expr(
+            "$sift(<<values>>, function($value, $name) { $not($exists($lookup(<<given>>, $name))) })",
+            values={name: encode(text) for name, text in chosen.items()},
+            given=INPUT.get("hyperparameters") if settings is SETTINGS else {},
+        )
+        changes["hyperparameters"] = Expr(
+            "$merge([<<own>>, <<new>>])", own=settings.hyperparameters, new=values
+        )
+    if changes:
+        flow.assign("Locate Channels", {settings: settings.updated(**changes)})
 
 
 def check_hyperparameters_fit(flow: Builder, job: TrainingJob) -> int:
@@ -113,10 +135,14 @@ def replaceable_channels(job: TrainingJob) -> dict[str, str]:
     }
 
 
+def code_of(job: TrainingJob) -> list[str]:
+    """The address of its code, unless that is in its image."""
+    return [job.code_uri] if job.code_uri and not job.code_uri.startswith("/") else []
+
+
 def known_addresses(job: TrainingJob) -> list[str]:
     """Of its data and its code, but for those that only a run knows."""
-    code = [job.code_uri] if job.code_uri and not job.code_uri.startswith("/") else []
-    return [*code, *(uri for uri in addresses_of(job).values() if not isinstance(uri, Reference))]
+    return [*code_of(job), *(each for uri in addresses_of(job).values() for each in known_prefixes(uri))]
 
 
 def defaults_of(job: TrainingJob) -> dict[str, Any]:
@@ -125,9 +151,12 @@ def defaults_of(job: TrainingJob) -> dict[str, Any]:
     if not job.takes_metric_definitions:
         request["AlgorithmSpecification"].pop("MetricDefinitions", None)
     request.pop("Tags", None)
+    for source in (source for source in map(s3_source, channels) if any(references_in(source))):
+        source["S3Uri"] = ""  # `Locate Channels` supplies it.
+    request.pop("HyperParameters", None)
     return {
         "settings": {
-            "hyperparameters": request.pop("HyperParameters", {}),
+            "hyperparameters": sample_hyperparameters(job.hyperparameters, job.script_mode),
             "inputs": {},
             "instance_type": job.instance_type,
             "instance_count": resources.get("InstanceCount", 1),
@@ -155,4 +184,4 @@ def defaults_of(job: TrainingJob) -> dict[str, Any]:
 
 def addresses_of(job: TrainingJob) -> Mapping[str, str]:
     sources = {each["ChannelName"]: s3_source(each) for each in job.request.get("InputDataConfig", ())}
-    return {name: check_is_intact(name, source["S3Uri"]) for name, source in sources.items() if source}
+    return {name: restored(source["S3Uri"]) for name, source in sources.items() if source}

@@ -72,6 +72,8 @@ class CheckInput(Stage):
         inputs, problem = flow.inputs, flow.variable("problem")
         if flow.data.names and "inputs" not in inputs.keys:
             inputs.add_key("inputs")
+        if flow.values.parameters.known:
+            inputs.add_key("parameters", *flow.values.parameters.checks())
         if flow.has_reusable_steps:
             offer_resuming(flow)
         flow.assign("Check Input", {problem: first_problem(input_checks(flow))})

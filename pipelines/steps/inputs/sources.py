@@ -8,8 +8,10 @@ from pipelines.asl.expressions import Expr, if_else
 from pipelines.constants import EXECUTION_TAG
 from pipelines.graph.calls import PAYLOAD, REPLY
 from pipelines.graph.data import GIVEN_INPUTS, RUN_INPUTS
+from pipelines.graph.parameters import MOST_BYTES
 from pipelines.graph.reuse import listing
 from pipelines.graph.run_input import value_check
+from pipelines.graph.sizes import size_when_built
 from pipelines.graph.variables import DEFAULTS, INPUT, REUSES, RUN_RESULT, SETTINGS
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement, arn
@@ -97,7 +99,7 @@ class Sources(Stage):
 
     def function(self, flow: Builder) -> Function:
         inputs = [
-            uri for job in flow.data.jobs for uri in job.inputs.values() if not isinstance(uri, Reference)
+            uri for step in flow.data.steps for uri in step.data.values() if not isinstance(uri, Reference)
         ]
         own = known_addresses(flow.job) if flow.job else []
         uris = [*flow.data.names.values(), *inputs, *own, *self._other_code(flow)]
@@ -135,6 +137,11 @@ class Sources(Stage):
         )
         image = Expr(_IMAGE, chosen=chosen, spec=DEFAULTS.request.get("AlgorithmSpecification"))
         lineage = _lineage(data, code, image, if_else(_COMMIT.exists(), _COMMIT, None))
+        if flow.values.parameters.known:
+            lineage["parameters"] = flow.values.parameters.all
+            flow.sizes.reserve(
+                MOST_BYTES + size_when_built([each.default for each in flow.values.parameters.known.values()])
+            )
         flow.assign("Record Sources", {RUN_RESULT: RUN_RESULT.updated(lineage=lineage)})
         if not self.fingerprints:
             return
@@ -151,7 +158,7 @@ class Sources(Stage):
         _trace(flow, "Fingerprint Sources", self.function(flow), payload)
 
     def _other_code(self, flow: Builder) -> list[str]:
-        own = [uri for job in flow.data.jobs if not isinstance(job, EvaluationJob) for uri in job.code]
+        own = [uri for step in flow.data.steps if not isinstance(step, EvaluationJob) for uri in step.code]
         return [*own, *flow.data.other_code]
 
     def _trace_earlier_job(self, flow: Builder) -> None:

@@ -14,7 +14,7 @@ from pipelines.asl.states import Assign, Choice, Retry, Route, Task
 from pipelines.graph.calls import CAUSE, DEFAULT_RETRIES, integration
 from pipelines.graph.clean_up import track, untrack
 from pipelines.graph.machine import Machine
-from pipelines.graph.variables import API_ERROR, POLLS
+from pipelines.graph.variables import API_ERROR, ITEM, POLLS
 from pipelines.resource_kinds import TRAINING_JOB, ResourceKind
 from pipelines.rules.evaluation import pacing
 from pipelines.specs.aws.permissions import LogStreams, Statement, arn
@@ -259,8 +259,13 @@ def one_more_look(flow: Machine) -> Assign:
 
 
 def shared_wait(flow: Machine, seconds: Expr) -> Expr:
-    """Once the looks that are left must last, each branch has only its share of them."""
-    if (width := flow.scope.frame.width) == 1:
+    """Once the looks that are left must last, each branch has only its share. An item has few from the start."""
+    width = flow.scope.frame.width
+    if flow.scope.frame.item:
+        age = Expr("($toMillis($states.context.State.EnteredTime) - <<item.start>>) / 1000", item=ITEM)
+        share = Expr("<<item.share>> * <<width>>", item=ITEM, width=width)
+        return Expr("$ceil($max([<<seconds>>, <<age>> * <<share>>]))", seconds=seconds, age=age, share=share)
+    if width == 1:
         return seconds
     is_scarce = POLLS.at_least(pacing.ROUNDS // 2)
     return Expr(

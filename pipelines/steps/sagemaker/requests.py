@@ -5,8 +5,7 @@ from typing import Any
 
 from pipelines.specs.aws.permissions import Statement, arn, s3_access
 from pipelines.specs.aws.placeholders import PARTITION, join
-from pipelines.specs.jobs.channels import s3_source
-from pipelines.specs.jobs.references import Reference
+from pipelines.specs.jobs.channels import known_prefixes, s3_source
 from pipelines.specs.jobs.training_job import TrainingJob
 
 # The optimized integration checks a request against a schema of its own, which trails the API and can
@@ -67,7 +66,7 @@ def sagemaker_statements(job: TrainingJob) -> list[Statement]:
     """What the role that SageMaker assumes needs, to train the job and to serve its model."""
     request = job.request
     sources = [source["S3Uri"] for source in map(s3_source, request.get("InputDataConfig", [])) if source]
-    reads = [uri for uri in sources if not isinstance(uri, Reference)]
+    reads = [each for uri in sources for each in known_prefixes(uri)]
     if job.code_uri and not job.code_uri.startswith("/"):
         reads.append(job.code_uri)
     writes = [request["OutputDataConfig"]["S3OutputPath"]]

@@ -1,8 +1,11 @@
 """The expressions that turn settings into an attempt's request, and a job into its record."""
 
+from collections.abc import Sequence
+
 from pipelines.asl.expressions import Expr
 from pipelines.graph.sizes import size_of
 from pipelines.graph.variables import ATTEMPT, EARLIER, RUN, AttemptSettings, BaseJobRequest
+from pipelines.specs.aws.permissions import LogStreams, Statement
 from pipelines.specs.jobs.hyperparameters import INSTANCE_TYPE, JOB_NAME
 from pipelines.steps.inputs.overrides import instance_kind
 
@@ -63,7 +66,7 @@ def archived(record: Expr, next_hyperparameters: Expr | None = None) -> Expr:
         $append(<<earlier>>, [<<total_size>> <= <<room>> ? $record : $merge([
           $sift($record, function($value, $key) { $type($value) in ["number", "boolean", "null"] }),
           {"job_name": $record.job_name, "outcome": $record.outcome, "instance_type": $record.instance_type,
-           "step": $record.step,
+           "step": $record.step, "resumed_from": $record.resumed_from, "item": $record.item,
            "detail": $cut($record.detail), "repair": $cut($record.repair), "metrics": $if_short($record.metrics),
            "hyperparameters": $if_short($merge([{}, $changed])), "like_next": $next != {} ? true}])])
         )""",
@@ -167,6 +170,25 @@ def request(
         EnableManagedSpotTraining=Expr("<<settings.spot>> ? true", **both),
         CheckpointConfig=Expr(_CHECKPOINTS, retrains=retrains, earlier=EARLIER, **both),
     )
+
+
+def with_variables(request: Expr, variables: Expr) -> Expr:
+    """The request with more variables in its environment. `variables` may be nothing."""
+    merged = "($all := $merge([{}, $request.Environment, <<variables>>]); $count($keys($all)) > 0 ? $all)"
+    return Expr(
+        '($request := <<request>>; $merge([$request, {"Environment": <<merged>>}]))',
+        request=request,
+        merged=Expr(merged, variables=variables),
+    )
+
+
+def to_read_jobs(arns: Sequence[str], logs: Sequence[LogStreams]) -> list[Statement]:
+    """What a function needs to read the jobs' descriptions and logs."""
+    return [
+        Statement(["sagemaker:DescribeTrainingJob"], arns),
+        Statement(["logs:DescribeLogStreams"], [logs[0].group_arn]),
+        Statement(["logs:GetLogEvents"], [each.arn for each in logs]),
+    ]
 
 
 def time_limit(defaults: BaseJobRequest, settings: AttemptSettings) -> Expr:

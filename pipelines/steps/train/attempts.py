@@ -3,15 +3,18 @@
 Start Attempt → Training → Describe Job → How did the job end? ─ Completed ─→ (the end of the log) ─→
 """
 
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
-from pipelines.asl.expressions import Variable
+from pipelines.asl.expressions import Expr, Variable, value_of
 from pipelines.asl.states import Assign, Route
 from pipelines.graph.calls import REPLY
 from pipelines.graph.clean_up import track
 from pipelines.graph.variables import (
     API_ERROR,
     ATTEMPT,
+    EARLIER,
     RUN_RESULT,
 )
 from pipelines.resource_kinds import TRAINING_JOB, WARM_POOL
@@ -20,7 +23,7 @@ from pipelines.specs.names import ORIGINAL_JOB_PREFIX
 from pipelines.steps.sagemaker.jobs import Job, JobCall
 from pipelines.steps.sagemaker.requests import can_sync, sagemaker_statements
 from pipelines.steps.stage import Builder
-from pipelines.steps.train import attempt
+from pipelines.steps.train import attempt, tracking
 from pipelines.steps.train.earlier_job import offer_reuse
 from pipelines.steps.train.job_variables import JobVariables
 from pipelines.steps.train.log_end import check_last_loss
@@ -38,6 +41,11 @@ def train_once(flow: Builder, own: JobVariables) -> None:
     )
     attempts.job.expect_success(attempts.job.describe({ATTEMPT: record}), attempts.keep_this_one())
     check_last_loss(flow, attempts.job)
+
+
+def counted_as_looks(flow: Builder, looks: int) -> AbstractContextManager[None]:
+    """Around the Wait of a round that has further states, which take their share of the history as branches do."""
+    return flow.within(frame=replace(flow.scope.frame, width=flow.scope.frame.width * looks))
 
 
 class Attempts:
@@ -64,13 +72,30 @@ class Attempts:
             sagemaker_statements=sagemaker_statements(self.spec),
         )
         self.job = Job(flow, call)
+        self.to_read_jobs = attempt.to_read_jobs(self.job.arns, self.job.logs)
+        self._more_in_record: dict[str, Expr] = {}
+
+    def add_to_request(self, variables: Expr, **fields: Any) -> None:
+        """Before the state that creates the job."""
+        request = attempt.with_variables(self.job.call.request, variables)
+        self.job.call = replace(self.job.call, request=request.updated(**fields) if fields else request)
+
+    def add_to_record(self, **fields: Expr) -> None:
+        """Before `start`. A field whose value is nothing is left out."""
+        self._more_in_record |= fields
 
     def start(self, assign: Assign | None = None) -> None:
         """Start the next attempt."""
-        fresh: dict[Variable, Any] = {ATTEMPT: self.own.new_record(self.own.next_job_name, self.settings)}
+        record, more = self.own.new_record(self.own.next_job_name, self.settings), self._more_in_record
+        fresh: dict[Variable, Any] = {ATTEMPT: value_of(record | more) if more else record}
         if self.spec.traits.releases_warm_pool:
             fresh |= self._release_warm_pool()
         self._flow.assign("Start Attempt", {**fresh, **self.job.reset, **(assign or {})})
+        if tracking.is_tracked(self._flow):
+            records = Expr("[<<earlier>>[-1], <<attempt>>]", earlier=EARLIER, attempt=ATTEMPT)
+            self.add_to_request(
+                tracking.track_next_job(self._flow, "Track Attempt", records, self.own, self.to_read_jobs)
+            )
         self.job.create(
             StepId.Train.value, {ATTEMPT: ATTEMPT.updated(outcome="NotStarted", detail=API_ERROR)}
         )

@@ -13,6 +13,7 @@ from pipelines.graph.variables import (
     EARLIER,
     FROM_JOB,
     GATES,
+    ITEM,
     REUSES,
     RUN,
     SETTINGS,
@@ -24,10 +25,11 @@ from pipelines.specs.jobs.adapters import as_job
 from pipelines.specs.jobs.references import Located
 from pipelines.specs.release.gate import Gate
 from pipelines.steps.inputs.job import (
+    addresses_of,
     check_hyperparameters_fit,
+    code_of,
     defaults_of,
     locate_channels,
-    replaceable_channels,
 )
 from pipelines.steps.process import name_suffix
 from pipelines.steps.stage import Builder
@@ -64,6 +66,7 @@ class JobVariables:
         else:
             self._add_own_job(job, inputs or {})
         self.gates = GATES if self.is_main else flow.variable("gates", [each.to_dict() for each in gates])
+        flow.with_parameters(self.gates)
         self.kept = kept = flow.variable("model", of=KeptModel)
         self.model = TrainedModel(kept.artifact, kept.job_name, kept.metrics, kept.data)
         self.is_named = REUSES if self.is_main else Expr("false")
@@ -77,8 +80,19 @@ class JobVariables:
         """In a branch, where attempts are counted apart from any others."""
 
     @property
-    def data_names(self) -> list[str]:
-        return [self._data_prefix + name for name in replaceable_channels(self.spec)]
+    def data(self) -> dict[str, str]:
+        """Its channels that hold no code, by their names in a run's `inputs`."""
+        own = addresses_of(self.spec).items()
+        return {
+            self._data_prefix + name: uri
+            for name, uri in own
+            if name not in self.spec.traits.protected_channels
+        }
+
+    @property
+    def label(self) -> str | None:
+        """Tells its attempts from those of other steps and items, as `run_history.step_of` does."""
+        return concat(f"{self.step}[", ITEM.key, "]") if self._flow.scope.frame.item else self.step
 
     @property
     def next_job_name(self) -> Expr:
@@ -87,7 +101,8 @@ class JobVariables:
         return concat(RUN.stem, f"-{name_suffix(self.step, digits=2)}-", attempt.NEXT_NUMBER)
 
     def new_record(self, name: Expr, settings: Expr) -> dict[str, object]:
-        return attempt.new_record(name, settings, self.defaults) | ({"step": self.step} if self.step else {})
+        place = {"step": self.step, "item": ITEM.key if self._flow.scope.frame.item else None}
+        return attempt.new_record(name, settings, self.defaults) | {k: v for k, v in place.items() if v}
 
     def after_earlier_stages(self) -> Assign:
         """For the stage's first state: an earlier stage's last attempt joins the earlier ones."""
@@ -104,6 +119,7 @@ class JobVariables:
         job = as_job(given, "job", inputs=located or None, output_path=flow.defaults.output_path)
         self.spec = job = flow.defaults.for_training(job)
         built = defaults_of(job)
+        flow.data.other_code += code_of(job) if self._data_prefix else []
         self.defaults = flow.variable("defaults", built, of=BaseJobRequest)
         self.settings = flow.variable("settings", built["settings"], of=AttemptSettings)
         flow.notifier.environments.append(self.defaults.request.get("Environment"))

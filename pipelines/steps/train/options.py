@@ -18,7 +18,7 @@ from pipelines.specs.values import check_whole, listed
 EVENTS_AN_ATTEMPT = 60
 """In the run's history, beside those for watching the job."""
 ATTEMPTS, ATTEMPTS_OF_A_SEARCH, _MOST_ATTEMPTS = 5, 6, 50
-_RESERVED = (*PLATFORM_FAILURES, "ServiceBusy", "Unchecked")
+_RESERVED = (*PLATFORM_FAILURES, "KeptOldRate", "ServiceBusy", "Unchecked")
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,8 @@ class Watch:
     gates: Sequence[Gate]
     limits: Limits
     gate_rule: Callable[[Settings], Rule]
+    is_evaluated: bool = False
+    """Whether a gate on an evaluation follows."""
 
     def all_rules(self, job: TrainingJob) -> list[Rule]:
         rules = [*self.rules, *attached_rules(job, self.rules)]

@@ -13,15 +13,17 @@ from pipelines.constants import PREPROCESSOR_TAG
 from pipelines.functions.lib.run_history import TRAINING
 from pipelines.graph.calls import CAUSE
 from pipelines.graph.clean_up import track
-from pipelines.graph.reuse import Reuse, fingerprints_of
+from pipelines.graph.fingerprints import fingerprints_of
+from pipelines.graph.flow import StageError
+from pipelines.graph.reuse import Reuse
 from pipelines.graph.variables import DEFAULTS, PIPELINE_TAGS, RUN, SETTINGS, tags
 from pipelines.resource_kinds import MODEL, TRAINING_JOB, TRANSFORM_JOB
 from pipelines.specs.aws.permissions import pass_role
-from pipelines.specs.jobs.references import outputs_in
+from pipelines.specs.jobs.references import outputs_in, references_in, with_samples
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.names import PREPROCESSOR_PREFIX
 from pipelines.specs.release.container import Container, model_fields
-from pipelines.steps.inputs.job import defaults_of, known_addresses
+from pipelines.steps.inputs.job import code_of, defaults_of, known_addresses
 from pipelines.steps.repack import repack
 from pipelines.steps.sagemaker.containers import container
 from pipelines.steps.sagemaker.jobs import JobCall, run_job
@@ -74,11 +76,13 @@ class Preprocess(Stage):
 
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
         job = self.job
+        if chosen := next(references_in(job.hyperparameters), None):
+            raise StageError(f"the preprocessor has {chosen!r} as a hyperparameter. Only the estimator may.")
         data = {
             "job": defaults_of(job),
             "tags": job.request.get("Tags", []),
             "model": model_fields(job),
-            "transforms": self.transforms,
+            "transforms": with_samples(self.transforms),
             **{key: each.to_dict() for key, each in self.containers.items()},
         }
         own, fitted = flow.variable("spec", data, of=_Preprocessor), flow.variable("fitted")
@@ -87,7 +91,7 @@ class Preprocess(Stage):
         # `from_job` finds the preprocessor that belongs to a job by this tag.
         flow.from_job_tags[self.job_name] = tag_value(PREPROCESSOR_TAG)
 
-        flow.data.other_code += [uri for uri in known_addresses(job) if uri is job.code_uri]
+        flow.data.other_code += code_of(job)
         reuse = self._add_ways_around(flow, own, skip := flow.label())
         self._fit(flow, own, fitted)
         if self.containers["for_transform"].code_to_add:

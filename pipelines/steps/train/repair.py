@@ -33,7 +33,7 @@ _WHY_RETRAIN = if_else(
     concat("To compare another rate with that of ", ATTEMPT.job_name),
     concat("After ", ATTEMPT.outcome, " in ", ATTEMPT.job_name),
 )
-_ATTEMPTS = Expr(
+ATTEMPTS_SO_FAR = Expr(
     '[<<all>>.{"outcome": outcome, "instance_type": instance_type, "billable_seconds": billable_seconds}]',
     all=ALL_ATTEMPTS,
 )
@@ -42,10 +42,12 @@ _ATTEMPTS = Expr(
 class Repairs:
     def __init__(self, flow: Builder, attempts: Attempts, rules: Sequence[Rule], limits: Limits) -> None:
         self._flow, self._attempts, self._rules, self._limits = flow, attempts, rules, limits
-        self._tried, self._plan = flow.variable("tried", []), flow.variable("plan", of=RepairPlan)
+        self.tried, self._plan = flow.variable("tried", []), flow.variable("plan", of=RepairPlan)
         most = limits.max_attempts if any(rule.repairs for rule in rules) else 1
-        self.attempts_left = Expr("<<most>> - $count(<<tried>>) - 1", most=most, tried=self._tried)
+        self.attempts_left = Expr("<<most>> - $count(<<tried>>) - 1", most=most, tried=self.tried)
         self._apply = flow.label()
+        self.planned = flow.variable("planned repair", None) if attempts.spec.traits.resumes else None
+        """With checkpoints, `Find Checkpoint` has the last word on a repair, and is the one to record it."""
         # The gate's own repair starts no search: with a floor, the first model to pass is released.
         watching = (rule for rule in rules if not isinstance(rule, GateMissed))
         rate = next((each for rule in watching for each in rule.repairs if type(each) is SearchRate), None)
@@ -59,7 +61,7 @@ class Repairs:
         """After a sound attempt."""
         if self.search:
             self.search.add_states(
-                evidence, self._tried, self._payload(**self._history()), self._plan, self._apply
+                evidence, self.tried, self._payload(**self._history()), self._plan, self._apply
             )
 
     def add_states(self, retrain: Route) -> None:
@@ -102,7 +104,7 @@ class Repairs:
     def _history(self) -> dict[str, Any]:
         script_mode = self._attempts.spec.script_mode
         history = {
-            "tried": self._tried,
+            "tried": self.tried,
             "script_mode": script_mode,
             "metrics": ATTEMPT.metrics,
             "gates": self._attempts.own.gates,
@@ -112,7 +114,7 @@ class Repairs:
         this_pipeline = {
             "machine": Expr("$states.context.StateMachine.Id"),
             "recipe": _RECIPE,
-            "step": self._attempts.own.step,
+            "step": self._attempts.own.label,
         }
         return history | this_pipeline | {"search": self.search.repair.to_dict()}
 
@@ -126,7 +128,7 @@ class Repairs:
     def _payload(self, **payload: Any) -> dict[str, Any]:
         return payload | {
             "settings": self._attempts.settings,
-            "attempts": _ATTEMPTS,
+            "attempts": ATTEMPTS_SO_FAR,
             "max_attempts": self._limits.max_attempts,
             "max_billable_seconds": self._limits.max_billable_seconds,
         }
@@ -154,14 +156,18 @@ class Repairs:
         is_repaired.otherwise(job.fail("RepairsExhausted", *FOUND, plan.reason))
 
         flow.place(self._apply)
-        flow.notify("Notify Retrain", "retraining", _WHY_RETRAIN, ", the next attempt has: ", plan.repair)
+        if not self.planned:
+            flow.notify("Notify Retrain", "retraining", _WHY_RETRAIN, ", the next attempt has: ", plan.repair)
         repaired = Expr("$merge([<<settings>>, <<plan.settings>>])", settings=settings, plan=plan)
         shown = attempt.shown_hyperparameters(repaired.get("hyperparameters"), self._attempts.defaults)
         next_attempt = {
             settings: repaired,
-            EARLIER: attempt.archived(ATTEMPT.updated(repair=plan.repair), shown),
-            self._tried: Expr(
-                "$exists(<<plan.tried>>) ? <<plan.tried>> : <<tried>>", plan=plan, tried=self._tried
+            EARLIER: attempt.archived(
+                ATTEMPT if self.planned else ATTEMPT.updated(repair=plan.repair), shown
+            ),
+            **({self.planned: plan.repair} if self.planned else {}),
+            self.tried: Expr(
+                "$exists(<<plan.tried>>) ? <<plan.tried>> : <<tried>>", plan=plan, tried=self.tried
             ),
             RUN_RESULT: RUN_RESULT.updated(gate=[], model_data=None, note=None),
             ATTEMPT: None,

@@ -14,7 +14,7 @@ from pipelines.asl.expressions import Expr, Variable, if_else
 from pipelines.asl.states import Assign, Choice, Route
 from pipelines.constants import MOST_JOBS
 from pipelines.graph.calls import CAUSE, FEW_RETRIES, FUNCTION_ERROR, PAYLOAD, REPLY
-from pipelines.graph.variables import API_ERROR, ATTEMPT, HAS_FAILED, POLLS, RUN_RESULT
+from pipelines.graph.variables import API_ERROR, ATTEMPT, EARLIER, HAS_FAILED, POLLS, RUN_RESULT
 from pipelines.rules import GateMissed, Rule
 from pipelines.rules.builtin.platform import PLATFORM_FAILURES
 from pipelines.rules.evaluation import pacing
@@ -24,8 +24,9 @@ from pipelines.specs.aws.permissions import Statement
 from pipelines.specs.aws.user_code import with_user_code
 from pipelines.steps.sagemaker.jobs import one_more_look, shared_wait
 from pipelines.steps.stage import Builder
-from pipelines.steps.train import attempt
-from pipelines.steps.train.attempts import Attempts
+from pipelines.steps.train import attempt, tracking
+from pipelines.steps.train.attempts import Attempts, counted_as_looks
+from pipelines.steps.train.checkpoints import KEPT_OLD_RATE, Checkpoints
 from pipelines.steps.train.finding import FINDING, FOUND
 from pipelines.steps.train.gate import check_gate
 from pipelines.steps.train.job_variables import JobVariables
@@ -61,6 +62,7 @@ class Retraining:
 
     rules: Sequence[Rule]
     limits: Limits
+    is_evaluated: bool
 
     def add_to(self, flow: Builder, own: JobVariables) -> None:
         attempts = Attempts(flow, own, is_watched=True, retrains=any(rule.repairs for rule in self.rules))
@@ -75,10 +77,17 @@ class Retraining:
             stop_polls: 0,
         }
 
+        checkpoints = (
+            Checkpoints(flow, attempts, repairs, self.rules, self.limits) if own.spec.traits.resumes else None
+        )
+        flow.sizes.events += tracking.EVENTS_A_CALL * self.limits.max_attempts * tracking.is_tracked(flow)
+
         retrain = flow.next()
+        if checkpoints:
+            checkpoints.find()
         attempts.start(fresh)
         attempts.offer_reuse(flow.next(fresh))
-        self._watch(flow, attempts, repairs, stop)
+        self._watch(flow, attempts, repairs, checkpoints, stop)
 
         has_finding, job = FINDING.differs_from(None), attempts.job
         record = attempt.described(
@@ -89,6 +98,8 @@ class Retraining:
         wait_for_stop = _stop_job(flow, attempts, ended, stop, stop_polls)
         repairs.fall_back(ended, HAS_FAILED)
         ended.when(HAS_FAILED, flow.end(), "unchecked")
+        if checkpoints:
+            checkpoints.try_again(ended, retrain)
         if repairs.search:  # A trial that loses is routine, and gets no notification of its own.
             ended.when(FINDING.rule.equals(FELL_BEHIND), repairs.search.compare, "fell behind")
         ended.when(has_finding, found, "a finding")
@@ -107,9 +118,24 @@ class Retraining:
                 CHECK.unreadable,
                 lambda missed: _as_finding(missed, found),
             )
-        repairs.compare(CHECK.evidence)
+        if checkpoints and repairs.search:
+            # Its rate has done well for most of a job, and every further trial would cost a whole one.
+            went_on, done = flow.choice("Did it go on past a late fault?"), flow.label()
+            went_on.when(checkpoints.start.is_repaired.equals(True), done, "yes")
+            went_on.otherwise(flow.next())
+            repairs.compare(CHECK.evidence)
+            flow.place(done)
+        else:
+            repairs.compare(CHECK.evidence)
 
-    def _watch(self, flow: Builder, attempts: Attempts, repairs: Repairs, stop: Route) -> None:
+    def _watch(
+        self,
+        flow: Builder,
+        attempts: Attempts,
+        repairs: Repairs,
+        checkpoints: Checkpoints | None,
+        stop: Route,
+    ) -> None:
         rules, job = [rule for rule in self.rules if not isinstance(rule, GateMissed)], attempts.job
         described, user_code = with_user_code(rules)
         payload = {
@@ -118,6 +144,7 @@ class Retraining:
             "metrics": attempts.defaults.metrics,
             "gated": Expr("[<<gates>>.metric]", gates=attempts.own.gates),
             "floors": attempts.own.gates,
+            "is_evaluated": self.is_evaluated,
             "check": CHECK,
             "now": Expr("$toMillis($states.context.State.EnteredTime)"),
             "rounds": POLLS,
@@ -128,11 +155,14 @@ class Retraining:
         if repairs.search:
             payload["search"] = repairs.search.for_check_rules
             errors.append(FELL_BEHIND)
-        statements = [
-            Statement(["sagemaker:DescribeTrainingJob"], job.arns),
-            Statement(["logs:DescribeLogStreams"], [job.logs[0].group_arn]),
-            Statement(["logs:GetLogEvents"], [each.arn for each in job.logs]),
-        ]
+        if checkpoints:
+            # A job that runs out of time is followed by another, whether or not a rule has a repair.
+            left = "$max([<<left>>, <<most>> - $count(<<earlier>>) - 1])"
+            most = self.limits.max_attempts
+            payload["attempts_left"] = Expr(left, left=repairs.attempts_left, most=most, earlier=EARLIER)
+            payload["start"] = checkpoints.start
+            errors.append(KEPT_OLD_RATE)
+        statements = [*attempts.to_read_jobs]
         if any(rule.needs_gpu_metrics for rule in rules):
             statements.append(
                 Statement(["cloudwatch:GetMetricData"], ["*"])
@@ -140,7 +170,8 @@ class Retraining:
         function = Function("check_rules", timeout_seconds=120, statements=statements, user_code=user_code)
 
         again, notices = flow.next(), flow.variable("notices")
-        flow.wait("Wait", shared_wait(flow, CHECK.wait), one_more_look(flow))
+        with counted_as_looks(flow, 1 + bool(checkpoints) + tracking.is_tracked(flow)):
+            flow.wait("Wait", shared_wait(flow, CHECK.wait), one_more_look(flow))
         reply = {
             CHECK: PAYLOAD,
             notices: PAYLOAD.get("notices"),
@@ -160,6 +191,10 @@ class Retraining:
             unchecked.via(stop).assigning({FINDING: {"rule": "Unchecked", "detail": FUNCTION_ERROR}})
         )
 
+        if checkpoints:
+            checkpoints.secure(CHECK.ended)
+        if tracking.is_tracked(flow):
+            tracking.track_jobs(flow, "Track Curves", [ATTEMPT], attempts.to_read_jobs)
         decide, has_ended = flow.next(), flow.choice("Has the job ended?")
         if flow.notifier.topic:
             has_ended.when(notices.has_items(), flow.next(), "a notice")

@@ -1,6 +1,6 @@
 """The states of a search for the learning rate, which holds on to the best model while it tries other rates.
 
-Is the rate being searched? → Compare Attempts → Is another rate worth a try? ─ no ─→ Keep Best Attempt
+Is the job new? → Compare Attempts → Is another rate worth a try? ─ no ─→ Keep Best Attempt
 """
 
 from collections.abc import Mapping
@@ -52,12 +52,12 @@ class Search:
     ) -> None:
         """After a sound attempt: tries another rate, or hands on the best model so far."""
         flow, best, job, done = self._flow, self._best, self._attempts.job, self._flow.label()
-        is_due = tried.has_items() | evidence.get("suspicion").exists()
         # A job that is reused has won its search.
         is_fresh = ~self._attempts.own.is_named & ~ATTEMPT.get("cached").equals(True)
-        is_searching = flow.choice("Is the rate being searched?")
-        is_searching.when(is_fresh & is_due if self._search_on == "fault" else is_fresh, self.compare, "yes")
-        is_searching.otherwise(done)
+        # Even a job that looks healthy is compared, with the pipeline's last good model.
+        is_new = flow.choice("Is the job new?")
+        is_new.when(is_fresh, self.compare, "yes")
+        is_new.otherwise(done)
 
         flow.place(self.compare)
         completed = {"rule": COMPLETED, "detail": "", "evidence": evidence}
@@ -73,14 +73,14 @@ class Search:
             "Compare Attempts",
             Function("repair", timeout_seconds=30),
             {**payload, **more},
-            {plan: PAYLOAD, best: now_best},
+            {plan: PAYLOAD, best: now_best, ATTEMPT: ATTEMPT.updated(measures=PAYLOAD.get("measures"))},
         )
         failed = Expr('{"reason": "The attempts could not be compared: " & <<error>>}', error=FUNCTION_ERROR)
         task.on_any_error(flow.next({plan: failed}))
         goes_on = flow.choice("Is another rate worth a try?")
         goes_on.when(plan.repair.exists(), retrain, "yes")
-        goes_on.when(best.differs_from(None), self._keep_best, "no")
         goes_on.when(~tried.has_items(), done, "the only attempt")
+        goes_on.when(best.differs_from(None), self._keep_best, "no")
         no_model = RUN_RESULT.updated(model_data=None, note=None)
         goes_on.otherwise(
             job.fail("RepairsExhausted", " gave no model to release. ", plan.reason).assigning(

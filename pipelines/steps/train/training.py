@@ -7,17 +7,20 @@ Describe Training → Has the earlier run done it? → Is it cached? ─ no ─�
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pipelines.asl.expressions import Expr
+from pipelines.asl.expressions import Expr, if_else
 from pipelines.asl.states import Route
 from pipelines.constants import PREPROCESSOR_TAG, RECIPE_TAG
 from pipelines.functions.lib.run_history import TRAINING
+from pipelines.graph.ending import ALL_ATTEMPTS
+from pipelines.graph.fingerprints import fingerprint
 from pipelines.graph.records import add_record, new_record, record_of
-from pipelines.graph.reuse import Reuse, fingerprints_of
+from pipelines.graph.reuse import Reuse, digest_of
 from pipelines.graph.run_input import is_name, value_check
+from pipelines.graph.sizes import size_of
 from pipelines.graph.variables import FROM_JOB, PIPELINE_TAGS, REUSES
 from pipelines.rules.builtin.non_finite_loss import with_finite_loss
-from pipelines.specs.jobs.references import Output
-from pipelines.steps.inputs.job import addresses_of, known_addresses
+from pipelines.specs.jobs.references import outputs_in
+from pipelines.steps.inputs.job import known_addresses
 from pipelines.steps.stage import Builder, Stage
 from pipelines.steps.train.attempt import channels
 from pipelines.steps.train.attempts import train_once
@@ -27,7 +30,7 @@ from pipelines.steps.train.retraining import Retraining
 from pipelines.steps.train.tuning import Tune
 from pipelines.steps.trained_model import TrainedModel
 
-_ROOM_FOR_MODEL = 2000
+_ROOM_FOR_MODEL, _ROOM_FOR_SETTINGS = 3500, 1500
 
 
 class Training(Stage):
@@ -73,24 +76,37 @@ def train(
     described = flow.variable("description")
     what = _described(own, limits) | {"search": tune.cache_key(own, search) if tune and search else None}
     flow.assign("Describe Training", {described: what, **own.after_earlier_stages()})
-    needs = [*needs, *(uri.step.name for uri in addresses_of(own.spec).values() if isinstance(uri, Output))]
-    reuse = Reuse(flow, name, [described, fingerprints_of(own.data_names)], needs)
+    needs = [*needs, *(each.step.name for each in outputs_in(own.spec.request))]
+    reuse = Reuse(flow, name, [described, fingerprint(flow, name.strip("()"), own.data)], needs)
     _add_ways_around(flow, own, reuse, described)
     if tune and search:
         tune.add_to(flow, own, search)
     elif watch:
-        Retraining(with_finite_loss(rules), limits).add_to(flow, own)
+        Retraining(with_finite_loss(rules), limits, watch.is_evaluated).add_to(flow, own)
     else:
         train_once(flow, own)
 
     model, is_found = own.model, own.model.job_name.equals(own.found)
     reuse.store({"job_name": model.job_name}, [model.artifact], unless=model.job_name.equals(own.reused))
     facts = {"job_name": model.job_name, "outputs": {"model": model.artifact}, "cached": is_found}
-    facts |= {"metrics": model.metrics, "data": model.data} if own.step else {}
+    facts |= _for_its_release(own) if own.step else {}
     was_resumed = record_of(name).get("resumed").equals(True)
     flow.assign("Finish Training", reuse.completed(**facts, resumed=is_found & was_resumed))
     for add_states in flow.from_job_states if own.is_main else ():
         flow.later(add_states)
+
+
+def _for_its_release(own: JobVariables) -> dict[str, Any]:
+    """A release in another scope sees nothing of a training but its record."""
+    model = own.model
+    settings = Expr("<<all>>[job_name = <<job>>][-1].hyperparameters", all=ALL_ATTEMPTS, job=model.job_name)
+    is_long = size_of(settings).at_least(_ROOM_FOR_SETTINGS)
+    return {
+        "metrics": model.metrics,
+        "data": model.data,
+        "settings": if_else(is_long, {"digest": digest_of(settings)}, settings),
+        "image": own.defaults.request.get("AlgorithmSpecification").get("TrainingImage"),
+    }
 
 
 def _described(own: JobVariables, limits: Limits) -> dict[str, Any]:

@@ -26,7 +26,8 @@ from pipelines.specs.names import ORIGINAL_JOB_PREFIX, RUN_DIGITS
 from pipelines.steps.sagemaker.jobs import TRAINING_DATA, Job, JobCall, one_more_look, shared_wait
 from pipelines.steps.sagemaker.requests import sagemaker_statements
 from pipelines.steps.stage import Builder
-from pipelines.steps.train import attempt, tuning_request
+from pipelines.steps.train import attempt, tracking, tuning_request
+from pipelines.steps.train.attempts import counted_as_looks
 from pipelines.steps.train.earlier_job import SETTINGS_OF_JOB, offer_reuse
 from pipelines.steps.train.job_variables import JobVariables
 from pipelines.steps.train.options import Limits
@@ -78,6 +79,11 @@ class Tune:
         }
 
     def add_to(self, flow: Builder, own: JobVariables, search: Search) -> None:
+        if own.spec.traits.resumes:
+            raise InvalidTemplate(
+                "A tuning job's trials never go on from one another. Leave out checkpoints=True. For spot trials, "
+                "give a checkpoint_uri."
+            )
         # A tuning job's name has no room for its step's.
         unique = Expr('$hash(<<run.id>> & <<step>>, "SHA-256")', run=RUN, step=flow.scope.state_prefix)
         digits = Expr("$substring(<<id>>, 0, <<n>>)", id=RUN.id if own.is_main else unique, n=RUN_DIGITS)
@@ -87,12 +93,17 @@ class Tune:
         readable = list(dict.fromkeys([pattern, *flow.naming.patterns(ORIGINAL_JOB_PREFIX)]))
         trial_arns = [arn("sagemaker", f"{TRAINING_JOB.arn_type}/{each}") for each in readable]
         logs = [LogStreams(TRAINING_JOB.log_group, each) for each in readable]
+        to_read, variables = attempt.to_read_jobs(trial_arns, logs), None
+        if is_tracked := tracking.is_tracked(flow):
+            flow.sizes.events += tracking.EVENTS_A_CALL * (1 + trial_count(search.config))
+            variables = tracking.track_next_job(flow, "Track Search", [], own, to_read)
+        config = flow.variable("config", search.config)
         call = JobCall(
             TUNING_JOB,
             "Tuning Job",
             name,
             [pattern],
-            tuning_request.request(flow.variable("config", search.config), search, own, _fixed(own), name),
+            tuning_request.request(config, search, own, _fixed(own), name, variables),
             sync=False,
             subject="Tuning job",
             statements=[pass_role(own.spec.request["RoleArn"])],
@@ -109,13 +120,20 @@ class Tune:
         offer_reuse(flow, own, trial_arns, flow.next(fresh))
 
         again = flow.next()
-        flow.wait("Wait for Trials", shared_wait(flow, reply.wait), one_more_look(flow))
+        with counted_as_looks(flow, 1 + is_tracked):
+            flow.wait("Wait for Trials", shared_wait(flow, reply.wait), one_more_look(flow))
         function, payload = self._function(flow, own, search, job, trial_arns, logs)
         check = flow.invoke("Check Trials", function, payload | {"state": reply.state}, {reply: PAYLOAD})
         # The clean-up stops a search that nobody watches.
         check.on_any_error(
             flow.fail("TrainingFailed", *job.subject, " could not be checked: ", FUNCTION_ERROR)
         )
+        if is_tracked:
+            has_ended, tracked = flow.choice("Has a trial ended?"), flow.label()
+            has_ended.when(reply.new_trials.has_items(), flow.next(), "yes")
+            has_ended.otherwise(tracked)
+            tracking.track_jobs(flow, "Track Trials", reply.new_trials, to_read)
+            flow.place(tracked)
         _await_winner(flow, reply, again, logs)
         _keep_winner(flow, own, reply, name, trial_arns)
 
@@ -150,10 +168,8 @@ class Tune:
         on_search += [TUNING_JOB.removal] * bool(self.max_billable_seconds)
         statements = [
             Statement([f"sagemaker:{action}" for action in on_search], job.arns),
-            Statement(["sagemaker:DescribeTrainingJob"], arns),
             Statement(["sagemaker:StopTrainingJob"], arns[:1]),
-            Statement(["logs:DescribeLogStreams"], [logs[0].group_arn]),
-            Statement(["logs:GetLogEvents"], [each.arn for each in logs]),
+            *attempt.to_read_jobs(arns, logs),
         ]
         if any(rule.needs_gpu_metrics for rule in self.rules):
             statements.append(Statement(["cloudwatch:GetMetricData"], ["*"]))

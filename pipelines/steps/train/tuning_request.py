@@ -41,14 +41,17 @@ _REQUEST = """(
 )"""
 
 
-def request(config: Expr, search: Search, own: JobVariables, fixed: Expr, name: Expr) -> Expr:
+def request(
+    config: Expr, search: Search, own: JobVariables, fixed: Expr, name: Expr, variables: Expr | None = None
+) -> Expr:
     """All but the name. The hyperparameters that are keys of `fixed` leave the search.
 
     Spot trials get no checkpoint URI unasked. If AWS gave them all one prefix, each would resume from another's.
     """
+    job = attempt.request(own.defaults, own.settings, own.tags, retrains=False, job_name=name)
     return Expr(
         _REQUEST,
-        job=attempt.request(own.defaults, own.settings, own.tags, retrains=False, job_name=name),
+        job=attempt.with_variables(job, variables) if variables else job,
         config=Expr(_CONFIG, config=config, fixed=fixed, values=own.settings.hyperparameters),
         more=dict(search.more),
         shared=_AS_IN_TRAINING,

@@ -5,7 +5,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,7 +15,7 @@ from pipelines.local.engine.patches.patcher import Patcher, moto
 
 
 @contextmanager
-def interpreting(clock: Clock, session: Any) -> Iterator[None]:
+def interpreting(clock: Clock, session: Any, stubs: Mapping[str, Any]) -> Iterator[None]:
     """Inside the block, machines use this clock and call services through this boto3 session."""
     with Patcher() as patch:
         _quiet_and_lean(patch)
@@ -23,13 +23,14 @@ def interpreting(clock: Clock, session: Any) -> Iterator[None]:
         language.jsonata(patch, clock)
         language.variables(patch)
         language.choices(patch)
-        outside.integrations(patch, clock, session)
+        outside.integrations(patch, clock, session, stubs)
         outside.nested_machines(patch)
         outside.timing(patch, clock)
         language.errors(patch)
         language.outputs(patch)
         language.wait_values(patch)
         branches.concurrent_waits(patch, clock)
+        limits.items_at_once(patch)
         limits.history_size(patch)
         limits.variable_sizes(patch)
         yield

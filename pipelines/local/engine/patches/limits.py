@@ -7,6 +7,8 @@ from pipelines.local.engine.patches.language import failure
 from pipelines.local.engine.patches.patcher import COMMON, STATE, Patcher, moto
 
 MAX_EVENTS = 25_000
+MAX_AT_ONCE = 40
+"""Of an inline Map's items."""
 MAX_ASSIGN_BYTES = 256 * 1024
 """For one variable, and for all that one Assign sets."""
 MAX_VARIABLES_BYTES = 10 * 1024 * 1024
@@ -18,6 +20,14 @@ def history_size(patch: Patcher) -> None:
         if len(env.event_manager._history_event_list) >= MAX_EVENTS:
             cause = f"The execution reached the maximum number of history events ({MAX_EVENTS})."
             raise failure(env, "States.Runtime", cause, "ExecutionFailed")
+        original(self, env)
+
+
+def items_at_once(patch: Patcher) -> None:
+    @patch.wrap(moto(f"{STATE}.exec.state_map.iteration.inline_iteration_component:InlineIterationComponent"))
+    def _eval_body(original: Any, self: Any, env: Any) -> None:
+        asked = env.stack[-1]
+        asked.max_concurrency = min(asked.max_concurrency or MAX_AT_ONCE, MAX_AT_ONCE, len(asked.input_items))
         original(self, env)
 
 

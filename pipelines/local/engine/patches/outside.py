@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import cache
 from types import SimpleNamespace
@@ -12,12 +12,13 @@ from botocore.config import Config
 
 from pipelines.local.clock import Clock
 from pipelines.local.engine.patches.patcher import COMMON, STATE, Patcher, moto
-from pipelines.local.engine.tasks import SageMakerTask, SdkTask, UnsupportedTask, iso_time
+from pipelines.local.engine.stubs import Stub, StubTask
+from pipelines.local.engine.tasks import SageMakerTask, SdkTask, UnsupportedTask, call_of, iso_time
 
 _AS_IN_MOTO = ("dynamodb", "events", "lambda", "sns", "sqs", "states")
 
 
-def integrations(patch: Patcher, clock: Clock, session: Any) -> None:
+def integrations(patch: Patcher, clock: Clock, session: Any, stubs: Mapping[str, Stub]) -> None:
     """moto has no optimized SageMaker task, and makes a new client for every call."""
     lock = threading.Lock()
     config = Config(
@@ -43,6 +44,11 @@ def integrations(patch: Patcher, clock: Clock, session: Any) -> None:
         if service_name in ours:
             return ours[service_name]()
         return original(service_name) if service_name in _AS_IN_MOTO else UnsupportedTask(clock)
+
+    @patch.wrap(moto("asl.parse.preprocessor"))
+    def state_task_for(original: Any, resource: Any) -> Any:
+        stub = stubs.get(call_of(resource)) if hasattr(resource, "api_action") else None
+        return StubTask(clock, stub) if stub else original(resource)
 
 
 def nested_machines(patch: Patcher) -> None:

@@ -1,0 +1,1 @@
+"""What a late NaN costs, with and without checkpoints."""

@@ -1,0 +1,54 @@
+"""What `Check Rules` must know of a job that goes on from another's checkpoint."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypedDict
+
+from pipelines.rules import ExplodingLoss, Finding, Rule
+from pipelines.rules.evaluation.host import Host
+from pipelines.rules.parsing import Wanted
+from pipelines.rules.rule import Memory
+
+AFRESH = "the same settings, with no checkpoint"
+_LINES_CHECKED = 2
+
+
+class RateChange(TypedDict):
+    logged: float
+    """The rate in the log when the checkpoint was saved. A schedule makes it differ from `old`."""
+    old: float
+    new: float
+
+
+class KeptOldRate(Rule):
+    """The checkpoint's optimizer has brought its own rate back, so the repair has not applied."""
+
+    def __init__(self, change: RateChange) -> None:
+        super().__init__(stop=True)
+        self._change = change
+
+    def subscribe(self, wanted: Wanted) -> list[str]:
+        return ["loss"]
+
+    def on_value(self, series: str, value: float, line: bytes, memory: Memory, host: Host) -> Finding | None:
+        if memory.get("lines", 0) >= _LINES_CHECKED or not (rate := host.place.get("rate")):
+            return None
+        memory["lines"] = memory.get("lines", 0) + 1
+        logged, old, new = self._change["logged"], self._change["old"], self._change["new"]
+        has_moved = math.log(rate / logged) / math.log(new / old) > 0.5
+        # A script that restores only the weights starts its schedule again.
+        if has_moved or math.isclose(rate, new, rel_tol=0.02):
+            return None
+        return self.finding(
+            f"its log shows a rate of {rate:.3g}, where the repair makes it {logged * new / old:.3g}"
+        )
+
+
+def first_state(start: dict[str, Any], rules: Sequence[Rule]) -> dict[str, Any]:
+    """The rules judge the whole curve, since its last part alone hardly falls.
+
+    A Trainer that has no step left reports a mean loss of 0, which is no NaN here.
+    """
+    memories = {rule.name: {"was_finite": True} for rule in rules if isinstance(rule, ExplodingLoss)}
+    host = {"curves": start["curves"], "place": start["place"], "values": 1, "memories": memories}
+    return {"hosts": {"algo-1": host}}

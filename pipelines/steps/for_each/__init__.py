@@ -1,0 +1,1 @@
+"""Steps that run once for each item of a list."""
