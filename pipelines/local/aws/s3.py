@@ -17,6 +17,8 @@ from pipelines.functions.lib.s3 import split_uri
 from pipelines.local.engine.buckets import Buckets
 from pipelines.specs.aws.uploads import LocalData, files_under
 
+NO_OBJECTS = 'No S3 objects found under S3 URL "{}" given in input data source.'
+
 
 class StorageError(Exception):
     """An object is missing, or cannot be a file."""
@@ -126,6 +128,12 @@ class Objects:
             raise StorageError(
                 f'{uri} is not a manifest, such as [{{"prefix": "s3://bucket/data/"}}, "a.csv", "b.csv"].'
             ) from None
+
+    def input_of(self, source: Mapping[str, Any]) -> list[Stored]:
+        """Like `named_by`, for a job that fails if there are none."""
+        if not (objects := self.named_by(source)):
+            raise StorageError(NO_OBJECTS.format(source["S3Uri"]))
+        return objects
 
     def fetch_prefix(self, uri: str, destination: Path) -> None:
         lay_out(self.under(uri), destination)

@@ -70,6 +70,11 @@ class ContainerProcess:
     def kill(self) -> None:
         self._send(b"K")
 
+    def end(self) -> None:
+        """Kill it if it still runs, and wait."""
+        self.kill()
+        self.wait()
+
     def wait(self, timeout: float | None = None) -> int | None:
         """The exit code, once all output has been passed on; or None if it still runs."""
         try:

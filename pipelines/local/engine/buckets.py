@@ -90,13 +90,13 @@ class Buckets:
     def keys(self, bucket: str, prefix: str) -> list[str]:
         with self.lock:
             names = list(self._s3.buckets[bucket].keys) if bucket in self._s3.buckets else []
-        return sorted(name for name in names if name.startswith(prefix) and self._s3.get_object(bucket, name))
+        return sorted(name for name in names if name.startswith(prefix) and self.has(bucket, name))
 
     def has(self, bucket: str, key: str) -> bool:
-        return bucket in self._s3.buckets and self._s3.get_object(bucket, key) is not None
+        return self._get(bucket, key) is not None
 
     def open(self, bucket: str, key: str) -> IO[bytes]:
-        if (stored := self._s3.get_object(bucket, key)) is None:
+        if (stored := self._get(bucket, key)) is None:
             raise FileNotFoundError(f"s3://{bucket}/{key} was deleted.")
         buffer = stored._value_buffer
         return (
@@ -104,3 +104,7 @@ class Buckets:
             if isinstance(buffer, _FileBytes)
             else io.BufferedReader(_ObjectReader(stored))
         )
+
+    def _get(self, bucket: str, key: str) -> Any:
+        with self.lock:
+            return self._s3.get_object(bucket, key) if bucket in self._s3.buckets else None

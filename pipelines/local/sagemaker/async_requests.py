@@ -7,11 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from botocore.exceptions import ClientError
 from werkzeug.wrappers import Request as HttpRequest
 from werkzeug.wrappers import Response
 
-from pipelines.functions.lib.s3 import split_uri
 from pipelines.local.api import ApiError, json_reply
 from pipelines.local.aws.s3 import StorageError
 from pipelines.local.clock import Work
@@ -120,7 +118,7 @@ class AsyncRequests:
         try:
             reply = self._ask(queued.endpoint, self._body(queued.source), queued.headers, queued.seconds)
             self._write(queued.output, reply)
-        except (ApiError, ClientError, StorageError, OSError) as error:
+        except (ApiError, StorageError, OSError) as error:
             self._fail(queued, str(error))
         finally:
             with self._endpoints.lock:
@@ -136,14 +134,12 @@ class AsyncRequests:
 
     def _fail(self, queued: _Queued, reason: str) -> None:
         if queued.failure:
-            with suppress(ClientError):
+            with suppress(StorageError, OSError):
                 self._write(queued.failure, reason.encode())
 
     def _write(self, uri: str, body: bytes) -> None:
-        """Through the API, since a file that is attached shows as empty for a moment, and callers poll."""
-        bucket, key = split_uri(uri)
-        self._backends.objects.ensure_bucket(bucket)
-        self._backends.client("s3").put_object(Bucket=bucket, Key=key, Body=body)
+        with self._backends.objects.writing(uri) as path:
+            path.write_bytes(body)
 
 
 def _any_for(endpoint: str, requests: Any) -> bool:

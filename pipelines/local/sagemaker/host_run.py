@@ -9,6 +9,7 @@ from pipelines.local.isolation import LOOPBACK
 from pipelines.local.sagemaker import drivers, inputs, toolkit
 from pipelines.local.sagemaker.checkpoint_sync import CheckpointSync
 from pipelines.local.sagemaker.records import Backends
+from pipelines.local.sagemaker.threaded_jobs import MAX_REASON
 from pipelines.local.sagemaker.training_host import (
     OPT_ML,
     CannotRunLocally,
@@ -18,8 +19,6 @@ from pipelines.local.sagemaker.training_host import (
 )
 from pipelines.specs.jobs.hyperparameters import PROGRAM
 from pipelines.specs.jobs.images import is_amazon_algorithm
-
-_MAX_REASON = 1024
 
 
 class HostRun:
@@ -76,15 +75,10 @@ class HostRun:
             opt_ml=host.base if self._mounts else None,
         )
 
-    def poll(self, seconds: float) -> int | None:
-        """The exit code, or None while it runs. Raises if a pipe or the log has failed."""
-        assert self.container
-        code = self.container.wait(seconds)
-        for error in (self.container.output_error, *(pipe.error for pipe in self._pipes)):
-            if error:
-                raise error
-        self.sync_checkpoints()
-        return code
+    def check_pipes(self) -> None:
+        for pipe in self._pipes:
+            if pipe.error:
+                raise pipe.error
 
     def sync_checkpoints(self, *, is_last: bool = False) -> None:
         if self._sync:
@@ -92,8 +86,7 @@ class HostRun:
 
     def close(self) -> None:
         if self.container:
-            self.container.kill()
-            self.container.wait()
+            self.container.end()
         for pipe in self._pipes:
             pipe.close()
 
@@ -101,7 +94,7 @@ class HostRun:
         assert self.container
         if (own := self.host.output_dir / "failure").is_file():
             with own.open(encoding="utf-8", errors="replace") as file:
-                return f"AlgorithmError: {file.read(_MAX_REASON)}"
+                return f"AlgorithmError: {file.read(MAX_REASON)}"
         code = self.container.wait()
         # The toolkit takes any SIGKILL for the kernel's answer to a lack of memory.
         extra = "OutOfMemory: Process killed by SIGKILL (signal 9)" if code == 137 else self._missing

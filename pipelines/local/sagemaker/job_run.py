@@ -1,27 +1,23 @@
 """One training job, from its start to its artifact."""
 
 import math
-import re
 import shutil
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pipelines.constants import TRAINING_LOGS
-from pipelines.local.aws.s3 import StorageError
+from pipelines.local.container import ContainerProcess
 from pipelines.local.container.runtime import free_port
 from pipelines.local.faults.jobs import SpotInterruption
 from pipelines.local.sagemaker.host_run import HostRun
 from pipelines.local.sagemaker.job_faults import JobFaults
 from pipelines.local.sagemaker.metrics import FinalMetrics
 from pipelines.local.sagemaker.records import Backends, Records
-from pipelines.local.sagemaker.training_host import CannotRunLocally, TrainingHost, host_names
+from pipelines.local.sagemaker.threaded_jobs import JobThread
+from pipelines.local.sagemaker.training_host import TrainingHost, host_names
 from pipelines.specs.aws.uploads import files_under
-
-_GRACE_SECONDS = 120
-_MAX_REASON = 1024
 
 
 @dataclass(frozen=True)
@@ -32,75 +28,32 @@ class JobListener:
     on_end: Callable[[], None] = lambda: None
 
 
-class JobRun(threading.Thread):
-    """The thread that runs a job and records each change of its status. The constructor starts it."""
+class JobRun(JobThread):
+    grace_seconds = 120
 
     def __init__(
         self, backends: Backends, records: Records, name: str, job_faults: JobFaults, listener: JobListener
     ) -> None:
-        super().__init__(name=name, daemon=True)
-        self._backends, self._records, self._job = backends, records, records.get(name)
-        self._folder = backends.root / "work" / "jobs" / name
-        self._runs: list[HostRun] = []
-        self._stopped_as: str | None = None
-        self._interruption: SpotInterruption | None = None
-        self._kill_at = math.inf
-        self._began = backends.clock.now()
-        limits = self._job.get("StoppingCondition", {})
-        self._deadline = self._began + limits.get("MaxRuntimeInSeconds", 86_400)
+        super().__init__(backends, records, name)
         self._job_faults, self._listener = job_faults, listener
-        self._work = backends.clock.begin(is_job=True)
-        self.start()
+        self._runs: list[HostRun] = []
+        self._stopped_as = "Stopped"
+        """The last `SecondaryStatus`, if the job is stopped."""
+        self._interruption: SpotInterruption | None = None
 
-    def stop(self, secondary_status: str) -> None:
-        """SIGTERM now, and SIGKILL after two minutes."""
-        with self._records.lock:
-            if self._stopped_as is None and self._records.get(self.name)["TrainingJobStatus"] == "InProgress":
-                self._stopped_as, self._kill_at = (
-                    secondary_status,
-                    self._backends.clock.now() + _GRACE_SECONDS,
-                )
-                self._records.update(self.name, TrainingJobStatus="Stopping", SecondaryStatus="Stopping")
-
-    def shut_down(self) -> None:
-        """Stop the job because the cloud is closing. SIGKILL follows after two seconds."""
-        self.stop("Stopped")
-        self._kill_at = min(self._kill_at, self._backends.clock.now() + 2)
-
-    def run(self) -> None:
-        fields: dict[str, Any] = {}
-        try:
-            failure = self._train(fields)
-        except CannotRunLocally as error:
-            failure = f"ClientError: The local cloud cannot run this job. {error}"
-        except (StorageError, OSError, re.error, ValueError) as error:
-            failure = f"ClientError: {error}"
-        except Exception as error:  # Otherwise the job would stay InProgress, and its run would hang.
-            failure = f"InternalServerError: {error!r}"
-        for run in self._runs:
-            run.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
-        try:
-            self._finish(failure, fields)
-        finally:
-            try:
-                self._listener.on_end()
-            finally:
-                self._backends.clock.end(self._work)
-
-    def _train(self, fields: dict[str, Any]) -> str | None:
-        """Run the job, and add its results to `fields`. Returns the `FailureReason`, or None."""
+    def _run_job(self) -> str | None:
         metrics = FinalMetrics(
             self._job["AlgorithmSpecification"].get("MetricDefinitions", []), self._backends.clock
         )
         if self._job_faults.ending:
             status, reason = self._job_faults.ending
-            self._stopped_as = reason if status == "Stopped" else None
+            if status == "Stopped":
+                self._stop_as(reason)
             return reason
         hosts = [TrainingHost(self._job, name, self._folder / name) for name in host_names(self._job)]
         self._enter("Downloading", TrainingStartTime=self._began)
         self._job_faults.before_script([host.name for host in hosts], self._enter, self._idle)
-        if self._stopped_as:
+        if self.is_stopping:
             return None
         failed = self._run_hosts(hosts, metrics)
         if interruption := self._interruption:
@@ -108,13 +61,13 @@ class JobRun(threading.Thread):
             shutil.rmtree(self._folder)
             self._enter("Interrupted")
             self._idle(max(interruption.seconds, 1))  # A log stream is named after its second.
-            if self._stopped_as:
+            if self.is_stopping:
                 return None
             failed = self._run_hosts(hosts, metrics)
-        fields["FinalMetricDataList"] = metrics.values() or None
+        self._results["FinalMetricDataList"] = metrics.values() or None
 
         self._enter("Uploading")
-        self._upload(hosts, fields, with_model=failed is None)
+        self._upload(hosts, with_model=failed is None)
         return failed.failure_reason() if failed else None
 
     def _run_hosts(self, hosts: list[TrainingHost], metrics: FinalMetrics) -> HostRun | None:
@@ -124,11 +77,17 @@ class JobRun(threading.Thread):
         port = free_port()
         for run in self._runs:
             self._start(run, metrics.scan, port)
-        failed = self._supervise()
+        running = {run.container: run for run in self._runs if run.container}
+        failed = self._supervise(list(running), ContainerProcess.terminate, self._keep_up)
         for run in self._runs:
             run.close()
             run.sync_checkpoints(is_last=True)
-        return failed
+        return running[failed] if failed else None
+
+    def _keep_up(self) -> None:
+        for run in self._runs:
+            run.check_pipes()
+            run.sync_checkpoints()
 
     def _idle(self, seconds: float) -> None:
         """Let time pass with no process running, so that the clock may jump."""
@@ -136,12 +95,12 @@ class JobRun(threading.Thread):
         until = min(clock.now() + seconds, self._deadline)
         clock.add_actors(1)
         clock.end(self._work)
-        while clock.now() < until and not self._stopped_as:
-            clock.wait(until - clock.now(), lambda: bool(self._stopped_as))
+        while clock.now() < until and not self.is_stopping:
+            clock.wait(until - clock.now(), lambda: self.is_stopping)
         self._work = clock.begin(is_job=True)
         clock.add_actors(-1)
         if clock.now() >= self._deadline:
-            self.stop("MaxRuntimeExceeded")
+            self._run_out_of_time()
 
     def _start(self, run: HostRun, scan: Callable[[Sequence[str]], None], port: int) -> None:
         name = f"{self.name}/{run.host.name}-{int(self._backends.clock.now())}"
@@ -159,25 +118,7 @@ class JobRun(threading.Thread):
 
         run.start(stream.append, on_output, port)
 
-    def _supervise(self) -> HostRun | None:
-        """Wait until every host has ended or one has failed. Returns the failed host, if any."""
-        running, terminated = {run: run.container for run in self._runs if run.container}, False
-        while running and not self._interruption:
-            if self._backends.clock.now() > self._deadline:
-                self.stop("MaxRuntimeExceeded")
-            signal_now, terminated = self._stopped_as and not terminated, bool(self._stopped_as)
-            for container in running.values() if signal_now else ():
-                container.terminate()
-            for run, container in list(running.items()):
-                if self._backends.clock.now() > self._kill_at:
-                    container.kill()
-                if (code := run.poll(0.02)) is not None:
-                    del running[run]
-                    if code != 0 and not self._stopped_as:
-                        return run
-        return None
-
-    def _upload(self, hosts: list[TrainingHost], fields: dict[str, Any], *, with_model: bool) -> None:
+    def _upload(self, hosts: list[TrainingHost], *, with_model: bool) -> None:
         objects, output = self._backends.objects, self._job["OutputDataConfig"]
         prefix = f"{output['S3OutputPath'].rstrip('/')}/{self.name}/output"
 
@@ -194,31 +135,44 @@ class JobRun(threading.Thread):
         if data := _files([host.output_dir / "data" for host in hosts]):
             store("output", data)
         model = _files([host.model_dir for host in hosts])
-        if with_model and (model or not self._stopped_as):
-            fields["ModelArtifacts"] = {"S3ModelArtifacts": store("model", model)}
+        if with_model and (model or not self.is_stopping):
+            self._results["ModelArtifacts"] = {"S3ModelArtifacts": store("model", model)}
 
     def _enter(self, secondary_status: str, **fields: Any) -> None:
         with self._records.lock:
             self._records.update(
-                self.name, SecondaryStatus="Stopping" if self._stopped_as else secondary_status, **fields
+                self.name, SecondaryStatus="Stopping" if self.is_stopping else secondary_status, **fields
             )
 
-    def _finish(self, failure: str | None, fields: dict[str, Any]) -> None:
-        now = self._backends.clock.now()
-        seconds = math.ceil(now - self._began) or 1
+    def _run_out_of_time(self) -> None:
+        self._stop_as("MaxRuntimeExceeded")
+
+    def _stop_as(self, secondary_status: str) -> None:
         with self._records.lock:
-            status = "Stopped" if self._stopped_as else "Failed" if failure else "Completed"
-            self._records.update(
-                self.name,
-                TrainingJobStatus=status,
-                SecondaryStatus=self._stopped_as or status,
-                FailureReason=failure[:_MAX_REASON] if failure and status == "Failed" else None,
-                TrainingEndTime=now,
-                TrainingTimeInSeconds=seconds,
-                BillableTimeInSeconds=None if self._job_faults.ending else seconds,
-                **self._job_faults.rule_statuses(ended=True),
-                **fields,
-            )
+            if not self.is_stopping:
+                self._stopped_as = secondary_status
+                self.stop()
+
+    def _status(self, status: str) -> dict[str, Any]:
+        return {
+            "TrainingJobStatus": status,
+            "SecondaryStatus": self._stopped_as if status == "Stopped" else status,
+        }
+
+    def _end_processes(self) -> None:
+        for run in self._runs:
+            run.close()
+
+    def _finish(self, failure: str | None) -> None:
+        seconds = math.ceil(self._backends.clock.now() - self._began) or 1
+        self._results |= self._job_faults.rule_statuses(ended=True) | {
+            "TrainingTimeInSeconds": seconds,
+            "BillableTimeInSeconds": None if self._job_faults.ending else seconds,
+        }
+        try:
+            super()._finish(failure)
+        finally:
+            self._listener.on_end()
 
 
 def _files(folders: Sequence[Path | None]) -> dict[str, Path]:

@@ -3,11 +3,13 @@
 from typing import Any
 
 from pipelines.local.api import Request, invalid
+from pipelines.local.aws.s3 import NO_OBJECTS
 from pipelines.local.faults.calls import QuotaExceeded
 from pipelines.local.faults.tuning import TrialStopRefused
 from pipelines.local.sagemaker.job_faults import JobFaults
 from pipelines.local.sagemaker.job_run import JobListener, JobRun
-from pipelines.local.sagemaker.records import Backends, Records, RecordType
+from pipelines.local.sagemaker.records import Backends, RecordType
+from pipelines.local.sagemaker.threaded_jobs import ThreadedJobs
 from pipelines.local.sagemaker.warm_pools import WarmPools
 from pipelines.resource_kinds import TRAINING_JOB
 from pipelines.specs.jobs.channels import s3_source
@@ -23,14 +25,11 @@ _JOB = RecordType(
 )
 
 
-class Jobs:
+class Jobs(ThreadedJobs):
     def __init__(self, backends: Backends) -> None:
-        self._backends = backends
-        self.records = Records(backends, _JOB)
+        super().__init__(backends, _JOB, SecondaryStatus="Stopped")
         self.warm_pools = WarmPools(self.records, backends.clock)
-        self._runs: dict[str, JobRun] = {}
         self._job_faults: dict[str, JobFaults] = {}
-        self.records.stop_interrupted_jobs(SecondaryStatus="Stopped")
 
     def create(self, request: Request, listener: JobListener | None = None) -> dict[str, Any]:
         name = request["TrainingJobName"]
@@ -42,39 +41,14 @@ class Jobs:
                 raise quota.error(resources.get("InstanceType"), resources.get("InstanceCount", 1))
             reply = self.records.create(request, TrainingJobStatus="InProgress", SecondaryStatus="Starting")
             self.warm_pools.reuse_for(request)
-            self._runs = {key: run for key, run in self._runs.items() if run.is_alive()}
             job_faults = self._job_faults[name] = JobFaults(self._backends, self.records.get(name))
-            self._runs[name.lower()] = JobRun(
-                self._backends, self.records, name, job_faults, listener or JobListener()
-            )
+            self._start(JobRun(self._backends, self.records, name, job_faults, listener or JobListener()))
         return reply
 
     def describe(self, request: Request) -> dict[str, Any]:
         job = self.warm_pools.with_status(self.records.describe(request))
         job_faults = self._job_faults.get(job["TrainingJobName"])
         return job_faults.describe(job) if job_faults else job
-
-    def stop(self, request: Request) -> dict[str, Any]:
-        with self.records.lock:
-            job = self.records.describe(request)
-            if (status := job["TrainingJobStatus"]) != "InProgress":
-                raise invalid(f"The request was rejected because the training job is in status {status}.")
-            if "TuningJobArn" in job and self._backends.faults.take(TrialStopRefused):
-                raise invalid("The training job belongs to a tuning job, and cannot be stopped by itself.")
-            self.interrupt(request["TrainingJobName"])
-        return {}
-
-    def interrupt(self, name: str) -> None:
-        """Stop a job, unless it has ended."""
-        if run := self._runs.get(name.lower()):
-            run.stop("Stopped")
-
-    def close(self) -> None:
-        runs = list(self._runs.values())
-        for run in runs:
-            run.shut_down()
-        for run in runs:
-            run.join()
 
     def check(self, request: Request) -> None:
         """Refuse what CreateTrainingJob refuses beyond what botocore states."""
@@ -101,6 +75,10 @@ class Jobs:
         for channel in request.get("InputDataConfig", []):
             self._check_channel(channel, request)
 
+    def _check_stop(self, job: Request) -> None:
+        if "TuningJobArn" in job and self._backends.faults.take(TrialStopRefused):
+            raise invalid("The training job belongs to a tuning job, and cannot be stopped by itself.")
+
     def _check_channel(self, channel: dict[str, Any], request: Request) -> None:
         name, source = channel["ChannelName"], s3_source(channel)
         mode = channel.get("InputMode", request["AlgorithmSpecification"]["TrainingInputMode"])
@@ -112,6 +90,6 @@ class Jobs:
             raise invalid(f"Channel {name} has a FileSystemDataSource, which needs File mode, not {mode}.")
         if source and not self._backends.objects.has_any(source["S3Uri"]):
             raise invalid(
-                f'No S3 objects found under S3 URL "{source["S3Uri"]}" given in input data source. '
-                "The local cloud has an S3 of its own: upload the data to it, or give a local path."
+                f"{NO_OBJECTS.format(source['S3Uri'])} The local cloud has an S3 of its own: upload the data to "
+                "it, or give a local path."
             )

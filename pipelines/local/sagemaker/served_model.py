@@ -96,8 +96,7 @@ class ServedModel:
         self.terminate()
         for container in filter(None, (server.container for server in self._servers)):
             if container.wait(2) is None:
-                container.kill()
-                container.wait()
+                container.end()
         shutil.rmtree(self._folder, ignore_errors=True)
 
 

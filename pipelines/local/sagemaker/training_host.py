@@ -34,18 +34,22 @@ class LaunchSpec:
     """`torch`, or `other` for a distributed launcher that the local cloud does not imitate."""
 
 
+def first_hosts(count: int) -> list[str]:
+    if count > _MAX_HOSTS:
+        raise CannotRunLocally(f"Each instance is a process here, and it starts at most {_MAX_HOSTS}.")
+    return [f"algo-{number}" for number in range(1, count + 1)]
+
+
 def _groups_of(job: dict[str, Any]) -> list[dict[str, Any]]:
     resources = job["ResourceConfig"]
     groups, first = [], 1
     for group in resources.get("InstanceGroups") or [resources]:
         end = first + max(group.get("InstanceCount", 1), 1)
-        if end - 1 > _MAX_HOSTS:
-            raise CannotRunLocally(f"Each instance is a process here, and it starts at most {_MAX_HOSTS}.")
         groups.append(
             {
                 "instance_group_name": group.get("InstanceGroupName", _ONE_GROUP),
                 "instance_type": group.get("InstanceType"),
-                "hosts": [f"algo-{number}" for number in range(first, end)],
+                "hosts": first_hosts(end - 1)[first - 1 :],
             }
         )
         first = end

@@ -1,34 +1,25 @@
 """Batch transform: a model is started, and each file of the input is sent through it."""
 
 import secrets
-import threading
 import zlib
 from http.client import HTTPException
 from typing import IO, Any
 
 from pipelines.local.api import Request, invalid
-from pipelines.local.aws.s3 import StorageError, Stored
+from pipelines.local.aws.s3 import Stored
 from pipelines.local.sagemaker.batches import batches
 from pipelines.local.sagemaker.models import Models, containers_of
-from pipelines.local.sagemaker.records import Backends, Records, RecordType
-from pipelines.local.sagemaker.served_model import ServedModel, StartupFailed, Unhealthy
-from pipelines.local.sagemaker.threaded_jobs import ThreadedJobs
+from pipelines.local.sagemaker.records import Backends, Records
+from pipelines.local.sagemaker.served_model import ServedModel, Unhealthy
+from pipelines.local.sagemaker.threaded_jobs import JobThread, ThreadedJobs, side_job_type
 from pipelines.resource_kinds import TRANSFORM_JOB
 
-_TRANSFORM = RecordType(
-    TRANSFORM_JOB,
-    "TransformJobSummaries",
-    missing="Could not find requested job with name {arn}",
-    exists="Job name must be unique within an AWS account and region, and a job with this name already "
-    "exists ({arn})",
-    exists_code="ResourceInUse",
-)
 _STARTUP_SECONDS = 1200
 
 
 class Transforms(ThreadedJobs):
     def __init__(self, backends: Backends, models: Models) -> None:
-        super().__init__(backends, _TRANSFORM)
+        super().__init__(backends, side_job_type(TRANSFORM_JOB))
         self._models = models
 
     def create(self, request: Request) -> dict[str, Any]:
@@ -39,7 +30,7 @@ class Transforms(ThreadedJobs):
             if any("ModelDataSource" in each for each in containers_of(model)):
                 raise invalid("A transform job cannot use a model that has a ModelDataSource.")
             reply = self.records.create(request, TransformJobStatus="InProgress")
-            self._add(name, _TransformRun(self._backends, self.records, name, model))
+            self._start(_TransformRun(self._backends, self.records, name, model))
         return reply
 
 
@@ -47,63 +38,34 @@ class _BadStatus(Exception):
     """The model did not answer a request with 200."""
 
 
-class _TransformRun(threading.Thread):
-    """The thread that runs a transform job, on one instance. The constructor starts it."""
+class _TransformRun(JobThread):
+    """It runs on one instance."""
 
     def __init__(self, backends: Backends, records: Records, name: str, model: dict[str, Any]) -> None:
-        super().__init__(name=name, daemon=True)
-        self._backends, self._records, self._job = backends, records, records.get(name)
-        stream = f"{name}/i-{secrets.token_hex(8)}-{int(backends.clock.now())}"
-        self._served = ServedModel(
-            backends, model, backends.root / "work" / "transforms" / name, TRANSFORM_JOB.log_group, stream
-        )
+        super().__init__(backends, records, name)
+        stream = f"{name}/i-{secrets.token_hex(8)}-{int(self._began)}"
+        self._served = ServedModel(backends, model, self._folder, TRANSFORM_JOB.log_group, stream)
         self._data_log = backends.logs.stream(TRANSFORM_JOB.log_group, f"{stream}/data-log")
-        self._stopping = threading.Event()
-        self._work = backends.clock.begin(is_job=True)
-        self.start()
 
     def stop(self) -> None:
-        with self._records.lock:
-            if self._records.get(self.name)["TransformJobStatus"] == "InProgress":
-                self._stopping.set()
-                self._records.update(self.name, TransformJobStatus="Stopping")
+        super().stop()
         self._served.kill()
 
-    def run(self) -> None:
-        try:
-            self._records.update(self.name, TransformStartTime=self._backends.clock.now())
-            failure = self._transform_all()
-        except Unhealthy as error:
-            failure = f"AlgorithmError: Model container failed to respond to ping. Its last line: {error}"
-        except (StartupFailed, StorageError, OSError) as error:
-            failure = f"ClientError: {error}"
-        except Exception as error:  # Otherwise the job would stay InProgress, and its run would hang.
-            failure = f"InternalServerError: {error!r}"
-        try:
-            self._served.stop()
-            with self._records.lock:
-                status = "Stopped" if self._stopping.is_set() else "Failed" if failure else "Completed"
-                self._records.update(
-                    self.name,
-                    TransformJobStatus=status,
-                    FailureReason=failure[:1024] if failure and status == "Failed" else None,
-                    TransformEndTime=self._backends.clock.now(),
-                )
-        finally:
-            self._backends.clock.end(self._work)
+    def _end_processes(self) -> None:
+        self._served.stop()
 
-    def _transform_all(self) -> str | None:
-        """Returns the `FailureReason`, or None. As on AWS, a bad file gets no output and the others go on."""
-        source = self._job["TransformInput"]["DataSource"]["S3DataSource"]
-        if not (files := self._backends.objects.named_by(source)):
-            raise StorageError(
-                f'No S3 objects found under S3 URL "{source["S3Uri"]}" given in input data source.'
-            )
+    def _run_job(self) -> str | None:
+        """As on AWS, a bad file gets no output and the others go on."""
+        self._records.update(self.name, TransformStartTime=self._began)
+        files = self._backends.objects.input_of(self._job["TransformInput"]["DataSource"]["S3DataSource"])
         environment = {"SAGEMAKER_BATCH": "true", **self._job.get("Environment", {})}
-        self._served.start(_STARTUP_SECONDS, self._stopping.is_set, environment)
+        try:
+            self._served.start(_STARTUP_SECONDS, lambda: self.is_stopping, environment)
+        except Unhealthy as error:
+            return f"AlgorithmError: Model container failed to respond to ping. Its last line: {error}"
         failure, prefix = None, self._job["TransformOutput"]["S3OutputPath"].rstrip("/")
         for file in files:
-            if self._stopping.is_set():
+            if self.is_stopping:
                 break
             try:
                 if _is_empty(file):  # A marker such as _SUCCESS holds no record, and gets no output.
