@@ -32,6 +32,12 @@ DRIFT_METRIC = "DriftedColumns"
 MOST_JOBS = 99
 """Of one run's attempts. Names have room for two digits, and the history for about that many."""
 
+LAST_EVENTS = ("ExecutionSucceeded", "ExecutionFailed", "ExecutionAborted", "ExecutionTimedOut")
+"""One of these ends an execution's history."""
+
+MAX_REQUEST_BYTES = 6_291_456
+"""Of a request to a real-time endpoint."""
+
 STEP_COMMENT = "Step: "
 """Followed by a step's name, it is the Comment of each of that step's states."""
 FIND_RUN_TO_RESUME = "Find Run to Resume"

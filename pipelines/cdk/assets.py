@@ -58,14 +58,14 @@ class Uploads:
         return synthesizer
 
     def _add_code(self, code: Code, digest: str, key: str) -> None:
-        folder = _outdir(self._scope) / f"asset.{digest}-code"
+        folder = asset_folder(self._scope) / f"asset.{digest}-code"
         if not folder.exists():
             with _whole_or_absent(folder) as partial:
                 code.pack(partial / "archive")
         self._register(folder / "archive", key, f"code of {code.program}")
 
     def _add_data(self, data: Upload, digest: str, prefix: str) -> None:
-        files, folder = list(data.files()), _outdir(self._scope) / f"asset.{digest}-data"
+        files, folder = list(data.files()), asset_folder(self._scope) / f"asset.{digest}-data"
         if len(files) > _MANY_FILES:
             cdk.Annotations.of(self._scope).add_warning_v2(
                 "pipelines:manyFiles",
@@ -108,7 +108,7 @@ def handler_code(scope: Construct, user_code: UserCode) -> lambda_.Code:
     entries = sorted({**files, "pipelines/__init__.py": b""}.items())
     # Of the sources and not of the archive, whose bytes depend on the version of zlib.
     digest = hashlib.sha256(repr(entries).encode()).hexdigest()
-    folder = _outdir(scope) / f"handlers.{digest}"
+    folder = asset_folder(scope) / f"handlers.{digest}"
     if not folder.exists():
         with _whole_or_absent(folder) as partial, zipfile.ZipFile(partial / "handlers.zip", "w") as archive:
             for name, content in entries:
@@ -124,7 +124,7 @@ def _stage(scope: Construct) -> cdk.Stage:
     return stage
 
 
-def _outdir(scope: Construct) -> Path:
+def asset_folder(scope: Construct) -> Path:
     return Path(_stage(scope).asset_outdir).resolve()
 
 

@@ -3,13 +3,14 @@
 import hashlib
 import re
 from collections.abc import Callable
-from pathlib import Path
 
 import aws_cdk as cdk
 import jsii
 from aws_cdk import aws_s3_assets as assets
 from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct, IConstruct
+
+from pipelines.cdk.assets import asset_folder
 
 _STRING_TOKEN = re.compile(r"\$\{Token\[[^\]]+\]\}")
 _NUMBER_OR_LIST_TOKEN = re.compile(r"\de\+289|#\{Token\[")
@@ -40,11 +41,7 @@ class DefinitionFile:
         node.definition_substitutions = {name: token for token, name in names.items()} or None
 
     def _asset(self, text: str) -> assets.Asset:
-        stage = cdk.Stage.of(self._scope)
-        assert stage is not None, "every stack is in an app, which is a stage"
-        path = Path(
-            stage.asset_outdir, f"definition.{hashlib.sha256(text.encode()).hexdigest()}.json"
-        ).resolve()
+        path = asset_folder(self._scope) / f"definition.{hashlib.sha256(text.encode()).hexdigest()}.json"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
         self._scope.node.try_remove_child("Definition")  # An app may be synthesized twice.

@@ -34,7 +34,7 @@ def explained() -> Iterator[None]:
     except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
         raise
     except Exception as error:
-        from pipelines.runs.progress import printable
+        from pipelines.text import printable
 
         if (message := explanation(error)) is None:
             raise

@@ -4,7 +4,8 @@ import time
 from contextlib import AbstractContextManager, nullcontext
 
 from pipelines.cli.terminal import Terminal
-from pipelines.runs.progress import ProgressFormatter, duration, printable
+from pipelines.runs.progress import ProgressFormatter, duration
+from pipelines.text import printable
 
 _BAR_WIDTH = 24
 

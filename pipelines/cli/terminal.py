@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pipelines.cli.failures import Refused
-from pipelines.runs.progress import printable
+from pipelines.text import printable
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -1,13 +1,12 @@
 """Builds SVG in which text stays text: whatever `tag` did not make is escaped."""
 
 import html
-import re
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-# XML forbids most of these, and the rest would reorder the text around them.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+from pipelines.text import printable
+
 _WIDTHS = {
     character: width
     for characters, width in [
@@ -33,10 +32,6 @@ class Markup(str):
 
 
 Content = str | Iterable["Content"] | None
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def joined(content: Content) -> Markup:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pipelines.pictures.graph import Graph
 from pipelines.pictures.grid import Grid
 from pipelines.pictures.layout import times
-from pipelines.pictures.markup import printable
 from pipelines.pictures.trace import Trace
+from pipelines.text import printable
 
 _SHAPES = {"Choice": "{{{{{}}}}}", "Succeed": "([{}])", "Fail": "([{}])", "Wait": "({})"}
 _STYLES = {

@@ -1,6 +1,6 @@
 """A run's sources, settings and scores as flat facts, so that runs can be put side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -8,11 +8,16 @@ from pipelines.functions.lib.measures import INITIAL_LOSS
 from pipelines.runs.result import RunResult
 
 
+def kept_index(result: Mapping[str, Any]) -> int | None:
+    """Which attempt trained the run's model. SageMaker puts an artifact under its job's name."""
+    artifact = f"/{kept['job_name']}/" if (kept := result.get("kept")) else result.get("model_data") or ""
+    return next((n for n, each in enumerate(result["attempts"]) if f"/{each['job_name']}/" in artifact), None)
+
+
 def kept_job(result: RunResult) -> dict[str, Any]:
     """The record of the job whose model the run kept, or else of its last."""
-    jobs = [*result.attempts, *(result.other_keys.get("trials") or ())]
-    kept = (each for each in jobs if f"/{each['job_name']}/" in (result.model_data or ""))
-    return next(kept, jobs[-1] if jobs else {})
+    jobs, kept = [*result.attempts, *(result.other_keys.get("trials") or ())], kept_index(result.to_dict())
+    return jobs[-1 if kept is None else kept] if jobs else {}
 
 
 def metrics_of(result: RunResult) -> dict[str, float]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-_ENDINGS = ("ExecutionSucceeded", "ExecutionFailed", "ExecutionAborted", "ExecutionTimedOut")
+from pipelines.constants import LAST_EVENTS
 
 
 class Follower:
@@ -17,7 +17,7 @@ class Follower:
     def new_events(self) -> list[Mapping[str, Any]]:
         events = list(self._newest_first())[::-1]
         self._last_id = events[-1]["id"] if events else self._last_id
-        self.has_ended |= any(event["type"] in _ENDINGS for event in events)
+        self.has_ended |= any(event["type"] in LAST_EVENTS for event in events)
         return events
 
     def _newest_first(self) -> Iterator[Mapping[str, Any]]:

@@ -1,17 +1,16 @@
 """Tells a person what a run is doing, from its history."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from pipelines.functions.lib.run_history import assigned, label_of, step_of
 from pipelines.runs import trials
+from pipelines.text import printable
 
 if TYPE_CHECKING:
     from pipelines.runs.result import RunResult
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LONGEST_LOOP = 4
 _REPEATS_A_LINE = ("Notify Finding", "Notify Retrain")
 # On AWS each of these takes minutes.
@@ -266,11 +265,6 @@ def notification(subject: str, message: str) -> str:
     """Less the links, which lead to AWS's console."""
     lines = message.partition("\n\n")[0].splitlines()
     return printable("\n      ".join([f"    notification: {subject}", *lines]))
-
-
-def printable(text: str) -> str:
-    """A job's own text, with nothing in it that a terminal would act on."""
-    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
 def pairs(values: Mapping[str, Any]) -> str:

@@ -16,6 +16,7 @@ from botocore.exceptions import ClientError
 from pipelines.cli.backend import Backend, backend_options
 from pipelines.cli.failures import RUN_FAILED, Refused
 from pipelines.cli.terminal import Terminal
+from pipelines.constants import MAX_REQUEST_BYTES
 from pipelines.errors import did_you_mean
 from pipelines.functions.lib import async_requests
 from pipelines.functions.lib.s3 import encryption, split_uri
@@ -27,7 +28,7 @@ _BY_SUFFIX = {
     ".jsonl": "application/jsonlines",
     ".npy": "application/x-npy",
 }
-_MAX_BODY, _MAX_ASYNC_BODY = 6_291_456, 1 << 30
+_MAX_ASYNC_BYTES = 1 << 30
 _QUIET_SECONDS = 5
 
 
@@ -53,7 +54,7 @@ def invoke(
             account.client("sagemaker-runtime"),
             _async_output(account.client("sagemaker"), endpoint),
         )
-        if len(data) > (most := _MAX_ASYNC_BODY if output else _MAX_BODY):
+        if len(data) > (most := _MAX_ASYNC_BYTES if output else MAX_REQUEST_BYTES):
             raise Refused(f"The body is {len(data):,} bytes, and SageMaker takes {most:,}. Send fewer rows.")
         try:
             if output:

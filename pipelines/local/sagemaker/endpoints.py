@@ -9,6 +9,7 @@ from typing import Any
 from werkzeug.wrappers import Request as HttpRequest
 from werkzeug.wrappers import Response
 
+from pipelines.constants import MAX_REQUEST_BYTES
 from pipelines.local.api import ACCOUNT, ApiError, Request, invalid, unsupported
 from pipelines.local.clock import Work
 from pipelines.local.container.model_server import PASSED_ON
@@ -27,7 +28,6 @@ _ENDPOINT = RecordType(
     exists='Cannot create already existing endpoint "{arn}".',
 )
 _BUSY = ("Creating", "Updating", "Deleting")
-_MAX_BODY = 6_291_456
 _TARGET_VARIANT = "X-Amzn-SageMaker-Target-Variant"
 
 
@@ -137,8 +137,10 @@ class Endpoints:
             raise ApiError("ValidationError", f"Endpoint {name} does not support this inference type.")
         if is_async:
             return self._queue.add(endpoint, request)
-        if len(body) > _MAX_BODY:
-            raise ApiError("ValidationError", f"The body must have length less than or equal to {_MAX_BODY}.")
+        if len(body) > MAX_REQUEST_BYTES:
+            raise ApiError(
+                "ValidationError", f"The body must have length less than or equal to {MAX_REQUEST_BYTES}."
+            )
         headers = {key: request.headers[key] for key in PASSED_ON if key in request.headers}
         with ExitStack() as stack:
             instance = self._running_instance(name, stack)

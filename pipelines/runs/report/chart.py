@@ -1,15 +1,15 @@
 """Draws a job's loss. Places are percentages, so the chart fits any width while its text keeps its size."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
-from pipelines.pictures.markup import Markup, tag
+from pipelines.pictures.markup import Content, Markup, tag
 from pipelines.runs.report.job_output import Curves
 from pipelines.runs.report.series import Series, Value
 
-_LOG_FROM = 50
+LOG_FROM = 50
 """The ratio of the highest value to the lowest beyond which a linear axis would flatten the curve."""
 _LARGEST = 1e300
 _FEW = 30
@@ -28,7 +28,7 @@ class Axis:
         low, high = max(min(values, default=0), -_LARGEST), min(max(values, default=1), _LARGEST)
         # A loss that is printed with few digits reaches 0, which then lies on the floor.
         least = min((value for value in values if value > 0), default=0)
-        if low >= 0 and least and high > _LOG_FROM * least:
+        if low >= 0 and least and high > LOG_FROM * least:
             return cls(math.log10(least), math.log10(high), is_log=True)
         # A flat loss must look flat, and not have its noise fill the chart.
         least_range = max(abs(high) / 10, 1e-300) if high or low else 2
@@ -39,6 +39,13 @@ class Axis:
         if self.is_log:
             value = math.log10(value) if value > 0 else self.low
         return min(max((value - self.low) / (self.high - self.low), 0), 1)
+
+    def y(self, value: float) -> float:
+        """In percent from the top. What is not finite lies on the top edge."""
+        return 92 - 84 * self.share(value) if math.isfinite(value) else 0
+
+    def levels(self) -> Iterator[list[Markup]]:
+        return (level(self.y(tick), f"{tick:.4g}") for tick in self.ticks())
 
     def ticks(self, whole: bool = False) -> list[float]:
         rough = (self.high - self.low) / 5
@@ -68,13 +75,11 @@ def chart(curves: Curves, finding: str | None) -> Markup:
         return 100 * across.share(along(value))
 
     def y(value: Value) -> float:
-        return 92 - 84 * up.share(value.value) if math.isfinite(value.value) else 0
+        return up.y(value.value)
 
     summary = _summary(curves)
-    levels = {f"{tick:.4g}": 92 - 84 * up.share(tick) for tick in (up.ticks() if finite else ())}
-    room = f"padding-left: {max(map(len, ['0.00', *levels])) * 7 + 12}px"
-    plot = tag(
-        "svg",
+    levels = {f"{tick:.4g}": up.y(tick) for tick in (up.ticks() if finite else ())}
+    shapes: list[Content] = [
         (level(place, text) for text, place in levels.items()),
         (
             foot(100 * across.share(tick), _count(tick))
@@ -83,21 +88,14 @@ def chart(curves: Curves, finding: str | None) -> Markup:
         tag("line", class_="floor", x2="100%", y1="100%", y2="100%"),
         (_curve(series, name, x, y) for name, series in reversed(named.items())),
         _finding(curves, finding, x, y) if finding else None,
-        role="img",
-        aria_label=summary,
-    )
+    ]
     keys = [
         tag("span", curves.label, class_="key loss") if curves.loss.count else None,
         tag("span", "validation loss", class_="key validation") if curves.validation.count else None,
         tag("span", "NaN or infinite", class_="key bad") if len(finite) < len(values) else None,
         tag("span", f"by {counter}" if counter else "in the order printed", up.is_log * ", log scale"),
     ]
-    return tag(
-        "figure",
-        tag("div", keys, class_="keys"),
-        tag("div", plot, class_="plot", style=room),
-        tag("figcaption", summary),
-    )
+    return figure(shapes, summary, keys=keys, room=max(map(len, ["0.00", *levels])) * 7 + 12)
 
 
 @dataclass(frozen=True)
@@ -114,33 +112,38 @@ def lines_chart(lines: list[ChartLine], caption: str, *, by_decade: bool = False
     up = Axis.around([y for line in lines for _, y in line.points if math.isfinite(y)])
 
     def draw(line: ChartLine) -> Markup:
-        finite = [(100 * across.share(x), 92 - 84 * up.share(y)) for x, y in line.points if math.isfinite(y)]
-        path = tag("polyline", points=" ".join(f"{x:.2f},{y:.1f}" for x, y in finite))
+        finite = [(100 * across.share(x), up.y(y)) for x, y in line.points if math.isfinite(y)]
         x, y = line.points[-1]
         end = finite[-1] if math.isfinite(y) else (100 * across.share(x), 0)
         return tag(
             "g",
-            tag("svg", path, viewBox="0 0 100 100", preserveAspectRatio="none"),
+            polyline(finite),
             tag("circle", cx=percent(end[0]), cy=percent(end[1]), r=4),
             style=f"--mood: {line.colour}",
         )
 
-    feet = {tick: f"{10**tick:g}" if by_decade else _count(tick) for tick in across.ticks(whole=True)}
-    plot = tag(
-        "svg",
-        (level(92 - 84 * up.share(tick), f"{tick:.4g}") for tick in up.ticks()),
-        (foot(100 * across.share(tick), text) for tick, text in feet.items()),
-        map(draw, lines),
-        role="img",
-        aria_label=caption,
+    feet = (
+        foot(100 * across.share(tick), f"{10**tick:g}" if by_decade else _count(tick))
+        for tick in across.ticks(whole=True)
     )
     keys = [tag("span", line.label, class_="key", style=f"--mood: {line.colour}") for line in lines]
+    return figure([up.levels(), feet, map(draw, lines)], caption, keys=keys)
+
+
+def figure(shapes: Content, caption: str, *, keys: Content = None, room: int = 58) -> Markup:
+    """`room` is for the labels on the left, in pixels."""
+    plot = tag("svg", shapes, role="img", aria_label=caption)
     return tag(
         "figure",
-        tag("div", keys, class_="keys"),
-        tag("div", plot, class_="plot", style="padding-left: 56px"),
+        keys and tag("div", keys, class_="keys"),
+        tag("div", plot, class_="plot", style=f"padding-left: {room}px"),
         tag("figcaption", caption),
     )
+
+
+def polyline(places: Iterable[tuple[float, float]], name: str | None = None) -> Markup:
+    line = tag("polyline", class_=name, points=" ".join(f"{x:.2f},{y:.1f}" for x, y in places))
+    return tag("svg", line, viewBox="0 0 100 100", preserveAspectRatio="none")
 
 
 def _summary(curves: Curves) -> str:
@@ -180,9 +183,7 @@ def _curve(series: Series, name: str, x: _Place, y: _Place) -> Iterator[Markup]:
             # One dot for each hundredth of the width.
             yield from (dot("bad", x(value), 0) for value in {round(x(v)): v for v in reversed(run)}.values())
             continue
-        points = " ".join(f"{x(value):.2f},{y(value):.1f}" for value in run)
-        line = tag("polyline", class_=name, points=points)
-        yield tag("svg", line, viewBox="0 0 100 100", preserveAspectRatio="none")
+        yield polyline(((x(value), y(value)) for value in run), name)
         if len(run) == 1 or series.count <= _FEW:
             yield from (dot(name, x(value), y(value)) for value in run)
 

@@ -5,19 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pipelines.rules.settings import Settings
+from pipelines.runs.differences import kept_index
 from pipelines.runs.report.chart import ChartLine, lines_chart
 from pipelines.runs.report.job_output import JobOutput
 
 _COLOURS = ("var(--now)", "var(--other)", "var(--warn)", "var(--bad)", "var(--soft)", "var(--ink)")
-
-
-def kept_index(result: Mapping[str, Any]) -> int | None:
-    """Which attempt trained the run's model. SageMaker puts an artifact under its job's name."""
-    artifact = (
-        f"/{kept['job_name']}/output/" if (kept := result.get("kept")) else result.get("model_data") or ""
-    )
-    found = (n for n, each in enumerate(result["attempts"]) if f"/{each['job_name']}/output/" in artifact)
-    return next(found, None)
 
 
 def comparison(result: Mapping[str, Any], outputs: Sequence[JobOutput]) -> dict[str, Any] | None:

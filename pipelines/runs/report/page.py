@@ -9,18 +9,20 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pipelines.functions.lib.run_history import label_of
 from pipelines.pictures.graph import Graph
-from pipelines.pictures.markup import Markup, printable, shortened
+from pipelines.pictures.markup import Markup, shortened
 from pipelines.pictures.picture import Picture
 from pipelines.pictures.steps import has_steps
 from pipelines.rules.repairs.results import COMPLETED, FELL_BEHIND
+from pipelines.runs.differences import kept_index
 from pipelines.runs.progress import duration, facts_of_step
 from pipelines.runs.report.billing import billable_time, spot_savings
 from pipelines.runs.report.chart import chart
-from pipelines.runs.report.comparison import comparison, kept_index
+from pipelines.runs.report.comparison import comparison
 from pipelines.runs.report.data import ReportData
 from pipelines.runs.report.distribution import distribution
 from pipelines.runs.report.quality import quality_charts
 from pipelines.runs.report.trials import search_of
+from pipelines.text import printable
 
 
 def _as_text(value: Any) -> str:

@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
-from pipelines.pictures.markup import Markup, tag
-from pipelines.runs.report.chart import Axis, dot, foot, level, percent
+from pipelines.pictures.markup import Content, Markup, tag
+from pipelines.runs.report.chart import Axis, dot, figure, foot, percent, polyline
 
 _MOST_NAMED = 6
+_LEGEND = "The red line is the gate. A dashed line marks a release's first period, with the end of its name."
 
 
 def quality_charts(report: Mapping[str, Any]) -> Iterator[tuple[str, Markup]]:
@@ -29,12 +30,8 @@ def _chart(name: str, points: Sequence[Mapping[str, Any]], bounds: list[float]) 
     def x(moment: float) -> float:
         return 100 * across.share(moment)
 
-    def y(value: float) -> float:
-        return 92 - 84 * up.share(value)
-
     def stretch(number: int, release: str, own: list[Mapping[str, Any]]) -> Markup:
-        places = [(x(each["time"]), y(each["values"][name])) for each in own]
-        line = tag("polyline", class_="loss", points=" ".join(f"{a:.2f},{b:.1f}" for a, b in places))
+        places = [(x(each["time"]), up.y(each["values"][name])) for each in own]
         start, is_right = percent(places[0][0]), places[0][0] > 85
         label = tag(
             "text",
@@ -48,7 +45,7 @@ def _chart(name: str, points: Sequence[Mapping[str, Any]], bounds: list[float]) 
         return tag(
             "g",
             tag("g", mark, label if len(stretches) - number <= _MOST_NAMED else None, class_="fired"),
-            tag("svg", line, viewBox="0 0 100 100", preserveAspectRatio="none"),
+            polyline(places, "loss"),
             (dot("loss", *place) for place in places),
         )
 
@@ -57,20 +54,10 @@ def _chart(name: str, points: Sequence[Mapping[str, Any]], bounds: list[float]) 
     ticks = dict.fromkeys([first, (first + last) / 2, last] if last - first > 600 else [first])
     values = [each["values"][name] for each in points]
     summary = f"{name} in {len(points)} periods, from {values[0]:.4g} to {values[-1]:.4g}."
-    plot = tag(
-        "svg",
-        (level(y(tick), f"{tick:.4g}") for tick in up.ticks()),
+    shapes: list[Content] = [
+        up.levels(),
         (foot(x(tick), f"{datetime.fromtimestamp(tick, UTC):{form}}") for tick in ticks),
-        (tag("line", class_="bound", x2="100%", y1=percent(y(each)), y2=percent(y(each))) for each in bounds),
+        (tag("line", class_="bound", x2="100%", y1=at, y2=at) for at in map(percent, map(up.y, bounds))),
         (stretch(number, *each) for number, each in enumerate(stretches)),
-        role="img",
-        aria_label=summary,
-    )
-    legend = (
-        "The red line is the gate. A dashed line marks a release's first period, with the end of its name."
-    )
-    return tag(
-        "figure",
-        tag("div", plot, class_="plot", style="padding-left: 56px"),
-        tag("figcaption", f"{summary} {legend}"),
-    )
+    ]
+    return figure(shapes, f"{summary} {_LEGEND}")

@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pipelines.pictures.markup import Markup, tag
+from pipelines.pictures.markup import Content, Markup, tag
 from pipelines.rules.settings import as_number
 from pipelines.runs import trials as search
+from pipelines.runs.report.chart import LOG_FROM, figure, foot, level
 
-_LOG_FROM = 50
 _Point = tuple[Mapping[str, Any], str]
 """A trial, and its place along the bottom of a plot."""
 
@@ -54,29 +54,13 @@ def _plot(name: str, points: Sequence[_Point], objective: str, winner: str | Non
         )
         for (trial, _), share, score in zip(points, across, scores, strict=True)
     ]
-    caption = f"{objective} by {name}" + ", on a log scale" * is_log
-    svg = tag(
-        "svg",
-        (_level(f"{88 - 82 * share:.1f}%", text) for text, share in levels.items()),
-        (
-            tag("text", text[:14], x=f"{5 + 90 * share:.1f}%", y="100%", dy=19, text_anchor="middle")
-            for text, share in feet.items()
-        ),
+    shapes: list[Content] = [
+        (level(88 - 82 * share, text) for text, share in levels.items()),
+        (foot(5 + 90 * share, text[:14]) for text, share in feet.items()),
         tag("line", class_="floor", x2="100%", y1="100%", y2="100%"),
         dots,
-        role="img",
-        aria_label=caption,
-    )
-    return tag(
-        "figure", tag("div", svg, class_="plot", style="padding-left: 58px"), tag("figcaption", caption)
-    )
-
-
-def _level(y: str, text: str) -> list[Markup]:
-    return [
-        tag("line", class_="rule", x2="100%", y1=y, y2=y),
-        tag("text", text, x=-8, y=y, dy=4, text_anchor="end"),
     ]
+    return figure(shapes, f"{objective} by {name}" + ", on a log scale" * is_log)
 
 
 def _axis(texts: Sequence[str], *, may_be_log: bool) -> tuple[list[float], dict[str, float], bool]:
@@ -90,7 +74,7 @@ def _axis(texts: Sequence[str], *, may_be_log: bool) -> tuple[list[float], dict[
             {search.short(text): at for text, at in shares.items()},
             False,
         )
-    is_log = may_be_log and 0 < min(numbers) * _LOG_FROM < max(numbers)
+    is_log = may_be_log and 0 < min(numbers) * LOG_FROM < max(numbers)
     places = [
         math.log(each) if is_log else each / 2 for each in numbers
     ]  # Halves, so that no span overflows.
