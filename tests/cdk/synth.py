@@ -6,11 +6,10 @@ from pathlib import Path
 
 import aws_cdk as cdk
 
-from pipelines import RetrainingPipeline, Serving, TrainingJob, TrainingPipeline
+from pipelines import Serving, TrainingJob, TrainingPipeline
 from pipelines.local.aws.iam import matches
-from pipelines.rules import ExplodingLoss, Scale
 from tests.support.iam_table import grant_problems
-from tests.support.runs import TOY, toy_job
+from tests.support.runs import TOY
 
 ACCOUNT = "123456789012"
 US = cdk.Environment(account=ACCOUNT, region="us-east-1")
@@ -31,12 +30,6 @@ def job_with(**fields):
 def plain(job=None, name="digits", **options):
     options = {"inputs": {"train": "s3://lake/digits/"}, "serving": Serving("ml.m5.large")} | options
     return TrainingPipeline(job or job_with(), pipeline_name=name, **options)
-
-
-def retraining(job=None, name="digits", **options):
-    rules = [ExplodingLoss(repair=[Scale("learning_rate", 0.001)])]
-    options = {"inputs": {"train": "s3://lake/digits/"}, "rules": rules} | options
-    return RetrainingPipeline(job or toy_job(), pipeline_name=name, **options)
 
 
 def listed(value):

@@ -10,7 +10,8 @@ import pytest
 from pipelines import InvalidTemplate, TrainingJob
 from pipelines.cdk import Pipeline
 from pipelines.cdk.definition import values_of
-from tests.cdk.synth import IMAGE, Synthesized, new_stack, plain, retraining
+from tests.cdk.synth import IMAGE, Synthesized, new_stack, plain
+from tests.support.runs import retraining
 
 DATA = {"a.csv": "1", "no-extension": "2", "day=1/é b.tar.gz": "3", "_SUCCESS": ""}
 
@@ -96,7 +97,7 @@ def test_very_many_files_get_a_warning(project, monkeypatch):
 
 @pytest.mark.slow
 def test_the_function_archive_is_small_and_needs_only_boto3(tmp_path):
-    Pipeline(stack := new_stack(), "Digits", template=retraining())
+    Pipeline(stack := new_stack(), "Digits", template=retraining(deploy=True))
     made = Synthesized(stack)
     (path,) = [path for uri, path in made.assets().items() if uri.endswith(".zip")]
     assert path.stat().st_size < 250_000

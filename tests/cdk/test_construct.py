@@ -1,5 +1,6 @@
 import json
 import re
+from functools import partial
 
 import aws_cdk as cdk
 import pytest
@@ -10,11 +11,20 @@ from aws_cdk import aws_sns as sns
 from pipelines import InvalidTemplate, Serving, TrainingJob, TrainingPipeline
 from pipelines.cdk import Pipeline
 from pipelines.cdk.definition import values_of
+from pipelines.rules import ExplodingLoss, Scale
 from pipelines.specs.aws.placeholders import TOPIC, placeholders_in
 from pipelines.specs.jobs.training_job import Traits
-from tests.cdk.synth import ACCOUNT, IMAGE, Synthesized, job_with, new_stack, plain, retraining
+from tests.cdk.synth import ACCOUNT, IMAGE, Synthesized, job_with, new_stack, plain
 from tests.cdk.templates import full_recipes, full_retraining
-from tests.support.runs import TOY, toy_job
+from tests.support.runs import TOY, retraining, toy_job
+
+digits = partial(
+    retraining,
+    pipeline_name="digits",
+    deploy=True,
+    inputs={"train": "s3://lake/digits/"},
+    rules=[ExplodingLoss(repair=[Scale("learning_rate", 0.001)])],
+)
 
 
 def synthesized(template, **options):
@@ -37,7 +47,7 @@ def everything():
 
 
 def test_the_deployed_definition_is_valid_and_has_the_templates_name(asl_validator):
-    made = synthesized(template := retraining(stage="dev"))
+    made = synthesized(template := digits(stage="dev"))
     machine = made.properties("Digits/StateMachine")
     assert machine["StateMachineName"] == template.name == "digits-dev"
     assert asl_validator.problems_in(made.definition()) == []
@@ -50,7 +60,7 @@ def test_the_deployed_definition_is_valid_and_has_the_templates_name(asl_validat
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("build", [plain, retraining])
+@pytest.mark.parametrize("build", [plain, digits])
 def test_a_stack_has_only_what_its_plan_asks_for(build):
     made, plan = synthesized(build()), build().plan()
     handlers = {made.properties(path)["Handler"] for path in made.paths_of("Lambda::Function")}
@@ -166,7 +176,7 @@ def test_it_accepts_a_bucket_roles_and_a_topic():
             stack, "Trainer", assumed_by=iam.ServicePrincipal("sagemaker.amazonaws.com")
         ),
     }
-    pipeline = Pipeline(stack, "Digits", template=retraining(), **given)
+    pipeline = Pipeline(stack, "Digits", template=digits(), **given)
     pipeline.grant_start_execution(iam.Role(stack, "Starter", assumed_by=iam.AccountRootPrincipal()))
     made = Synthesized(stack)
     assert (made.paths_of("S3::Bucket"), made.paths_of("SNS::Topic")) == (["Mine"], ["News"])
@@ -263,7 +273,7 @@ def test_tokens_work_in_a_templates_fields():
 def test_arns_and_images_are_right_in_other_partitions(region, partition, is_fixed):
     app = cdk.App(context={"@aws-cdk/core:enablePartitionLiterals": True})
     stack = new_stack(cdk.Environment(account=ACCOUNT, region=region) if is_fixed else None, app)
-    template = full_retraining(job=toy_job(), rules=retraining().rules)
+    template = full_retraining(job=toy_job(), rules=digits().rules)
     Pipeline(stack, "Digits", template=template, encryption_key=True)
     made = Synthesized(stack, region=region, partition=partition)
     assert set(re.findall(r"\barn:([^:]*):", json.dumps(made.render(made.template["Resources"])))) == {

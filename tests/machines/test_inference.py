@@ -6,12 +6,30 @@ import json
 import boto3
 import numpy as np
 import pytest
+from sagemaker.estimator import Estimator
 
 from examples.inference.pipeline import pipeline as churn
-from pipelines import InferencePipeline, Serving, StepId, TrainingJob
+from pipelines import (
+    MANAGED_ROLE,
+    InferencePipeline,
+    Serving,
+    StepId,
+    TrainingJob,
+)
 from pipelines.local import faults
 from pipelines.rules import ExplodingLoss, Scale
-from tests.support.runs import SKLEARN, describe_job, job_of, names_of, outcomes, path_of, run, toy_job
+from tests.support.runs import (
+    SKLEARN,
+    describe_job,
+    job_of,
+    names_of,
+    outcomes,
+    path_of,
+    put,
+    run,
+    toy_estimator,
+    toy_job,
+)
 
 # Only the hook that each framework must have.
 HALVE = """
@@ -150,3 +168,11 @@ def test_a_call_of_the_original_template_trains_on_json(cloud, tmp_path, is_orig
     output = contents(channel["DataSource"]["S3DataSource"]["S3Uri"])
     rows = json.loads(output) if written == "application/json" else np.load(io.BytesIO(output)).tolist()
     assert (channel["ContentType"], rows) == (written, [[1, 2]])
+
+
+def test_an_inference_pipeline_takes_bare_estimators_and_a_string(cloud):
+    put("s3://lake/raw/rows.csv", "1")
+    pipeline = InferencePipeline(toy_estimator(debugger_hook_config=False), toy_estimator(), "s3://lake/raw/")
+    assert run(pipeline).deployed
+    generic = Estimator("123456789012.dkr.ecr.us-east-1.amazonaws.com/mine:1", MANAGED_ROLE, 1, "ml.m5.large")
+    assert "Training" in InferencePipeline(toy_estimator(), generic, "s3://lake/raw/").to_asl()["States"]

@@ -1,11 +1,7 @@
-from pipelines import RetrainingPipeline, TrainingPipeline
+from pipelines import TrainingPipeline
 from pipelines.local import faults
 from pipelines.rules import LogPattern
-from tests.support.runs import outcomes, run, toy_job
-
-
-def retraining(job=None, **options):
-    return RetrainingPipeline(job or toy_job(), pipeline_name="toy", deploy=False, **options)
+from tests.support.runs import outcomes, retraining, run, toy_job
 
 
 def subjects(cloud):

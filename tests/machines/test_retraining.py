@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pipelines import Gate, RetrainingPipeline, TrainingJob, TrainingPipeline
+from pipelines import Gate, TrainingJob, TrainingPipeline
 from pipelines.local import faults
 from pipelines.rules import (
     DiskFull,
@@ -21,13 +21,9 @@ from pipelines.rules import (
     Threshold,
     VanishingGradient,
 )
-from tests.support.runs import ask, describe_job, names_of, outcomes, path_of, run, toy_job
+from tests.support.runs import ask, describe_job, names_of, outcomes, path_of, retraining, run, toy_job
 
 TENTH = ExplodingLoss(repair=[Scale("learning_rate", 0.1)])
-
-
-def retraining(job=None, **options):
-    return RetrainingPipeline(job or toy_job(), **{"pipeline_name": "toy", "deploy": False} | options)
 
 
 def test_a_job_that_diverges_is_stopped_while_it_runs_and_retrained(cloud):

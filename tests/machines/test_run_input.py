@@ -13,7 +13,7 @@ from pipelines import (
     TrainingJob,
     TrainingPipeline,
 )
-from tests.support.runs import TOY, describe_job, names_of, run, toy_job
+from tests.support.runs import TOY, describe_job, job_of, names_of, put, run, toy_estimator, toy_job
 
 ODD_TEXTS = [
     "{% $states.context.Execution.Id %}",
@@ -129,3 +129,35 @@ def test_text_that_looks_like_an_expression_stays_text(cloud):
     assert {name: json.loads(job["HyperParameters"][name]) for name in built | given} == built | given
     assert job["Environment"] == built
     assert result.attempts[-1]["hyperparameters"].items() >= (built | given).items()
+
+
+def test_hyperparameters_merge_for_one_run_only(cloud):
+    pipeline = TrainingPipeline(toy_estimator(hyperparameters={"a": 1}), deploy=False)
+    first, second = (
+        describe_job(job_of(run(pipeline, **given)))["HyperParameters"]
+        for given in ({"hyperparameters": {"b": 2}}, {})
+    )
+    assert (first["a"], first["b"], first["sagemaker_program"]) == ("1", "2", '"toy.py"')
+    assert "b" not in second
+
+
+def test_a_run_reads_new_data_and_the_rest_stays(cloud):
+    old, test, new = folders = [f"s3://lake/{name}/" for name in ("old", "test", "new")]
+    for folder in folders:
+        put(f"{folder}rows.csv", "1")
+    pipeline = TrainingPipeline(
+        toy_job(),
+        inputs={"train": {"DataSource": old, "ContentType": "text/csv"}, "test": test},
+        deploy=False,
+    )
+    channels = describe_job(job_of(run(pipeline, inputs={"train": new})))["InputDataConfig"]
+    assert [each["DataSource"]["S3DataSource"]["S3Uri"] for each in channels] == [new, test]
+    assert channels[0]["ContentType"] == "text/csv"
+
+
+@pytest.mark.parametrize("name", ["linear_learner", "x" * 70])
+def test_a_bad_job_name_is_refused_before_anything_starts(cloud, name):
+    (pipeline := TrainingPipeline(toy_job())).create()
+    with pytest.raises(InvalidInput, match="letters, digits and hyphens"):
+        pipeline.execute(job_name=name)
+    assert list(pipeline.workflow.list_executions()) == []

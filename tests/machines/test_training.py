@@ -5,9 +5,26 @@ import json
 import boto3
 import pytest
 
-from pipelines import InvalidInput, RunFailed, Serving, TargetError, TrainingPipeline
+from pipelines import (
+    InvalidInput,
+    RunFailed,
+    Serving,
+    TargetError,
+    TrainingPipeline,
+)
 from pipelines.local import faults
-from tests.support.runs import ask, describe_job, eventually, names_of, outcomes, path_of, run, toy_job
+from tests.support.runs import (
+    ask,
+    describe_job,
+    eventually,
+    job_of,
+    names_of,
+    outcomes,
+    path_of,
+    run,
+    toy_estimator,
+    toy_job,
+)
 
 ROLE = "arn:aws:iam::123456789012:role/machine"
 
@@ -180,3 +197,45 @@ def test_delete_removes_only_this_pipelines_endpoints_even_after_its_machine(clo
     assert names_of("Model") == names_of("EndpointConfig") == [theirs.model_name]
     bucket, _, key = ours.model_data.removeprefix("s3://").partition("/")
     assert boto3.client("s3").head_object(Bucket=bucket, Key=key)["ContentLength"] > 0
+
+
+def test_serving_has_its_own_hardware(cloud):
+    big = {
+        "framework": "xgboost",
+        "version": "1.7-1",
+        "instance_type": "ml.p4d.24xlarge",
+        "instance_count": 2,
+    }
+    result = run(TrainingPipeline(toy_job(job=big), pipeline_name="live", serving=Serving("ml.m5.large")))
+    config = boto3.client("sagemaker").describe_endpoint_config(EndpointConfigName=result.model_name)
+    (variant,) = config["ProductionVariants"]
+    assert (variant["InstanceType"], variant["InitialInstanceCount"]) == ("ml.m5.large", 1)
+
+
+def test_tags_in_lower_case_are_taken_and_an_update_sends_none(cloud):
+    pipeline = TrainingPipeline(
+        toy_job(), tags=[{"key": "a", "value": "b"}], pipeline_name="live", serving=Serving("ml.m5.large")
+    )
+    # The local cloud refuses an UpdateEndpoint with Tags, as AWS does.
+    assert [run(pipeline).deployed for _ in range(2)] == [True, True]
+    arn = boto3.client("sagemaker").describe_endpoint(EndpointName="live")["EndpointArn"]
+    assert {"Key": "a", "Value": "b"} in boto3.client("sagemaker").list_tags(ResourceArn=arn)["Tags"]
+
+
+def test_a_separate_script_serves(cloud, tmp_path):
+    (script := tmp_path / "inference.py").write_text(
+        "def model_fn(folder): return 1\ndef transform_fn(*_): return 'separate', 'text/plain'"
+    )
+    run(
+        TrainingPipeline(
+            toy_estimator(), pipeline_name="live", serving=Serving("ml.m5.large", entry_point=script)
+        )
+    )
+    assert ask("live") == "separate"
+
+
+def test_runs_in_one_second_are_two_and_success_means_serving(cloud):
+    (pipeline := TrainingPipeline(toy_job())).create()
+    results = [each.wait() for each in [pipeline.execute(), pipeline.execute()]]
+    assert [ask(each.endpoint_name) for each in results] == [job_of(each) for each in results]
+    assert results[0].run != results[1].run

@@ -4,7 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from pipelines import InvalidInput, InvalidTemplate, RetrainingPipeline
+from pipelines import (
+    InvalidInput,
+    InvalidTemplate,
+    RetrainingPipeline,
+    TrainingPipeline,
+)
 from pipelines.pictures import Picture, graph_mermaid, graph_svg
 from pipelines.rules import ExplodingLoss, LogPattern, Scale
 from tests.pictures.drawn import HOSTILE_NAME, Page, catch, labels_in, machine, states_in, step
@@ -132,3 +137,11 @@ def test_importing_pictures_leaves_the_report_unloaded():
     code = "import sys, pipelines.pictures; sys.exit('pipelines.runs.report' in sys.modules)"
 
     subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], check=True)
+
+
+def test_the_graph_needs_no_notebook_and_no_network():
+    pipeline = TrainingPipeline(toy_job())
+    html = pipeline.render_graph()._repr_html_()
+    assert "Training" in html
+    assert "Configure Endpoint" in Picture(pipeline.to_asl(), states=True).svg
+    assert [word for word in ("<script", "src=", "https:") if word in html] == []

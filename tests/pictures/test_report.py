@@ -5,7 +5,7 @@ from importlib import import_module
 import boto3
 import pytest
 
-from pipelines import RetrainingPipeline, TrainingPipeline
+from pipelines import TrainingPipeline
 from pipelines.local.faults import Denied
 from pipelines.rules import ExplodingLoss, Scale
 from pipelines.runs.progress import duration
@@ -23,7 +23,7 @@ from tests.pictures.drawn import (
     states_in,
     step,
 )
-from tests.support.runs import eventually, toy_job
+from tests.support.runs import eventually, retraining, toy_job
 
 
 def start(pipeline):
@@ -35,13 +35,9 @@ def report(execution):
     return report_html(boto3.client, execution.execution_arn)
 
 
-def retraining(job, **options):
-    rules = [ExplodingLoss(Scale("learning_rate", 0.01))]
-    return RetrainingPipeline(job, pipeline_name="toy", rules=rules, **options)
-
-
 def test_a_repaired_run_is_told_from_finding_to_endpoint(cloud):
-    execution = start(retraining(toy_job(learning_rate=5, remark=HOSTILE)))
+    rules = [ExplodingLoss(Scale("learning_rate", 0.01))]
+    execution = start(retraining(toy_job(learning_rate=5, remark=HOSTILE), rules=rules, deploy=True))
     result = execution.wait(timeout=120)
 
     html = report(execution)

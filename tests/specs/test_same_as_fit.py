@@ -1,10 +1,5 @@
 """The job that a machine creates, beside the one that the SDK's own `fit()` creates in the same cloud."""
 
-import io
-import json
-import re
-import tarfile
-
 import boto3
 import pytest
 
@@ -14,10 +9,10 @@ pytest.importorskip("sagemaker.estimator", reason="needs sagemaker 2")
 from pipelines import TrainingPipeline  # noqa: E402
 from pipelines.local import LocalCloud  # noqa: E402
 from pipelines.local.faults.jobs import JobFails  # noqa: E402
-from pipelines.local.sagemaker.jobs import Jobs  # noqa: E402
 from pipelines.specs.jobs.adapters import as_job  # noqa: E402
 from pipelines.specs.jobs.images import OFFLINE_PIP  # noqa: E402
 from tests.specs.configurations import CONFIGURATIONS  # noqa: E402
+from tests.support.requests import requests_to, without_telemetry  # noqa: E402
 from tests.support.runs import run  # noqa: E402
 
 USUAL = {
@@ -25,25 +20,14 @@ USUAL = {
     "instance_type": "ml.m5.xlarge",
     "instance_count": 1,
 }
-OF_THE_RUN = ("pipelines:", "MANAGED_BY_AWS", "AWS_STEP_FUNCTIONS_EXECUTION_ARN")
-FIT_NAME = "started-by-fit"
 
 
 @pytest.fixture(scope="module")
 def sdk(tmp_path_factory):
     """A session, and a list that gets each request for a job. Each job fails before it runs."""
-    sent = []
-
-    def record(_, request):
-        sent.append(request)
-        return create(
-            _, request | {"TrainingJobName": request["TrainingJobName"].replace(FIT_NAME, f"fit{len(sent)}")}
-        )
-
-    create = Jobs.create
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sagemaker.telemetry.telemetry_logging._send_telemetry_request", lambda *_, **__: None)
-        patch.setattr(Jobs, "create", record)
+        without_telemetry(patch)
+        sent = requests_to("CreateTrainingJob", patch)
         with LocalCloud(tmp_path_factory.mktemp("cloud")) as cloud:
             cloud.inject(JobFails("ClientError: Only the request matters.", times=None))
             boto3.client("s3").create_bucket(Bucket="data")
@@ -53,30 +37,8 @@ def sdk(tmp_path_factory):
             yield sagemaker.Session(default_bucket="default"), sent
 
 
-def comparable(request, default_output, code_of):
-    """With the job's name, the default output path and the code's address made neutral."""
-    text = json.dumps(request)
-    text = re.sub(r"s3://[^\"\\]+/(source|code/\w+)/sourcedir.tar.gz", lambda found: code_of(found[0]), text)
-    text = re.sub(re.escape(default_output.rstrip("/")) + '(/(?="))?', "OUTPUT", text)
-    request = json.loads(text.replace(request["TrainingJobName"], "JOB"))
-    request["Tags"] = [tag for tag in request.get("Tags", []) if not tag["Key"].startswith(OF_THE_RUN)]
-    return {key: value for key, value in request.items() if value not in ([], {})}
-
-
-def files_in(uri):
-    bucket, _, key = uri.removeprefix("s3://").partition("/")
-    body = boto3.client("s3").get_object(Bucket=bucket, Key=key)["Body"].read()
-    with tarfile.open(fileobj=io.BytesIO(body)) as archive:
-        return " ".join(
-            sorted(f"{m.name}:{m.size}" for m in archive if m.isfile() and "__pycache__" not in m.name)
-        )
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(name, marks=[pytest.mark.slow] if n % 3 else []) for n, name in enumerate(CONFIGURATIONS)],
-)
+@pytest.mark.parametrize("name", CONFIGURATIONS)
 def test_the_machine_sends_what_fit_sends(sdk, name):
     session, sent = sdk
     cls, arguments, inputs = CONFIGURATIONS[name]
@@ -84,11 +46,11 @@ def test_the_machine_sends_what_fit_sends(sdk, name):
     before = repr(vars(estimator))
 
     run(TrainingPipeline(estimator, inputs=inputs, pipeline_name="same", deploy=False))
-    ours = comparable(sent[-1], "s3://pipelines-local/same/models", files_in)
+    ours = sent.comparable(sent[-1], "s3://pipelines-local/same/models")
     assert repr(vars(estimator)) == before
 
-    estimator.fit(inputs, wait=False, job_name=FIT_NAME)
-    theirs = comparable(sent[-1], f"s3://{session.default_bucket()}", files_in)
+    estimator.fit(inputs, wait=False, job_name=f"started-by-fit-{len(sent)}")
+    theirs = sent.comparable(sent[-1], f"s3://{session.default_bucket()}")
     if not (arguments.get("debugger_hook_config") or arguments.get("rules")):
         theirs.pop("DebugHookConfig", None)
     if not arguments.get("profiler_config"):

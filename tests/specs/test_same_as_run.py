@@ -3,7 +3,6 @@
 The tests suit either version of the SDK. tests/package runs them under version 3.
 """
 
-import json
 import tarfile
 from importlib.metadata import version
 
@@ -21,7 +20,6 @@ NetworkConfig = import_sagemaker("sagemaker.network", "sagemaker.core.network").
 IS_3 = version("sagemaker").startswith("3")
 IMAGE = "683313688378.dkr.ecr.us-east-1.amazonaws.com/sagemaker-scikit-learn:1.2-1-cpu-py3"
 HARDWARE = {"instance_type": "ml.m5.large", "instance_count": 1}
-OF_THE_RUN = ("pipelines:", "MANAGED_BY_AWS", "AWS_STEP_FUNCTIONS_EXECUTION_ARN")
 SCRIPT = """
 import os, pathlib, sys
 base = pathlib.Path(os.environ["SAGEMAKER_BASE_DIR"], "processing")
@@ -99,19 +97,6 @@ def pipeline_after(job):
     )
 
 
-def comparable(sent, request):
-    """With each input's files in place of its address, and less what names one run."""
-    request = json.loads(json.dumps(request))
-    name = request.pop("ProcessingJobName")
-    for each in request["ProcessingInputs"]:
-        each["S3Input"]["S3Uri"] = sent.files_under(each["S3Input"]["S3Uri"])
-    for each in request["ProcessingOutputConfig"]["Outputs"]:
-        uri = each["S3Output"]["S3Uri"]
-        each["S3Output"]["S3Uri"] = "its own folder" if f"/{name}/" in uri else uri.rstrip("/")
-    request["Tags"] = [tag for tag in request["Tags"] if not tag["Key"].startswith(OF_THE_RUN)]
-    return request
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("build", [plain, script, framework, framework_in_s3, *([] if IS_3 else [sklearn])])
 def test_the_machine_sends_what_run_sends_and_the_job_runs(build, monkeypatch):
@@ -138,7 +123,7 @@ def test_the_machine_sends_what_run_sends_and_the_job_runs(build, monkeypatch):
     assert repr([vars(processor), arguments]) == before
 
     processor.run(**arguments, wait=False, logs=False)
-    assert comparable(sent, sent[0]) == comparable(sent, sent[1])
+    assert sent.comparable(sent[0]) == sent.comparable(sent[1])
 
 
 def test_another_jobs_output_is_a_source_and_an_output_has_no_fixed_address():

@@ -3,6 +3,7 @@
 The tests suit either version of the SDK. tests/package runs them under version 3.
 """
 
+import copy
 import json
 import shutil
 from importlib.metadata import version
@@ -21,7 +22,6 @@ Session = import_sagemaker("sagemaker.session", "sagemaker.core.helper.session_h
 IS_3 = version("sagemaker").startswith("3")
 IMAGE = "683313688378.dkr.ecr.us-east-1.amazonaws.com/sagemaker-scikit-learn:1.2-1-cpu-py3"
 XGBOOST = "683313688378.dkr.ecr.us-east-1.amazonaws.com/sagemaker-xgboost:1.7-1"
-OF_THE_RUN = ("pipelines:", "MANAGED_BY_AWS", "AWS_STEP_FUNCTIONS_EXECUTION_ARN")
 INPUTS = {"train": "s3://lake/train/"}
 METRICS = [{"Name": "accuracy", "Regex": r"accuracy=(\S+)"}]
 VALUES = {"learning_rate": 0.1, "epochs": 3, "word": "a b"}
@@ -141,25 +141,16 @@ def without_empty(tree):
     return {key: value for key, value in items if value not in ([], {}, "") and value is not False}
 
 
-def comparable(sent, request):
-    """With the code's files in place of its address, and less what names one run."""
-    request = json.loads(json.dumps(request))
-    del request["HyperParameterTuningJobName"]
-    request["Tags"] = sorted(
-        (tag["Key"], tag["Value"]) for tag in request.get("Tags", ()) if not tag["Key"].startswith(OF_THE_RUN)
-    )
+def as_trials_see_it(sent, request):
     definition = request["TrainingJobDefinition"]
-    static = definition["StaticHyperParameters"]
-    static.pop("sagemaker_job_name", None)
-    if code := static.get("sagemaker_submit_directory"):
-        static["sagemaker_submit_directory"] = list(sent.files_under(code.strip('"')).values())
+    definition["StaticHyperParameters"].pop("sagemaker_job_name", None)
     for channel in definition["InputDataConfig"]:
         source = channel["DataSource"]["S3DataSource"]
         if channel["ChannelName"] == "sm_drivers":
             # Ours are those of train(), which has one helper more. No trial runs them.
             source["S3Uri"] = json.loads(sent.files_under(source["S3Uri"])["sourcecode.json"])["entry_script"]
     definition["InputDataConfig"] = {each["ChannelName"]: each for each in definition["InputDataConfig"]}
-    return without_empty(request)
+    return without_empty(sent.comparable(request))
 
 
 def both(cloud, monkeypatch, pipeline, made):
@@ -167,7 +158,7 @@ def both(cloud, monkeypatch, pipeline, made):
     cloud.inject(faults.TuningFails("Only the request matters.", times=None))
     assert "Only the request matters" in run(pipeline).cause
     start(made)
-    return [comparable(sent, each) for each in sent]
+    return [as_trials_see_it(sent, copy.deepcopy(each)) for each in sent]
 
 
 @pytest.mark.parametrize("name", TUNERS)

@@ -6,7 +6,7 @@ from pathlib import Path
 import boto3
 from botocore import xform_name
 
-from pipelines import ProcessingJob, TrainingJob
+from pipelines import MANAGED_ROLE, ProcessingJob, RetrainingPipeline, TrainingJob
 from pipelines.functions.lib.async_requests import reply_to
 from pipelines.functions.lib.run_history import label_of
 from pipelines.targets.target import Cloud
@@ -23,6 +23,18 @@ def toy_job(*, job=None, **hyperparameters):
         metrics={"accuracy": r"accuracy=(\S+)"},
         **SKLEARN | (job or {}),
     )
+
+
+def toy_estimator(script=TOY, **arguments):
+    from sagemaker.sklearn import SKLearn
+
+    defaults = {"role": MANAGED_ROLE, "framework_version": "1.2-1", "instance_type": "ml.m5.large"}
+    return SKLearn(str(script), **defaults | arguments)
+
+
+def retraining(job=None, **options):
+    """It only trains, unless it is told otherwise."""
+    return RetrainingPipeline(job or toy_job(), **{"pipeline_name": "toy", "deploy": False} | options)
 
 
 def run(pipeline, **arguments):
