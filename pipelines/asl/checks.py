@@ -8,7 +8,7 @@ from typing import Any
 
 from pipelines.asl.jsonata import expression_problems, sources_in
 from pipelines.errors import did_you_mean
-from pipelines.specs.aws.shapes import service_model
+from pipelines.specs.aws.shapes import Shape, api_model
 
 _INTEGRATION = re.compile(r"arn:[^:]+:states:::(?P<sdk>aws-sdk:)?(?P<service>[\w-]+):(?P<action>\w+)(\..+)?")
 # Those that our own states call. Listing all of botocore's services takes as long as building a template.
@@ -140,41 +140,42 @@ def argument_problems(service: str, action: str, arguments: object) -> Iterator[
     from botocore.exceptions import UnknownServiceError
 
     try:
-        model = service_model(botocore_name(service))
+        model = api_model(botocore_name(service))
     except UnknownServiceError:
         yield f"botocore knows no service {service!r}"
         return
-    actions = {name[:1].lower() + name[1:]: name for name in model.operation_names}
-    if action not in actions:
+    if action[:1].isupper() or pascal_case(action) not in model["operations"]:
+        actions = [name[:1].lower() + name[1:] for name in model["operations"]]
         yield f"{service} has no action {action!r}.{did_you_mean(action, actions)}"
-    elif shape := model.operation_model(actions[action]).input_shape:
-        yield from _field_problems(shape, arguments, action)
+    elif member := model["operations"][pascal_case(action)].get("input"):
+        yield from _field_problems(model["shapes"], member, arguments, action)
         # botocore does without one, but Step Functions may not.
-        if (service, action) == ("s3", "putObject") and isinstance(arguments, dict):
-            yield from (
-                [] if arguments.keys() & {"Body", "Body.$"} else ["putObject lacks the required field 'Body'"]
-            )
+        is_put = (service, action) == ("s3", "putObject")
+        if is_put and isinstance(arguments, dict) and not arguments.keys() & {"Body", "Body.$"}:
+            yield "putObject lacks the required field 'Body'"
 
 
-def _field_problems(shape: Any, value: object, path: str) -> Iterator[str]:
+def _field_problems(shapes: Mapping[str, Shape], member: Shape, value: object, path: str) -> Iterator[str]:
     """What an expression will give is unknown here, so only the fields that are written out count."""
-    if shape.type_name == "list" and isinstance(value, list):
+    shape = shapes[member["shape"]]
+    if shape["type"] == "list" and isinstance(value, list):
         for item in value:
-            yield from _field_problems(shape.member, item, path)
-    elif shape.type_name == "structure" and isinstance(value, dict) and not shape.is_document_type:
-        members = {pascal_case(name): member for name, member in shape.members.items()}
+            yield from _field_problems(shapes, shape["member"], item, path)
+    elif shape["type"] == "structure" and isinstance(value, dict) and not shape.get("document"):
+        members = {pascal_case(name): each for name, each in shape["members"].items()}
         # The SDK integrations write a run of capitals as a word: DBName is DbName.
-        members |= {_as_words(name): member for name, member in members.items()}
+        members |= {_as_words(name): each for name, each in members.items()}
         given = {name.removesuffix(".$"): item for name, item in value.items()}
-        for name in map(pascal_case, shape.required_members):
+        for name in map(pascal_case, shape.get("required", ())):
             if name not in given and _as_words(name) not in given:
                 yield f"{path} lacks the required field {name!r}"
         for name, item in given.items():
             if name in members:
-                yield from _field_problems(members[name], item, f"{path}.{name}")
+                yield from _field_problems(shapes, members[name], item, f"{path}.{name}")
             else:
                 yield f"{path} has no field {name!r}.{did_you_mean(name, members)}"
 
 
+@cache
 def _as_words(name: str) -> str:
     return re.sub(r"(?<=[A-Z])[A-Z]+(?![a-z])", lambda run: run[0].lower(), name)

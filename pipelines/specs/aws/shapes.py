@@ -3,9 +3,13 @@
 botocore's own validator skips patterns, enums and maximum lengths, all of which the service enforces.
 """
 
+import gzip
+import json
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from pipelines.errors import did_you_mean
@@ -26,72 +30,89 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "double": (int, float),
 }
 
+Shape = Mapping[str, Any]
+
+
+@cache
+def api_model(service: str) -> dict[str, Any]:
+    """botocore's JSON. Its loader takes longer than building a template, so it gets only the models that need merging."""
+    from botocore import BOTOCORE_ROOT
+
+    files = sorted(Path(BOTOCORE_ROOT, "data", service).glob("*/service-2.*"))
+    is_replaced = os.path.exists(os.path.expanduser(f"~/.aws/models/{service}"))  # noqa: PTH110, PTH111 - needs no home
+    if files and "extras" not in files[-1].name and not is_replaced:
+        data = files[-1].read_bytes()
+        return dict(json.loads(gzip.decompress(data) if files[-1].suffix == ".gz" else data))
+    from botocore.loaders import create_loader
+
+    return dict(create_loader().load_service_model(service, "service-2"))
+
 
 @cache
 def service_model(service: str) -> Any:
-    from botocore.loaders import create_loader
     from botocore.model import ServiceModel
 
-    return ServiceModel(create_loader().load_service_model(service, "service-2"), service)
+    return ServiceModel(api_model(service), service)
 
 
 def request_problems(service: str, operation: str, request: Any) -> list[str]:
     """All that the service would refuse in a request. Placeholders count as valid strings."""
-    problems = list(_problems(service_model(service).operation_model(operation).input_shape, request, ""))
+    model = api_model(service)
+    problems = list(_problems(model["shapes"], model["operations"][operation]["input"], request, ""))
     rules = RULES.get(operation) if service == "sagemaker" else None
     return list(rules(request)) if rules and not problems else problems
 
 
-def _problems(shape: Any, value: Any, path: str) -> Iterator[str]:
-    kind = shape.type_name
+def _problems(shapes: Mapping[str, Shape], member: Shape, value: Any, path: str) -> Iterator[str]:
+    shape = shapes[member["shape"]]
+    kind = shape["type"]
     if kind not in _TYPES or is_deferred(value):
         return
     fits = isinstance(value, _TYPES[kind]) and isinstance(value, bool) == (kind == "boolean")
     if not fits:
         yield _violation(value, path, f"be of type {kind}")
     elif kind == "structure":
-        yield from _structure_problems(shape, value, path)
+        yield from _structure_problems(shapes, shape, value, path)
     else:
         yield from _range_problems(shape, value, path)
         if kind == "string":
             yield from _string_problems(shape, value, path)
         elif kind == "list":
             for index, item in enumerate(value):
-                yield from _problems(shape.member, item, f"{path}[{index}]")
+                yield from _problems(shapes, shape["member"], item, f"{path}[{index}]")
         elif kind == "map":
             for key, item in value.items():
-                yield from _problems(shape.key, key, path)
-                yield from _problems(shape.value, item, f"{path}.{key}")
+                yield from _problems(shapes, shape["key"], key, path)
+                yield from _problems(shapes, shape["value"], item, f"{path}.{key}")
 
 
-def _structure_problems(shape: Any, value: dict[str, Any], path: str) -> Iterator[str]:
-    prefix = f"{path}." if path else ""
-    for name in shape.required_members:
+def _structure_problems(
+    shapes: Mapping[str, Shape], shape: Shape, value: dict[str, Any], path: str
+) -> Iterator[str]:
+    prefix, members = f"{path}." if path else "", shape["members"]
+    for name in shape.get("required", ()):
         if name not in value:
             yield _violation(None, prefix + name, "not be null")
     for name, item in value.items():
-        if name in shape.members:
-            yield from _problems(shape.members[name], item, prefix + name)
+        if name in members:
+            yield from _problems(shapes, members[name], item, prefix + name)
         else:
-            yield f"Unknown field '{prefix}{name}'.{did_you_mean(str(name), shape.members)}"
+            yield f"Unknown field '{prefix}{name}'.{did_you_mean(str(name), members)}"
 
 
-def _range_problems(shape: Any, value: Any, path: str) -> Iterator[str]:
+def _range_problems(shape: Shape, value: Any, path: str) -> Iterator[str]:
     measure, size = ("length", len(value)) if isinstance(value, str | list | dict) else ("value", value)
-    if size < shape.metadata.get("min", size):
-        yield _violation(value, path, f"have {measure} greater than or equal to {shape.metadata['min']}")
-    if size > shape.metadata.get("max", size):
-        yield _violation(value, path, f"have {measure} less than or equal to {shape.metadata['max']}")
+    if size < shape.get("min", size):
+        yield _violation(value, path, f"have {measure} greater than or equal to {shape['min']}")
+    if size > shape.get("max", size):
+        yield _violation(value, path, f"have {measure} less than or equal to {shape['max']}")
 
 
-def _string_problems(shape: Any, value: str, path: str) -> Iterator[str]:
-    if shape.enum and value not in shape.enum:
-        allowed = ", ".join(shape.enum[:8]) + (", ..." if len(shape.enum) > 8 else "")
-        yield _violation(
-            value, path, f"satisfy enum value set: [{allowed}].{did_you_mean(value, shape.enum)}"
-        )
-    pattern = shape.metadata.get("pattern")
-    if pattern and not _compiled(pattern).fullmatch(value):
+def _string_problems(shape: Shape, value: str, path: str) -> Iterator[str]:
+    if (choices := shape.get("enum")) and value not in choices:
+        allowed = ", ".join(choices[:8]) + (", ..." if len(choices) > 8 else "")
+        yield _violation(value, path, f"satisfy enum value set: [{allowed}].{did_you_mean(value, choices)}")
+    if (pattern := shape.get("pattern")) and not _compiled(pattern).fullmatch(value):
         yield _violation(value, path, f"satisfy regular expression pattern: {pattern}")
 
 
