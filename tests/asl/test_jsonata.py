@@ -15,6 +15,9 @@ from pipelines.asl.jsonata import expression_problems, parse
         ('"$quoted" & $states.input.text & $uuid()', set()),
         ("$lenght($text)", {"lenght", "text"}),
         ('$eval("1")', {"eval"}),
+        ('$contains($text, /"/) and $more and $contains($text, /"/)', {"text", "more"}),
+        ("""'"' & $between & '"' & '$quoted'""", {"between"}),
+        ('$rows."two words" & $1', {"rows", "1"}),
     ],
 )
 def test_it_finds_the_variables_that_are_read(source, reads):
@@ -29,11 +32,20 @@ def test_it_finds_the_variables_that_are_read(source, reads):
         ("order.total", "bare name 'order'"),
         ("$map($rows, function($row) { total })", "bare name 'total'"),
         ("$$.x", "no $$"),
+        (r'"\d"', "does not parse"),
+        ("""'"' & ( & '"' & 1""", "does not parse"),
+        ('"order".total', "bare name 'order'"),
+        ('$states."errorOutput"', "only in a Catch"),
         ("$states.errorOutput.Cause", "only in a Catch"),
     ],
 )
 def test_it_refuses_what_step_functions_does(source, problem):
     assert problem in " ".join(expression_problems(source))
+
+
+def test_expressions_that_differ_only_in_their_names_keep_their_own():
+    assert parse('($a := "x"; $a & $b)').reads == {"b"}
+    assert parse('($b := "y"; $c & $b)').reads == {"c"}
 
 
 def machine(**states):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pipelines import InvalidTemplate, RetrainingPipeline, Serving, SmokeTest, TrainingPipeline
-from pipelines.asl.jsonata import parse, sources_in
+from pipelines.asl.jsonata import sources_in
 from pipelines.local.engine.expressions import MAX_DEPTH, depth_of
 from pipelines.rules import ExplodingLoss, Scale
 from tests.machines.scenarios import TEMPLATES
@@ -76,7 +76,6 @@ def test_no_expression_comes_near_the_limit_on_depth_at_the_largest_input(cloud,
 
 @pytest.mark.parametrize("template", TEMPLATES)
 def test_no_regular_expression_looks_ahead_or_behind(template):
-    sources = sources_in(TEMPLATES[template]("p").to_asl())
-    patterns = {pattern for source in sources for pattern in parse(source).patterns}
-    assert len(patterns) > 3
-    assert [each for each in patterns if "(?" in each] == []
+    sources = [each for each in sources_in(TEMPLATES[template]("p").to_asl()) if ", /" in each]
+    assert len(sources) > 3
+    assert [each for each in sources if "(?" in each] == []
