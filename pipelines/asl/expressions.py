@@ -4,7 +4,7 @@ import inspect
 import json
 import re
 from collections.abc import Mapping
-from functools import reduce
+from functools import cache, reduce
 from operator import methodcaller
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from pipelines.specs.aws.placeholders import Placeholder
 # Text that something on the way might act on: Step Functions on `{% %}` or a leading `$`, CloudFormation on
 # `{{resolve:...}}`. Validators also refuse a literal that is empty or has several lines.
 _NOT_PLAIN = re.compile(r"\{%|%\}|\{\{|^\$(?!\{)|^$|[\n\r\u2028\u2029]")
+_SLOT, _PATH, _VARIABLE = re.compile(r"<<([\w.]+)>>"), re.compile(r"\$[\w.]+"), re.compile(r"(?<=\$)(\w+)")
 
 
 class Expr(str):
@@ -31,8 +32,7 @@ class Expr(str):
             name, *fields = match[1].split(".")
             return _as_code(reduce(getattr, fields, parts[name]))
 
-        one_line = " ".join(line.strip() for line in template.strip().splitlines())
-        return cls.of(re.sub(r"<<([\w.]+)>>", fill, one_line))
+        return cls.of(_SLOT.sub(fill, " ".join(map(str.strip, template.strip().splitlines()))))
 
     @classmethod
     def of(cls, source: str) -> Self:
@@ -135,7 +135,7 @@ def if_else(condition: Expr, then: Any, otherwise: Any) -> Expr:
 
 def _as_code(part: Any) -> str:
     if isinstance(part, Expr):
-        return part.source if re.fullmatch(r"\$[\w.]+", part.source) else f"({part.source})"
+        return part.source if _PATH.fullmatch(part.source) else f"({part.source})"
     if isinstance(part, dict):
         return "{" + ", ".join(f"{_as_code(key)}: {_as_code(item)}" for key, item in part.items()) + "}"
     if isinstance(part, list | tuple):
@@ -148,15 +148,24 @@ def _as_code(part: Any) -> str:
 
 def renamed(tree: Any, names: Mapping[str, str]) -> Any:
     """A copy of a JSON tree in which these variables are read and assigned under other names."""
-    if isinstance(tree, dict):
-        return {renamed(key, names): renamed(value, names) for key, value in tree.items()}
-    if isinstance(tree, list):
-        return [renamed(item, names) for item in tree]
-    if isinstance(tree, VariableName):
-        return VariableName(names.get(tree, tree))
-    if isinstance(tree, Expr):
-        return Expr.of(re.sub(r"(?<=\$)\w+", lambda name: names.get(name[0], name[0]), tree.source))
-    return tree
+
+    @cache
+    def expression(source: str) -> Expr:
+        pieces = _VARIABLE.split(source)
+        pieces[1::2] = map(names.get, pieces[1::2], pieces[1::2])
+        return Expr.of("".join(pieces))
+
+    def copy(part: Any) -> Any:
+        if isinstance(part, Expr):
+            return expression(part.source)
+        if isinstance(part, dict):
+            return {
+                VariableName(names.get(key, key)) if type(key) is VariableName else key: copy(value)
+                for key, value in part.items()
+            }
+        return list(map(copy, part)) if isinstance(part, list) else part
+
+    return copy(tree)
 
 
 def protect(tree: Any) -> Any:

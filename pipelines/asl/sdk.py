@@ -6,7 +6,6 @@ which keeps `from stepfunctions.steps import TrainingStep` working.
 """
 
 import importlib
-import importlib.metadata
 import importlib.util
 import logging
 import sys
@@ -15,11 +14,13 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+VERSION = "2.3.0"
+
 
 def _empty_package(name: str, on_missing: Callable[[ModuleType, str], Any]) -> ModuleType:
     spec = importlib.util.find_spec(name)
     if spec is None:
-        raise ModuleNotFoundError(f"No module named {name!r}. Install stepfunctions==2.3.0.", name=name)
+        raise ModuleNotFoundError(f"No module named {name!r}. Install stepfunctions=={VERSION}.", name=name)
     package = sys.modules[name] = importlib.util.module_from_spec(spec)
 
     def missing(attribute: str) -> Any:
@@ -57,10 +58,7 @@ def _load_states() -> Any:
     if "stepfunctions" in sys.modules:
         return importlib.import_module("stepfunctions.steps.states")
     top = _empty_package("stepfunctions", _top_level_name)
-    vars(top).update(
-        __version__=importlib.metadata.version("stepfunctions"),
-        __useragent__="aws-step-functions-data-science-sdk-python",
-    )
+    vars(top).update(__version__=VERSION, __useragent__="aws-step-functions-data-science-sdk-python")
     logging.getLogger("stepfunctions").addHandler(logging.NullHandler())
     steps = vars(top)["steps"] = _empty_package("stepfunctions.steps", _run_real_init)
     with warnings.catch_warnings(action="ignore", category=SyntaxWarning):

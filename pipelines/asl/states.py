@@ -228,7 +228,7 @@ class LinkedStates(states.Chain):
     def accept(self, visitor: Any) -> None:
         """The package's own walk recurses once for each state, which a large machine would overflow."""
         for step in self.steps:
-            if not visitor.is_visited(step):
+            if step.state_id not in visitor.states or not visitor.is_visited(step):
                 visitor.visit(step)
 
 

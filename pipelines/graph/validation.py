@@ -52,7 +52,7 @@ def _unassigned(
 ) -> Iterator[tuple[str, str]]:
     states = definition["States"]
     assigns = {name: {key for key, _ in assignments(state)} for name, state in states.items()}
-    before: dict[str, set[str]] = {definition["StartAt"]: set(outer)}
+    before: dict[str, set[str]] = {definition["StartAt"]: set()}
     pending = [definition["StartAt"]]
     while pending:
         name = pending.pop(0)
@@ -65,14 +65,12 @@ def _unassigned(
         if states[name].get("QueryLanguage") != "JSONata":
             continue
         for branch in branches(states[name]):
-            yield from _unassigned(branch, frozenset(known))
+            yield from _unassigned(branch, outer | known)
         if not branches(states[name]):
             reads = {each for source in sources_in(states[name]) for each in parse(source).reads}
-            for variable in sorted(reads - known - _NO_VALUE):
-                yield (
-                    name,
-                    f"it reads ${variable}, which no state before it assigns.{did_you_mean(variable, known)}",
-                )
+            for variable in sorted(reads - known - outer - _NO_VALUE):
+                hint = did_you_mean(variable, known | outer)
+                yield name, f"it reads ${variable}, which no state before it assigns.{hint}"
 
 
 def _assigned_by_name(states: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -1,8 +1,10 @@
 """What every template is: options, from which follow stages, from which follows a plan."""
 
+import gc
 import re
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -42,6 +44,18 @@ if TYPE_CHECKING:
     from pipelines.pictures import Picture
 
 _UNNAMED = "training-pipeline-"
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """A plan's many small objects would have the collector scan the whole process, to find that all are in use."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class WorkflowTemplate(Deployable):
@@ -189,6 +203,7 @@ class WorkflowTemplate(Deployable):
     def definition(self) -> Any:
         return self.build_workflow_definition()
 
+    @_without_collecting()
     def plan(self, surroundings: DeploymentDefaults | None = None) -> Plan:
         if type(self).build_workflow_definition is not WorkflowTemplate.build_workflow_definition:
             raise InvalidTemplate(

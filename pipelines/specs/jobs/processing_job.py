@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -168,7 +169,7 @@ class ProcessingJob(Node):
         listed = self.request.get("ProcessingOutputConfig", {}).get("Outputs", ())
         return {each["OutputName"]: each["S3Output"].get("S3Uri") for each in listed if "S3Output" in each}
 
-    @property
+    @cached_property
     def references(self) -> list[Reference]:
         return list(references_in([self.inputs, self.request]))
 

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 # No real bucket has an underscore in its name.
 _PREFIX = "s3://known_at_run_time/"
-_TRACE = re.compile("known_at_run_time", re.IGNORECASE)
 _TOKEN = re.compile(rf"{_PREFIX}(\d+)/")
 _TOKEN_IN_JSON = re.compile(rf'(?<!\\)"{_PREFIX}(\d+)/"(?!:)|{_PREFIX}(\d+)/')
 
@@ -200,7 +199,7 @@ class Located(Reference):
 
 
 def holds_reference(text: str) -> bool:
-    return bool(_TRACE.search(text))
+    return "known_at_run_time" in str.lower(text)
 
 
 def restored(text: str) -> str:
@@ -219,8 +218,9 @@ def restored(text: str) -> str:
 
 def references_in(tree: Any) -> Iterator[Reference]:
     """Those in JSON, in a condition and in text. It yields no `Text`, but its parts."""
-    if isinstance(tree, str) and isinstance(found := restored(tree), Reference):
-        yield from references_in(found.parts) if isinstance(found, Text) else [found]
+    if isinstance(tree, str):
+        if isinstance(found := restored(tree), Reference):
+            yield from references_in(found.parts) if isinstance(found, Text) else [found]
     elif isinstance(tree, Condition):
         yield from references_in(tree.operands)
     elif isinstance(tree, Mapping | list | tuple):
