@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from pipelines.errors import InvalidTemplate
-from pipelines.specs.aws.shapes import request_problems
+from pipelines.specs.aws.shapes import check_request
 from pipelines.specs.jobs.adapters import as_job
 from pipelines.specs.jobs.channels import s3_source
 from pipelines.specs.jobs.estimator import is_estimator, refuse_stop_action
@@ -153,6 +153,5 @@ class InferencePipeline(TrainingPipeline):
             **raised_limits(),
         }
         named = request | {"TransformJobName": "job", "ModelName": "model"}
-        if problems := request_problems("sagemaker", "CreateTransformJob", named):
-            raise InvalidTemplate("SageMaker would refuse the transform job:\n  " + "\n  ".join(problems))
+        check_request("CreateTransformJob", named, "the transform job")
         return {"channel": channel["ChannelName"], "source": source, "request": request}

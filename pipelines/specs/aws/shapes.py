@@ -7,12 +7,12 @@ import gzip
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pipelines.errors import did_you_mean
+from pipelines.errors import InvalidTemplate, did_you_mean
 from pipelines.specs.aws.documented_rules import RULES
 from pipelines.specs.aws.placeholders import is_deferred
 
@@ -35,7 +35,7 @@ Shape = Mapping[str, Any]
 
 @cache
 def api_model(service: str) -> dict[str, Any]:
-    """botocore's JSON. Its loader takes longer than building a template, so it gets only the models that need merging."""
+    """botocore's JSON. Its loader is slow to import and to run, so that gets only the models which need merging."""
     from botocore import BOTOCORE_ROOT
 
     files = sorted(Path(BOTOCORE_ROOT, "data", service).glob("*/service-2.*"))
@@ -61,6 +61,16 @@ def request_problems(service: str, operation: str, request: Any) -> list[str]:
     problems = list(_problems(model["shapes"], model["operations"][operation]["input"], request, ""))
     rules = RULES.get(operation) if service == "sagemaker" else None
     return list(rules(request)) if rules and not problems else problems
+
+
+def check_request(operation: str, request: Any, what: str) -> None:
+    refuse(what, request_problems("sagemaker", operation, request))
+
+
+def refuse(what: str, problems: Iterable[str]) -> None:
+    """If there are any. `what` goes on from "SageMaker would refuse"."""
+    if lines := "".join(f"\n  {each}" for each in problems):
+        raise InvalidTemplate(f"SageMaker would refuse {what}:{lines}")
 
 
 def _problems(shapes: Mapping[str, Shape], member: Shape, value: Any, path: str) -> Iterator[str]:

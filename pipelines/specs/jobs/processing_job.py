@@ -9,7 +9,7 @@ from typing import Any
 
 from pipelines.errors import InvalidTemplate, did_you_mean
 from pipelines.specs.aws.placeholders import role_arn
-from pipelines.specs.aws.shapes import request_problems
+from pipelines.specs.aws.shapes import check_request
 from pipelines.specs.aws.uploads import Code, CodeFolder, PathLike
 from pipelines.specs.jobs.channels import data_uri
 from pipelines.specs.jobs.processor import request_of, run_arguments
@@ -231,12 +231,8 @@ class ProcessingJob(Node):
                     what == "Input" or "S3Uri" not in place
                 ):
                     place["S3Uri"] = "s3://bucket/"
-        if problems := request_problems(
-            "sagemaker", "CreateProcessingJob", complete | {"ProcessingJobName": "job"}
-        ):
-            raise InvalidTemplate(
-                f"SageMaker would refuse the processing job {self.name}:\n  " + "\n  ".join(problems)
-            )
+        named = complete | {"ProcessingJobName": "job"}
+        check_request("CreateProcessingJob", named, f"the processing job {self.name}")
 
     def __repr__(self) -> str:
         return f"ProcessingJob({self.name!r})"

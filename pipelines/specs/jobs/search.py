@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pipelines.errors import InvalidTemplate, did_you_mean
+from pipelines.errors import did_you_mean
 from pipelines.rules.settings import as_number, unquote
-from pipelines.specs.aws.shapes import request_problems
+from pipelines.specs.aws.shapes import refuse, request_problems
 from pipelines.specs.jobs.images import framework_of, is_amazon_algorithm
 
 MOST_TRIALS, MOST_RANDOM_TRIALS, MOST_AT_ONCE = 750, 500, 10
@@ -58,7 +58,7 @@ class Search:
     def __post_init__(self) -> None:
         request = {"HyperParameterTuningJobName": "job", "HyperParameterTuningJobConfig": self.config}
         problems = request_problems("sagemaker", "CreateHyperParameterTuningJob", request | dict(self.more))
-        refuse(problems or list(config_problems(self.config)))
+        refuse("this tuning job", problems or config_problems(self.config))
 
     @property
     def objective(self) -> str:
@@ -77,11 +77,6 @@ class Search:
             return self
         limits = {"HyperbandStrategyConfig": hyperband_limits(self.config) | {"MaxResource": most}}
         return replace(self, config={**self.config, "StrategyConfig": limits})
-
-
-def refuse(problems: list[str]) -> None:
-    if problems:
-        raise InvalidTemplate("SageMaker would refuse this tuning job:\n  " + "\n  ".join(problems))
 
 
 def ranges_of(config: Mapping[str, Any]) -> list[tuple[str, dict[str, Any]]]:

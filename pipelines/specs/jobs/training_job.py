@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pipelines.errors import InvalidTemplate, did_you_mean
 from pipelines.rules.settings import Settings, unquote
 from pipelines.specs.aws.placeholders import REGION, derive, is_deferred, join, role_arn
-from pipelines.specs.aws.shapes import request_problems
+from pipelines.specs.aws.shapes import check_request
 from pipelines.specs.aws.uploads import Code, PathLike
 from pipelines.specs.jobs import entry_point
 from pipelines.specs.jobs import hyperparameters as hp
@@ -90,7 +90,7 @@ class TrainingJob:
         if isinstance(role := self.request.get("RoleArn"), str | None):
             self.request["RoleArn"] = role_arn(role)
         self.request.setdefault("StoppingCondition", {"MaxRuntimeInSeconds": ONE_DAY})
-        check_request(self.request)
+        _check(self.request)
         if self._installs_script_offline():
             self.request["Environment"] = OFFLINE_PIP | self.request.get("Environment", {})
         self.traits = traits or _traits_of(self.request)
@@ -265,7 +265,7 @@ class TrainingJob:
         return self.traits.code_uri or (derive(unquote, directory) if directory else None)
 
 
-def check_request(request: Mapping[str, Any]) -> None:
+def _check(request: Mapping[str, Any]) -> None:
     """Validate a request as SageMaker does. The name and the output path may be missing: a run adds them."""
     output = request.get("OutputDataConfig", {})
     complete = {
@@ -275,8 +275,7 @@ def check_request(request: Mapping[str, Any]) -> None:
         "TrainingJobName": "job",
         "OutputDataConfig": {"S3OutputPath": "s3://bucket"} | output if isinstance(output, dict) else output,
     }
-    if problems := request_problems("sagemaker", "CreateTrainingJob", complete):
-        raise InvalidTemplate("SageMaker would refuse this job:\n  " + "\n  ".join(problems))
+    check_request("CreateTrainingJob", complete, "this job")
 
 
 def _traits_of(request: Mapping[str, Any]) -> Traits:

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pipelines.errors import InvalidTemplate
-from pipelines.specs.aws.shapes import request_problems
+from pipelines.specs.aws.shapes import check_request
 from pipelines.specs.jobs.server_limits import raised_limits
 
 TABLE_TYPES = ("text/csv", "application/jsonlines", "application/x-jsonlines")
@@ -32,7 +31,4 @@ def check_transform(
     resources: Mapping[str, Any], content_type: str = "text/csv", accept: str = "text/csv"
 ) -> None:
     request = transform_request("model", "s3://in/", "s3://out/", resources, content_type, accept)
-    if problems := request_problems(
-        "sagemaker", "CreateTransformJob", {"TransformJobName": "job", **request}
-    ):
-        raise InvalidTemplate("SageMaker would refuse the transform job:\n  " + "\n  ".join(problems))
+    check_request("CreateTransformJob", {"TransformJobName": "job", **request}, "the transform job")

@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from pipelines.errors import InvalidTemplate
+from pipelines.specs.aws.shapes import refuse
 from pipelines.specs.aws.tags import merge_tags
 from pipelines.specs.jobs import hyperparameters as hp
 from pipelines.specs.jobs.estimator import job_from_estimator
 from pipelines.specs.jobs.sagemaker_sdk import import_sagemaker, is_instance
-from pipelines.specs.jobs.search import Search, built_in_expression, definition_problems, refuse
+from pipelines.specs.jobs.search import Search, built_in_expression, definition_problems
 from pipelines.specs.jobs.trainer import job_from_trainer
 from pipelines.specs.jobs.training_job import TrainingJob
 
@@ -32,7 +33,7 @@ def with_search(job: TrainingJob, search: Search) -> TrainingJob:
     if (own := built_in_expression(job.image, search.objective)) and search.objective not in job.metrics:
         algorithm.setdefault("MetricDefinitions", []).append({"Name": search.objective, "Regex": own})
     search = search.with_max_resource(job.hyperparameters)
-    refuse(list(definition_problems(search.config, request)))
+    refuse("this tuning job", definition_problems(search.config, request))
     # A tuning job reuses its trials' instances by itself.
     request["ResourceConfig"].pop("KeepAlivePeriodInSeconds", None)
     return TrainingJob(request, traits=replace(job.traits, search=search))

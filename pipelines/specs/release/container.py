@@ -7,7 +7,7 @@ from typing import Any
 from pipelines.errors import InvalidTemplate
 from pipelines.rules.instances import INSTANCES, gpu_count
 from pipelines.specs.aws.placeholders import REGION, derive
-from pipelines.specs.aws.shapes import request_problems
+from pipelines.specs.aws.shapes import check_request
 from pipelines.specs.aws.uploads import Code, uploads_in
 from pipelines.specs.jobs import entry_point
 from pipelines.specs.jobs.image_packages import warn_of_missing_packages
@@ -58,10 +58,7 @@ class Container:
                 environment |= OFFLINE_PIP
         environment |= serving.container_environment(framework_of(image))
         definition = {"Image": image} | ({"Environment": environment} if environment else {})
-        if problems := request_problems(
-            "sagemaker", "CreateModel", {"ModelName": "x", "PrimaryContainer": definition}
-        ):
-            raise InvalidTemplate("SageMaker would refuse this model:\n  " + "\n  ".join(problems))
+        check_request("CreateModel", {"ModelName": "x", "PrimaryContainer": definition}, "this model")
         is_archive = job.request["OutputDataConfig"].get("CompressionType") != "NONE"
         if serving.serverless and not is_archive:
             raise InvalidTemplate(
@@ -71,10 +68,7 @@ class Container:
 
     def check_for_registry(self) -> None:
         request = {"InferenceSpecification": {"Containers": [self.definition]}}
-        if problems := request_problems("sagemaker", "CreateModelPackage", request):
-            raise InvalidTemplate(
-                "SageMaker would refuse to register this model:\n  " + "\n  ".join(problems)
-            )
+        check_request("CreateModelPackage", request, "to register this model")
 
     def to_dict(self) -> dict[str, Any]:
         return {"definition": self.definition, "code_to_add": self.code_to_add, "is_archive": self.is_archive}

@@ -8,7 +8,7 @@ from pipelines.errors import InvalidTemplate
 from pipelines.rules.instances import has_own_disk
 from pipelines.specs.aws.permissions import Statement, s3_access
 from pipelines.specs.aws.placeholders import derive
-from pipelines.specs.aws.shapes import request_problems
+from pipelines.specs.aws.shapes import refuse, request_problems
 from pipelines.specs.aws.uploads import Code, PathLike
 from pipelines.specs.jobs.server_limits import TIMEOUT_VARIABLE, default_limits
 from pipelines.specs.jobs.transform import check_transform
@@ -103,8 +103,7 @@ class Serving:
         }
         update = {"EndpointName": "x", "EndpointConfigName": "x", **self.update()}
         problems = request_problems("sagemaker", "CreateEndpointConfig", config)
-        if problems := problems + request_problems("sagemaker", "UpdateEndpoint", update):
-            raise InvalidTemplate("SageMaker would refuse this Serving:\n  " + "\n  ".join(problems))
+        refuse("this Serving", problems + request_problems("sagemaker", "UpdateEndpoint", update))
         self.smoke_tests()
 
     def _conflict(self) -> str | None:
