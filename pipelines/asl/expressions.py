@@ -74,6 +74,10 @@ class Expr(str):
     def has_items(self) -> "Expr":
         return Expr("$count(<<a>>) > 0", a=self)
 
+    def cut_to(self, length: int) -> "Expr":
+        """The text's first characters."""
+        return Expr("$substring(<<a>>, 0, <<n>>)", a=self, n=length)
+
     def matches(self, pattern: str) -> "Expr":
         """Whether the text holds a match. `pattern` is code: never give it a user's text."""
         return Expr(f"$contains(<<a>>, /{pattern}/)", a=self)
@@ -178,5 +182,5 @@ def protect(tree: Any) -> Any:
     if isinstance(tree, list | tuple):
         return [protect(item) for item in tree]
     if isinstance(tree, str) and not isinstance(tree, Expr | Placeholder) and _NOT_PLAIN.search(tree):
-        return Expr("<<text>>", text=tree)
+        return value_of(tree)
     return tree

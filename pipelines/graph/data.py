@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from pipelines.asl.expressions import Expr
+from pipelines.asl.expressions import Expr, value_of
 from pipelines.errors import InvalidTemplate
 from pipelines.graph.flow import Flow, Scope
 from pipelines.graph.order import Graph
@@ -65,7 +65,7 @@ class RunData:
             return source
         if isinstance(restored(source), Reference):
             self.require_for(source, for_training=for_training)
-            return Expr("<<uri>>", uri=self._values.as_text(source))
+            return value_of(self._values.as_text(source))
         is_in_graph = self._flow.scope.is_in_graph
         self.add_name(name, source)
         if not (for_training or is_in_graph or self._is_filled):

@@ -49,7 +49,7 @@ class Notifier:
         arguments = {
             "TopicArn": self.topic,
             # SNS takes fewer than 100 characters, on one line.
-            "Subject": Expr("$substring(<<subject>>, 0, 99)", subject=subject),
+            "Subject": subject.cut_to(99),
             "Message": Expr(_MESSAGE, text=concat(*text), **parts),
         }
         publish = flow.call(

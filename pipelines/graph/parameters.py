@@ -55,11 +55,15 @@ def _check(parameter: Parameter) -> InputCheck:
         is_valid &= Expr("$floor(<<given>>) = <<given>> and $abs(<<given>>) < 1e15", given=given)
     if parameter.choices is not None:
         is_valid &= given.is_in(parameter.choices)
-    shown = Expr("$substring(<<json>>, 0, 200)", json=as_json(given))
-    message = concat(f"The parameter {parameter.name} is ", shown, f". {parameter.advice}")
+    message = concat(f"The parameter {parameter.name} is ", shown(given), f". {parameter.advice}")
     return InputCheck(given.exists() & ~is_valid, message)
 
 
 def as_json(value: Expr) -> Expr:
     """`$string` leaves a string as it is, and a list would swallow a list."""
     return Expr('($json := $string({"v": <<value>>}); $substring($json, 5, $length($json) - 6))', value=value)
+
+
+def shown(value: Expr) -> Expr:
+    """In an error's message."""
+    return as_json(value).cut_to(200)

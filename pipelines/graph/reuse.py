@@ -15,12 +15,11 @@ from pipelines.graph.calls import PAYLOAD
 from pipelines.graph.machine import Machine
 from pipelines.graph.records import ROOM_FOR_A_RECORD, add_record, new_record, record_of, update_record
 from pipelines.graph.run_input import is_false
-from pipelines.graph.variables import EARLIER_RUN, RUN_RESULT, STEPS
+from pipelines.graph.variables import EARLIER_RUN, NOW_MILLIS, RUN_RESULT, STEPS
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement, image_access, s3_access
 from pipelines.specs.aws.resources import releases_table
 
-_NOW = Expr("$toMillis($states.context.State.EnteredTime)")
 _ACCOUNT = Expr('$split($states.context.Execution.Id, ":")[4]')
 
 # AWS's own hash function takes 10,000 characters, so a long text is hashed in parts.
@@ -95,7 +94,7 @@ class Reuse:
         """
         flow, self._noun, self._table = self._flow, noun, releases_table(self._flow.naming)
         self._found = found = flow.variable(f"{noun} in cache", {"key": None, "entry": None})
-        self._payload = {"table": self._table.name, "job": job, "now": _NOW, "account": _ACCOUNT}
+        self._payload = {"table": self._table.name, "job": job, "now": NOW_MILLIS, "account": _ACCOUNT}
         repositories = image_access(None if images is None else [each for each in images if each])
         statements = [
             Statement(["dynamodb:GetItem", "dynamodb:PutItem"], [self._table.arn]),

@@ -104,7 +104,7 @@ GOES_BACK = is_true("rollback") | is_true("restore")
 
 
 def value_check(key: str, is_valid: Expr, advice: str) -> InputCheck:
-    shown = Expr("$substring(<<text>>, 0, 200)", text=text_of(key))
+    shown = text_of(key).cut_to(200)
     return InputCheck(INPUT.get(key).exists() & ~is_valid, concat(f"{key} is ", shown, ". ", advice))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 from typing import Any
 
-from pipelines.asl.expressions import Expr, concat
+from pipelines.asl.expressions import Expr, concat, value_of
 from pipelines.graph.flow import Flow, StageError
 from pipelines.graph.parameters import Parameters, as_json
 from pipelines.graph.records import record_of
@@ -63,7 +63,7 @@ class Values:
                 return self.as_text(part)
             if is_whole:
                 return as_json(self._expression(part))
-            quoted = as_json(Expr("<<text>>", text=self.as_text(part)))
+            quoted = as_json(value_of(self.as_text(part)))
             return Expr(
                 "($quoted := <<quoted>>; $substring($quoted, 1, $length($quoted) - 2))", quoted=quoted
             )
@@ -111,5 +111,5 @@ class Values:
             case Text():
                 return concat(*map(self.as_text, reference.parts))
             case Located():
-                return Expr("<<value>>", value=reference.expression)
+                return value_of(reference.expression)
         raise StageError(f"it reads {reference!r}, and is not in that ForEach. Give it the ForEach itself.")

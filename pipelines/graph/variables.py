@@ -10,6 +10,10 @@ from pipelines.asl.expressions import Expr, Variable
 from pipelines.constants import RUN_TAG
 from pipelines.specs.names import RUN_DIGITS, Naming
 
+NOW = Expr("$states.context.State.EnteredTime")
+NOW_MILLIS = Expr("$toMillis(<<now>>)", now=NOW)
+EXECUTION_ARN = Expr("$states.context.Execution.Id")
+EXECUTION_NAME = Expr("$states.context.Execution.Name")
 EXECUTION_INPUT = Expr("$states.context.Execution.Input")
 INPUT = Variable("run_input")
 """The execution's input, on top of that of the run which it resumes."""

@@ -13,7 +13,7 @@ from pipelines.constants import METRIC_NAMESPACE
 from pipelines.functions.lib.lineage import DRIFT
 from pipelines.graph.calls import CAUSE, FUNCTION_ERROR, PAYLOAD
 from pipelines.graph.s3_uris import below
-from pipelines.graph.variables import FAILURE, RUN, RUN_RESULT
+from pipelines.graph.variables import EXECUTION_ARN, FAILURE, NOW, RUN, RUN_RESULT
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement, arn, s3_access
 from pipelines.specs.release.followed import Followed
@@ -21,8 +21,6 @@ from pipelines.steps.followed_table import put_record
 from pipelines.steps.sagemaker.access import to_read, to_write
 from pipelines.steps.stage import Builder, Stage
 from pipelines.steps.trained_model import TrainedModel
-
-NOW = Expr("$states.context.State.EnteredTime")
 
 
 class Found(Variable):
@@ -178,7 +176,7 @@ class Check(Stage):
         """For `pipelines status`."""
         check = {
             "pipeline": flow.naming.pipeline,
-            "execution": Expr("$states.context.Execution.Id"),
+            "execution": EXECUTION_ARN,
             "checked": NOW,
             "model_name": RUN_RESULT.model_name,
             "note": RUN_RESULT.note,

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pipelines.asl.expressions import Expr, concat
+from pipelines.asl.expressions import Expr, concat, value_of
 from pipelines.errors import InvalidTemplate
 from pipelines.graph.compile import ERROR
-from pipelines.graph.parameters import as_json
+from pipelines.graph.parameters import shown
 from pipelines.graph.recorded import recorded
 from pipelines.graph.records import add_record, amend_record, new_record
 from pipelines.specs.conditions import Condition
@@ -61,14 +61,14 @@ class If(Step):
     def _mistakes(self, flow: Builder, condition: Any) -> Iterator[tuple[Expr, Sequence[str]]]:
         if not isinstance(condition, Condition):
             value = flow.value(condition)
-            cause = (f"needs true or false, and {condition!r} is ", _shown(value), ".")
+            cause = (f"needs true or false, and {condition!r} is ", shown(value), ".")
             yield Expr('$type(<<value>>) != "boolean"', value=value), cause
         elif condition.operator in _COMPARISONS:
-            left, right = (Expr("<<value>>", value=flow.values.of(each)) for each in condition.operands)
+            left, right = (value_of(flow.values.of(each)) for each in condition.operands)
             is_wrong = Expr(
                 '$not($type(<<a>>) = $type(<<b>>) and $type(<<a>>) in ["number", "string"])', a=left, b=right
             )
-            yield is_wrong, ("cannot compare ", _shown(left), " with ", _shown(right), ".")
+            yield is_wrong, ("cannot compare ", shown(left), " with ", shown(right), ".")
         elif condition.operator != "=":
             for each in condition.operands:
                 yield from self._mistakes(flow, each)
@@ -99,15 +99,11 @@ def _checked(name: str, given: Any) -> Any:
 
 def _expression(flow: Builder, condition: Any) -> Expr:
     if not isinstance(condition, Condition):
-        return Expr("<<value>>", value=flow.values.of(condition))
+        return value_of(flow.values.of(condition))
     operands = [_expression(flow, each) for each in condition.operands]
     if condition.operator == "not":
         return ~operands[0]
     return Expr(f"<<a>> {condition.operator} <<b>>", a=operands[0], b=operands[1])
-
-
-def _shown(value: Expr) -> Expr:
-    return Expr("$substring(<<json>>, 0, 200)", json=as_json(value))
 
 
 class Fail(Step):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, NoReturn
 
-from pipelines.asl.expressions import Expr
+from pipelines.asl.expressions import Expr, value_of
 from pipelines.errors import InvalidTemplate, did_you_mean
 from pipelines.graph.compile import add_graph
 from pipelines.graph.flow import StageError
@@ -163,7 +163,7 @@ class Builder(Machine):
                     "that step to `after`."
                 )
         self.data.require_for(reference)
-        return Expr("<<value>>", value=self.values.of(reference))
+        return value_of(self.values.of(reference))
 
     @contextmanager
     def _named(self, stage: str, **scope: Any) -> Iterator[None]:

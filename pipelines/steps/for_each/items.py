@@ -8,7 +8,7 @@ from pipelines.asl.expressions import Expr, concat, if_else
 from pipelines.errors import InvalidTemplate
 from pipelines.graph.compile import ERROR
 from pipelines.graph.machine import Machine
-from pipelines.graph.parameters import as_json
+from pipelines.graph.parameters import shown
 from pipelines.graph.run_input import GOES_BACK, InputCheck, value_check
 from pipelines.graph.variables import INPUT
 from pipelines.specs.names import MAX_NAME
@@ -67,7 +67,7 @@ class Items:
         """Each is a condition, and then the rest of a sentence."""
         number = Expr("$count(<<items>>)", items=self.all)
         is_list = Expr('$type(<<given>>) = "array"', given=self._given)
-        yield ~(GOES_BACK | is_list), "goes through a list, and is given ", _short(as_json(self._given)), "."
+        yield ~(GOES_BACK | is_list), "goes through a list, and is given ", shown(self._given), "."
         yield ~most.at_least(number), "has ", number, " items, and ", most, f" {_TOO_MANY}"
         if self._prefixes:
             field, longest = "slug", MAX_NAME - max(map(len, self._prefixes))
@@ -76,17 +76,9 @@ class Items:
         else:
             field, longest, rule = "key", _LONGEST_KEY, ' Give dicts, each with a short "name".'
             odd = Expr("<<all>>[$length(key) > <<n>>][0].key", all=self.all, n=longest)
-        yield (
-            odd.exists(),
-            'has the item "',
-            _short(odd),
-            f'", and a name may have {longest} characters.{rule}',
-        )
+        too_long = f'", and a name may have {longest} characters.{rule}'
+        yield odd.exists(), 'has the item "', odd.cut_to(200), too_long
         twice = Expr(_REPEATED, items=self.all, field=field)
         yield twice.exists(), 'has two items that go by the name of "', twice, '". Give each once.'
         if self._can_go_back:
-            yield ONLY_ITEM.exists() & number.equals(0), 'has no item "', _short(ONLY_ITEM), '".'
-
-
-def _short(text: Expr) -> Expr:
-    return Expr("$substring(<<text>>, 0, 200)", text=text)
+            yield ONLY_ITEM.exists() & number.equals(0), 'has no item "', ONLY_ITEM.cut_to(200), '".'

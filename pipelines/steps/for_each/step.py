@@ -26,6 +26,7 @@ from pipelines.graph.variables import (
     HAS_FAILED,
     ITEM,
     ITEM_INDEX,
+    NOW_MILLIS,
     POLLS,
     RUN,
     RUN_RESULT,
@@ -164,10 +165,9 @@ class ForEach(Step):
         own_steps = Expr(
             "[<<all>>[$not($exists(item)) or item = <<item.key>>]]", all=EARLIER_RUN.steps, item=ITEM
         )
-        now = Expr("$toMillis($states.context.State.EnteredTime)")
         own: dict[Variable, Any] = {
             RUN: own_identity(flow.naming, concat(f"{self.name}/", ITEM.key)),
-            ITEM: ITEM.updated(share=budget.share_of_age(), start=now),
+            ITEM: ITEM.updated(share=budget.share_of_age(), start=NOW_MILLIS),
             EARLIER_RUN: EARLIER_RUN.updated(steps=own_steps),
         }
         if has_release:
@@ -212,7 +212,7 @@ class ForEach(Step):
     def _result_of_item(self, flow: Builder) -> Expr:
         """A step with no one output, such as a release, gives what its record says."""
         if self._result is not None:
-            return Expr("<<result>>", result=flow.values.of(self._result))
+            return value_of(flow.values.of(self._result))
         if self._goal is None:
             return value_of({"item": ITEM.key})
         return Expr(

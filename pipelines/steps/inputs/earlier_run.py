@@ -7,14 +7,21 @@ from pipelines.graph.calls import FUNCTION_ERROR, PAYLOAD
 from pipelines.graph.data import GIVEN_INPUTS
 from pipelines.graph.machine import Machine
 from pipelines.graph.run_input import is_object
-from pipelines.graph.variables import EARLIER_RUN, FROM_JOB, INPUT, REUSES, STEPS
+from pipelines.graph.variables import (
+    EARLIER_RUN,
+    EXECUTION_ARN,
+    EXECUTION_NAME,
+    FROM_JOB,
+    INPUT,
+    REUSES,
+    STEPS,
+)
 from pipelines.resource_kinds import TRAINING_JOB
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement, arn
 from pipelines.specs.names import ORIGINAL_JOB_PREFIX
 from pipelines.steps.sagemaker.ownership import OWN_RUNS
 
-_THIS_RUN = Expr("$states.context.Execution.Name")
 _HAS_FINISHED_STEPS = Expr('$exists(<<steps>>[outcome = "Completed" and $type(key) = "string"])', steps=STEPS)
 _HAS_FOREIGN_OUTPUT = r"""($own := $replace(<<own>>, /\/+$/, "") & "/";
     $exists(<<resume>>.steps[$not($exists(kind))].outputs.*[$substring($string($), 0, $length($own)) != $own]))"""
@@ -25,7 +32,7 @@ def offer_resuming(flow: Machine) -> None:
     resume, done = flow.inputs.add_key("resume"), flow.label()
     command = concat(
         "\n\nTo go on from the steps that finished, adding --aws for a run on AWS:\n  pipelines resume ",
-        _THIS_RUN,
+        EXECUTION_NAME,
     )
     flow.ending.if_failed.append(if_else(_HAS_FINISHED_STEPS, command, ""))
     resumes = flow.choice("Does the run resume another?")
@@ -48,7 +55,7 @@ def offer_resuming(flow: Machine) -> None:
         function = Function(
             "trace_sources", timeout_seconds=300, statements=[_to_read_runs(flow), *to_find_live_model]
         )
-        payload = {"given": INPUT, "execution": Expr("$states.context.Execution.Id"), "followed": followed}
+        payload = {"given": INPUT, "execution": EXECUTION_ARN, "followed": followed}
         assign = {INPUT: PAYLOAD.get("input"), EARLIER_RUN: PAYLOAD.get("earlier")}
         find = flow.invoke(FIND_RUN_TO_RESUME, function, {"resume": payload}, assign)
         find.on_error(["NotResumable"], flow.fail("InvalidInput", FUNCTION_ERROR))

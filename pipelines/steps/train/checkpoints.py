@@ -14,7 +14,7 @@ from pipelines.functions.lib.resumed_job import AFRESH, KeptOldRate
 from pipelines.graph.calls import FUNCTION_ERROR, PAYLOAD
 from pipelines.graph.reuse import listing
 from pipelines.graph.run_input import is_name, value_check
-from pipelines.graph.variables import ATTEMPT, EARLIER, INPUT
+from pipelines.graph.variables import ATTEMPT, EARLIER, EXECUTION_ARN, INPUT, NOW_MILLIS
 from pipelines.rules import DiskFull, ExplodingLoss, OutOfMemory, Rule, SearchRate, Stalled
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement, arn, on_key, s3_access
@@ -90,7 +90,7 @@ class Checkpoints:
         previous = {"job_name": start.job_name, "outcome": Expr("<<all>>[-1].outcome", all=EARLIER)}
         payload = {
             "job_name": own.next_job_name,
-            "execution": Expr("$states.context.Execution.Id"),
+            "execution": EXECUTION_ARN,
             "hyperparameters": own.settings.hyperparameters,
             "sources": self._sources(),
             "rate_name": repairs.search.repair.name if repairs.search else None,
@@ -136,7 +136,7 @@ class Checkpoints:
         """After each check. A failure costs no more than the copy."""
         payload = {
             "job_name": ATTEMPT.job_name,
-            "now": Expr("$toMillis($states.context.State.EnteredTime)"),
+            "now": NOW_MILLIS,
             "has_ended": has_ended,
             "attempts": ATTEMPTS_SO_FAR,
             "max_attempts": self._limits.max_attempts,

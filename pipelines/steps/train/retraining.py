@@ -14,7 +14,7 @@ from pipelines.asl.expressions import Expr, Variable, if_else
 from pipelines.asl.states import Assign, Choice, Route
 from pipelines.constants import MOST_JOBS
 from pipelines.graph.calls import CAUSE, FEW_RETRIES, FUNCTION_ERROR, PAYLOAD, REPLY
-from pipelines.graph.variables import API_ERROR, ATTEMPT, EARLIER, HAS_FAILED, POLLS, RUN_RESULT
+from pipelines.graph.variables import API_ERROR, ATTEMPT, EARLIER, HAS_FAILED, NOW_MILLIS, POLLS, RUN_RESULT
 from pipelines.rules import GateMissed, Rule
 from pipelines.rules.builtin.platform import PLATFORM_FAILURES
 from pipelines.rules.evaluation import pacing
@@ -146,7 +146,7 @@ class Retraining:
             "floors": attempts.own.gates,
             "is_evaluated": self.is_evaluated,
             "check": CHECK,
-            "now": Expr("$toMillis($states.context.State.EnteredTime)"),
+            "now": NOW_MILLIS,
             "rounds": POLLS,
             "time_limit": attempts.time_limit,
             "attempts_left": repairs.attempts_left,

@@ -10,7 +10,7 @@ from typing import Any
 from pipelines.asl.expressions import Expr, Variable
 from pipelines.asl.states import Assign, Task
 from pipelines.graph.calls import FUNCTION_ERROR, PAYLOAD
-from pipelines.graph.variables import RESULT, WHOLE_RUN
+from pipelines.graph.variables import EXECUTION_ARN, NOW_MILLIS, RESULT, WHOLE_RUN
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement, arn
 from pipelines.specs.aws.resources import EventRule
@@ -54,7 +54,7 @@ class Tracking(Stage):
             server.statements(),
             sagemaker_statements=server.statements(for_script=True),
         )
-        problem = {"problem": Expr("$substring(<<error>>, 0, 400)", error=FUNCTION_ERROR)}
+        problem = {"problem": FUNCTION_ERROR.cut_to(400)}
         task.on_any_error(flow.next(flow.result_key("tracking", problem)))
         flow.ending.last_steps.append(
             lambda: _invoke(flow, "Finish Tracking", {"result": RESULT}).on_any_error(flow.next())
@@ -135,7 +135,7 @@ def _invoke(
     about = {
         "tracking": _TRACKING,
         "run": WHOLE_RUN,
-        "execution": Expr("$states.context.Execution.Id"),
-        "now": Expr("$toMillis($states.context.State.EnteredTime)"),
+        "execution": EXECUTION_ARN,
+        "now": NOW_MILLIS,
     }
     return flow.invoke(state, _function(statements), about | payload, assign, **options)

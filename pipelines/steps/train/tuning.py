@@ -13,7 +13,7 @@ from pipelines.asl.states import Route
 from pipelines.errors import InvalidTemplate
 from pipelines.graph.calls import CAUSE, FUNCTION_ERROR, PAYLOAD, REPLY
 from pipelines.graph.clean_up import untrack
-from pipelines.graph.variables import ATTEMPT, INPUT, POLLS, RUN, RUN_RESULT
+from pipelines.graph.variables import ATTEMPT, INPUT, NOW_MILLIS, POLLS, RUN, RUN_RESULT
 from pipelines.resource_kinds import TRAINING_JOB, TUNING_JOB
 from pipelines.rules import Debugger, GateMissed, Rule
 from pipelines.rules.builtin.non_finite_loss import with_finite_loss
@@ -86,8 +86,7 @@ class Tune:
             )
         # A tuning job's name has no room for its step's.
         unique = Expr('$hash(<<run.id>> & <<step>>, "SHA-256")', run=RUN, step=flow.scope.state_prefix)
-        digits = Expr("$substring(<<id>>, 0, <<n>>)", id=RUN.id if own.is_main else unique, n=RUN_DIGITS)
-        name = concat(flow.naming.tuning_prefix, digits)
+        name = concat(flow.naming.tuning_prefix, (RUN.id if own.is_main else unique).cut_to(RUN_DIGITS))
         pattern = f"{flow.naming.tuning_prefix}*"
         # A job from before the template had a search may still be released.
         readable = list(dict.fromkeys([pattern, *flow.naming.patterns(ORIGINAL_JOB_PREFIX)]))
@@ -159,7 +158,7 @@ class Tune:
             "rules": described,
             "metrics": own.defaults.metrics,
             "gates": own.gates,
-            "now": Expr("$toMillis($states.context.State.EnteredTime)"),
+            "now": NOW_MILLIS,
             "rounds": POLLS,
             "record_bytes": record_bytes,
             "max_billable_seconds": self.max_billable_seconds,
@@ -226,7 +225,7 @@ def _keep_winner(
         {"TrainingJobName": name},
         on=arns,
         assign={
-            ATTEMPT: Expr("<<record>>", record=record),
+            ATTEMPT: value_of(record),
             own.kept: {"artifact": artifact, "job_name": name, "metrics": with_logged, "data": TRAINING_DATA},
             RUN_RESULT: RUN_RESULT.updated(model_data=artifact, gate=reply.best.get("gate")),
             **untrack(tuning_job),
