@@ -5,7 +5,7 @@ from pipelines.asl.states import Assign
 from pipelines.graph.variables import TEMPORARY_RESOURCES
 from pipelines.resource_kinds import ResourceKind
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import Statement, arn
+from pipelines.specs.aws.permissions import Statement, history_access
 from pipelines.specs.aws.resources import EventRule
 
 
@@ -41,20 +41,8 @@ class CleanUp:
     def event_rules(self) -> list[EventRule]:
         if not self.is_needed:
             return []
-        history = Statement(["states:GetExecutionHistory"], [arn("states", f"execution:{self._pipeline}:*")])
+        statuses = ["ABORTED", "FAILED", "TIMED_OUT", *["SUCCEEDED"] * self.also_after_success]
+        statements = [history_access(self._pipeline), *self._statements]
         # An endpoint cannot be deleted until its creation has ended, which takes minutes.
-        function = Function("clean_up", timeout_seconds=900, statements=[history, *self._statements])
-        pattern = {
-            "source": ["aws.states"],
-            "detail-type": ["Step Functions Execution Status Change"],
-            "detail": {
-                "stateMachineArn": [arn("states", f"stateMachine:{self._pipeline}")],
-                "status": [
-                    "ABORTED",
-                    "FAILED",
-                    "TIMED_OUT",
-                    *(["SUCCEEDED"] if self.also_after_success else []),
-                ],
-            },
-        }
-        return [EventRule("RunEnded", pattern, function)]
+        function = Function("clean_up", timeout_seconds=900, statements=statements)
+        return [EventRule.on_ending("RunEnded", self._pipeline, statuses, function)]

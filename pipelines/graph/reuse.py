@@ -34,7 +34,7 @@ def digest_of(settings: Any) -> Expr:
 
 
 def listing(uris: Sequence[str]) -> list[Statement]:
-    """What it takes to fingerprint these."""
+    """What it takes to list or to fingerprint these."""
     return s3_access([], uris)[1:]
 
 

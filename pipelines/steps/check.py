@@ -12,10 +12,11 @@ from pipelines.asl.expressions import Expr, Variable, concat
 from pipelines.constants import METRIC_NAMESPACE
 from pipelines.functions.lib.lineage import DRIFT
 from pipelines.graph.calls import CAUSE, FUNCTION_ERROR, PAYLOAD
+from pipelines.graph.reuse import listing
 from pipelines.graph.s3_uris import below
 from pipelines.graph.variables import EXECUTION_ARN, FAILURE, NOW, RUN, RUN_RESULT
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import Statement, arn, s3_access
+from pipelines.specs.aws.permissions import Statement, executions_arn, machine_arn, s3_access
 from pipelines.specs.release.followed import Followed
 from pipelines.steps.followed_table import put_record
 from pipelines.steps.sagemaker.access import to_read, to_write
@@ -102,7 +103,7 @@ class Check(Stage):
         if followed.capture:
             statements += [
                 followed.to_describe("sagemaker:DescribeEndpointConfig", "endpoint-config"),
-                s3_access([], [followed.capture])[1],
+                *listing([followed.capture]),
             ]
         payload = {
             "followed": followed.to_dict(),
@@ -142,13 +143,13 @@ class Check(Stage):
 
     def _retrain(self, flow: Builder, found: Found) -> None:
         followed = self.followed
-        machine = arn("states", f"stateMachine:{followed.name}")
+        machine = machine_arn(followed.name)
         statements = [
             *followed.to_find_live_model(),
             followed.to_use_items(DRIFT, "dynamodb:PutItem", "dynamodb:DeleteItem"),
             Statement(["states:ListExecutions", "states:StartExecution"], [machine]),
-            Statement(["states:DescribeExecution"], [arn("states", f"execution:{followed.name}:*")]),
-            s3_access([], [followed.output_path])[1],
+            Statement(["states:DescribeExecution"], [executions_arn(followed.name)]),
+            *listing([followed.output_path]),
             *followed.listing,
         ]
         payload = {

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 from pipelines.asl.expressions import Expr, concat, if_else
 from pipelines.functions.lib.lineage import QUALITY, SCORES
 from pipelines.functions.lib.report_limits import MOST_RELEASES
+from pipelines.graph.reuse import listing
 from pipelines.graph.s3_uris import below
-from pipelines.specs.aws.permissions import s3_access
 from pipelines.specs.aws.uploads import LocalData
 from pipelines.specs.jobs.own_scripts import own_job, read_as
 from pipelines.specs.jobs.processing_job import ProcessingJob
@@ -62,7 +62,7 @@ class CheckQuality(Check):
             "labels": self._labels if is_in_s3 else None,
         }
         scores = [self.scores] if self.scores else []
-        statements = s3_access([], scores + [self.labels] * is_in_s3)[1:]
+        statements = listing(scores + [self.labels] * is_in_s3)
         statements += [self.followed.to_use_items(SCORES, "dynamodb:Query")] * bool(scores)
         statements += to_read(flow, flow.defaults.output_path)
         reads = scores + [self.labels] * (not isinstance(self.labels, Reference))

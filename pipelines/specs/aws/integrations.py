@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipelines.errors import InvalidTemplate
-from pipelines.specs.aws.permissions import Statement, arn, s3_access
+from pipelines.specs.aws.permissions import Statement, arn, s3_access, sync_access
 from pipelines.specs.aws.placeholders import ACCOUNT, PARTITION, derive, is_deferred, join
 
 
@@ -116,8 +116,7 @@ def statements_for(
         Statement([f"{service}:{each}" for each in actions], arns) for actions, arns in grants if actions
     ]
     if waits and integration.rule:
-        rule = arn("events", f"rule/StepFunctionsGet{integration.rule}Rule")
-        statements.append(Statement(["events:DescribeRule", "events:PutRule", "events:PutTargets"], [rule]))
+        statements.append(sync_access(f"StepFunctionsGet{integration.rule}Rule"))
     if roles := [*by_service["iam"], *_roles_in(arguments)]:
         passed_to = (
             {"StringEquals": {"iam:PassedToService": _PASSED_TO[service]}} if service in _PASSED_TO else None

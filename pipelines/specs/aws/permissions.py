@@ -45,6 +45,29 @@ def arn(service: str, resource: str) -> str:
     return join("arn:", PARTITION, f":{service}:", REGION, ":", ACCOUNT, ":", resource)
 
 
+def machine_arn(pipeline: str) -> str:
+    return arn("states", f"stateMachine:{pipeline}")
+
+
+def executions_arn(pipeline: str) -> str:
+    return arn("states", f"execution:{pipeline}:*")
+
+
+def history_access(pipeline: str) -> Statement:
+    return Statement(["states:GetExecutionHistory"], [executions_arn(pipeline)])
+
+
+def run_access(pipeline: str) -> Statement:
+    """To read its runs' inputs and histories."""
+    return Statement(["states:DescribeExecution", "states:GetExecutionHistory"], [executions_arn(pipeline)])
+
+
+def sync_access(rule: str) -> Statement:
+    """A `.sync` Task learns of its job's end by this managed EventBridge rule."""
+    actions = ["events:DescribeRule", "events:PutRule", "events:PutTargets"]
+    return Statement(actions, [arn("events", f"rule/{rule}")])
+
+
 @dataclass(frozen=True)
 class LogStreams:
     """Both names may hold wildcards. IAM can scope reading to streams, but listing only to their group."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import arn
+from pipelines.specs.aws.permissions import arn, machine_arn
 from pipelines.specs.names import Naming
 
 KEYS = ("pk", "sk")
@@ -48,6 +48,15 @@ class EventRule:
     name: str
     pattern: Mapping[str, Any]
     function: Function
+
+    @classmethod
+    def on_ending(cls, name: str, pipeline: str, statuses: list[str], function: Function) -> "EventRule":
+        pattern = {
+            "source": ["aws.states"],
+            "detail-type": ["Step Functions Execution Status Change"],
+            "detail": {"stateMachineArn": [machine_arn(pipeline)], "status": statuses},
+        }
+        return cls(name, pattern, function)
 
 
 @dataclass(frozen=True)

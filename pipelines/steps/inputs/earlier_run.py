@@ -18,7 +18,7 @@ from pipelines.graph.variables import (
 )
 from pipelines.resource_kinds import TRAINING_JOB
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import Statement, arn
+from pipelines.specs.aws.permissions import Statement, arn, run_access
 from pipelines.specs.names import ORIGINAL_JOB_PREFIX
 from pipelines.steps.sagemaker.ownership import OWN_RUNS
 
@@ -53,7 +53,9 @@ def offer_resuming(flow: Machine) -> None:
         resumes.otherwise(flow.next())
         followed, to_find_live_model = flow.live_place or (None, [])
         function = Function(
-            "trace_sources", timeout_seconds=300, statements=[_to_read_runs(flow), *to_find_live_model]
+            "trace_sources",
+            timeout_seconds=300,
+            statements=[run_access(flow.naming.pipeline), *to_find_live_model],
         )
         payload = {"given": INPUT, "execution": EXECUTION_ARN, "followed": followed}
         assign = {INPUT: PAYLOAD.get("input"), EARLIER_RUN: PAYLOAD.get("earlier")}
@@ -78,7 +80,7 @@ def find_run_of_job(flow: Machine) -> None:
     ]
     statements = [
         Statement(["sagemaker:DescribeTrainingJob", "sagemaker:ListTags"], jobs),
-        _to_read_runs(flow),
+        run_access(flow.naming.pipeline),
     ]
     payload = {
         "job_name": FROM_JOB,
@@ -100,8 +102,3 @@ def find_run_of_job(flow: Machine) -> None:
             flow.fail("InvalidInput", "The run of ", FROM_JOB, " could not be read: ", FUNCTION_ERROR)
         )
         flow.goto(then)
-
-
-def _to_read_runs(flow: Machine) -> Statement:
-    runs = [arn("states", f"execution:{flow.naming.pipeline}:*")]
-    return Statement(["states:DescribeExecution", "states:GetExecutionHistory"], runs)

@@ -14,7 +14,7 @@ from pipelines.graph.run_input import value_check
 from pipelines.graph.sizes import size_when_built
 from pipelines.graph.variables import DEFAULTS, INPUT, REUSES, RUN_RESULT, SETTINGS
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import Statement, arn
+from pipelines.specs.aws.permissions import history_access
 from pipelines.specs.jobs.hyperparameters import SUBMIT_DIRECTORY
 from pipelines.specs.jobs.references import Reference
 from pipelines.specs.release.evaluation import EvaluationJob
@@ -103,9 +103,7 @@ class Sources(Stage):
         ]
         own = known_addresses(flow.job) if flow.job else []
         uris = [*flow.data.names.values(), *inputs, *own, *self._other_code(flow)]
-        history = Statement(
-            ["states:GetExecutionHistory"], [arn("states", f"execution:{flow.naming.pipeline}:*")]
-        )
+        history = history_access(flow.naming.pipeline)
         statements = [history, *listing([*uris, flow.defaults.output_path, *flow.data.readable])]
         return Function("trace_sources", timeout_seconds=900, statements=statements)
 

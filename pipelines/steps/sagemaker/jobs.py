@@ -17,7 +17,7 @@ from pipelines.graph.machine import Machine
 from pipelines.graph.variables import API_ERROR, ITEM, POLLS
 from pipelines.resource_kinds import TRAINING_JOB, ResourceKind
 from pipelines.rules.evaluation import pacing
-from pipelines.specs.aws.permissions import LogStreams, Statement, arn
+from pipelines.specs.aws.permissions import LogStreams, Statement, arn, sync_access
 from pipelines.steps.sagemaker.ownership import adopt_if_ours
 
 _QUOTA_WAIT, _QUOTA_WAITS = 300, 24
@@ -183,10 +183,9 @@ class Job:
         action, of_the_job = f"sagemaker:create{kind.name}", call.sagemaker_statements
         if not call.sync:
             return flow.call(state, action, request, on=self.arns, also=also, sagemaker_statements=of_the_job)
-        managed_rule = arn("events", f"rule/{kind.sync_rule}")
         statements = [
             Statement([f"sagemaker:{verb}{kind.name}" for verb in ("Create", "Describe", "Stop")], self.arns),
-            Statement(["events:DescribeRule", "events:PutRule", "events:PutTargets"], [managed_rule]),
+            sync_access(kind.sync_rule),
         ]
         return flow.add(
             Task(

@@ -17,7 +17,7 @@ from pipelines.graph.run_input import is_name, value_check
 from pipelines.graph.variables import ATTEMPT, EARLIER, EXECUTION_ARN, INPUT, NOW_MILLIS
 from pipelines.rules import DiskFull, ExplodingLoss, OutOfMemory, Rule, SearchRate, Stalled
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import Statement, arn, on_key, s3_access
+from pipelines.specs.aws.permissions import Statement, on_key, run_access, s3_access
 from pipelines.specs.aws.placeholders import derive
 from pipelines.specs.jobs.hyperparameters import PROGRAM, SUBMIT_DIRECTORY
 from pipelines.steps.inputs.job import known_addresses
@@ -188,11 +188,10 @@ class Checkpoints:
             for name in ("checkpoints/", "secured")
         ]
         actions = ["s3:AbortMultipartUpload", "s3:DeleteObject", "s3:GetObject", "s3:PutObject"]
-        runs = [arn("states", f"execution:{flow.naming.pipeline}:*")]
         return [
             *s3_access(actions, folders),
             *listing([*known_addresses(self._attempts.spec), flow.defaults.output_path, *flow.data.readable]),
             *([on_key(self._key, ["kms:Decrypt", "kms:GenerateDataKey"])] if self._key else []),
             *self._attempts.to_read_jobs,
-            Statement(["states:DescribeExecution", "states:GetExecutionHistory"], runs),
+            run_access(flow.naming.pipeline),
         ]

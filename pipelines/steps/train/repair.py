@@ -16,7 +16,7 @@ from pipelines.rules.builtin.non_finite_loss import NonFiniteLoss
 from pipelines.rules.builtin.platform import PLATFORM_FAILURES
 from pipelines.rules.repairs.results import COMPLETED, FELL_BEHIND
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import Statement, arn
+from pipelines.specs.aws.permissions import Statement, executions_arn, machine_arn
 from pipelines.specs.aws.user_code import UserCode, with_user_code
 from pipelines.steps.stage import Builder
 from pipelines.steps.train import attempt
@@ -121,8 +121,8 @@ class Repairs:
     def _to_read_earlier_runs(self) -> list[Statement]:
         pipeline = self._flow.naming.pipeline
         return [
-            Statement(["states:ListExecutions"], [arn("states", f"stateMachine:{pipeline}")]),
-            Statement(["states:DescribeExecution"], [arn("states", f"execution:{pipeline}:*")]),
+            Statement(["states:ListExecutions"], [machine_arn(pipeline)]),
+            Statement(["states:DescribeExecution"], [executions_arn(pipeline)]),
         ]
 
     def _payload(self, **payload: Any) -> dict[str, Any]:

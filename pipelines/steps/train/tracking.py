@@ -12,7 +12,7 @@ from pipelines.asl.states import Assign, Task
 from pipelines.graph.calls import FUNCTION_ERROR, PAYLOAD
 from pipelines.graph.variables import EXECUTION_ARN, NOW_MILLIS, RESULT, WHOLE_RUN
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import Statement, arn
+from pipelines.specs.aws.permissions import Statement, history_access
 from pipelines.specs.aws.resources import EventRule
 from pipelines.specs.aws.uploads import uploads_in
 from pipelines.specs.jobs.training_job import TrainingJob
@@ -30,7 +30,7 @@ _SETTERS = (
 _ROOM, EVENTS_A_CALL = 3000, 7
 
 
-def _function(statements: Sequence[Statement] = ()) -> Function:
+def _function(statements: Sequence[Statement]) -> Function:
     return Function("track", timeout_seconds=900, statements=statements)
 
 
@@ -64,16 +64,8 @@ class Tracking(Stage):
 
 def event_rules(pipeline: str) -> list[EventRule]:
     """An abort or a time-out runs no more states."""
-    history = Statement(["states:GetExecutionHistory"], [arn("states", f"execution:{pipeline}:*")])
-    pattern = {
-        "source": ["aws.states"],
-        "detail-type": ["Step Functions Execution Status Change"],
-        "detail": {
-            "stateMachineArn": [arn("states", f"stateMachine:{pipeline}")],
-            "status": ["ABORTED", "TIMED_OUT"],
-        },
-    }
-    return [EventRule("TrackedRunCutShort", pattern, _function([history]))]
+    function = _function([history_access(pipeline)])
+    return [EventRule.on_ending("TrackedRunCutShort", pipeline, ["ABORTED", "TIMED_OUT"], function)]
 
 
 def is_tracked(flow: Builder) -> bool:
