@@ -74,13 +74,17 @@ def problems_by_state(machine: Mapping[str, Any], language: str | None = None) -
             yield from problems_by_state(branch, language)
 
 
+def exits(state: Mapping[str, Any]) -> list[Any]:
+    """The parts of a state that may have a Next and an Assign."""
+    return [state, *state.get("Choices", ()), *state.get("Catch", ())]
+
+
 def next_states(state: Mapping[str, Any]) -> list[str]:
-    exits = [state, *state.get("Choices", ()), *state.get("Catch", ())]
-    return list(filter(None, [*(each.get("Next") for each in exits), state.get("Default")]))
+    return list(filter(None, [*(each.get("Next") for each in exits(state)), state.get("Default")]))
 
 
 def assignments(state: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    for part in (state, *state.get("Choices", ()), *state.get("Catch", ())):
+    for part in exits(state):
         yield from part.get("Assign", {}).items()
 
 

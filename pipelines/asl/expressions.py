@@ -71,6 +71,10 @@ class Expr(str):
     def exists(self) -> "Expr":
         return Expr("$exists(<<a>>)", a=self)
 
+    def or_else(self, default: Any) -> "Expr":
+        """`default` where it is nothing."""
+        return if_else(self.exists(), self, default)
+
     def has_items(self) -> "Expr":
         return Expr("$count(<<a>>) > 0", a=self)
 

@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from pipelines.asl.checks import assignments
+from pipelines.asl.checks import assignments, exits
 from pipelines.asl.expressions import Expr, Variable, if_else, renamed
 from pipelines.asl.sdk import states
 from pipelines.asl.states import (
@@ -250,6 +250,6 @@ class Branches:
 def _mark_assignments(branch: Mapping[str, Any]) -> None:
     """A Map's items share one history and one set of names, so each assignment says whose it is."""
     for state in branch["States"].values():
-        for part in (state, *state.get("Choices", ()), *state.get("Catch", ())):
+        for part in exits(state):
             if "Assign" in part:
                 part["Assign"] = {**part["Assign"], ITEM_INDEX.identifier: ITEM_INDEX}

@@ -63,22 +63,21 @@ class Graph:
         """Those that may be skipped or fail, and without which the step is skipped too."""
         return [each for each in named_needs(step) if each in self._uncertain and each not in step.candidates]
 
-    def before(self, step: Node) -> set[Node]:
-        found = [*self.needs[step]]
-        for each in found:
-            found += [earlier for earlier in self.needs[each] if earlier not in found]
-        return set(found)
-
     def in_order(self, without: Collection[Node] = ()) -> Series:
-        before: dict[Node, set[Node]] = {}
-        for step in self.steps:
-            before[step] = {earlier for need in self.needs[step] for earlier in (need, *before[need])}
-        return _series([step for step in self.steps if step not in without], before)
+        steps = [step for step in self.steps if step not in without]
+        return _series(steps, {step: self._before(step) for step in steps})
+
+    def _before(self, step: Node) -> set[Node]:
+        found, pending = set[Node](), [step]
+        while pending:
+            pending += (new := {*self.needs[pending.pop()]} - found)
+            found |= new
+        return found
 
     def _add_waits_for_checks(self) -> None:
         for check in self.needs:
             for step in check.precedes:
-                if step in self.needs and step not in self.before(check):
+                if step in self.needs and step not in self._before(check):
                     self.needs[step].append(check)
 
     def _add_waits_of_releases(self) -> None:
@@ -88,13 +87,13 @@ class Graph:
             if not any(each.is_release for each in (release, *release.body)):
                 continue
             for step in self.needs:
-                if step is not release and step.holds_up_release and release not in self.before(step):
+                if step is not release and step.holds_up_release and release not in self._before(step):
                     if step.is_predicate and step not in read:
                         raise InvalidTemplate(
                             f"The step {step.name} gives true or false, which nothing reads, so it cannot stop the "
                             "release. Give it to If(...), or have it raise an error and return None."
                         )
-                    if step not in self.before(release):
+                    if step not in self._before(release):
                         self.needs[release].append(step)
 
     def _add_own_cases(self) -> None:

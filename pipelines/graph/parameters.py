@@ -1,6 +1,6 @@
 """A run's `parameters`: their values and their checks."""
 
-from pipelines.asl.expressions import Expr, concat, if_else
+from pipelines.asl.expressions import Expr, concat
 from pipelines.errors import InvalidTemplate
 from pipelines.graph.flow import Flow
 from pipelines.graph.run_input import EACH_KEY, InputCheck, for_each_key, is_object, value_check
@@ -26,8 +26,7 @@ class Parameters:
                 f"Two parameters are called {parameter.name!r}, with different defaults or choices. Rename one."
             )
         self._flow.initial_values.setdefault(self._defaults, {})[parameter.name] = parameter.default
-        given = _GIVEN.get(parameter.name)
-        return if_else(given.exists(), given, self._defaults.get(parameter.name))
+        return _GIVEN.get(parameter.name).or_else(self._defaults.get(parameter.name))
 
     def checks(self) -> list[InputCheck]:
         names = list(self.known)

@@ -122,6 +122,10 @@ class Reuse:
     def started(self, **fields: Any) -> Assign:
         return add_record(new_record(self.name, key=self.key, **fields))
 
+    def from_cache(self, entry: Expr) -> Assign:
+        """For a step whose entry is its record."""
+        return add_record(entry.updated(name=self.name, cached=True, key=self.key))
+
     def completed(self, **fields: Any) -> Assign:
         return update_record(self.name, outcome="Completed", **fields)
 

@@ -83,6 +83,10 @@ def needs(step: Node) -> list[Node]:
     return found
 
 
+def names_needed(step: Node) -> list[str]:
+    return [each.name for each in needs(step)]
+
+
 def checked_name(argument: str, name: str) -> str:
     if not (isinstance(name, str) and _NAME.fullmatch(name)):
         raise InvalidTemplate(

@@ -19,7 +19,7 @@ from pipelines.specs.aws.integrations import INTEGRATIONS, TAKE_TOKENS, statemen
 from pipelines.specs.aws.permissions import Statement
 from pipelines.specs.jobs.channels import known_prefixes
 from pipelines.specs.jobs.references import Located, Output, Reference, references_in, restored
-from pipelines.specs.node import Node, needs
+from pipelines.specs.node import Node, names_needed
 from pipelines.specs.values import check_whole, listed
 from pipelines.steps.stage import Builder, Step, as_references
 
@@ -135,7 +135,7 @@ class Call(Step):
             _SMALL_FIELDS, reply=REPLY, field=size_of(Expr("$value")), size=size_of(Expr("$small")), room=room
         )
         prefix = _ERROR_PREFIXES.get(service, service.capitalize())
-        with recorded(flow, self.name, [each.name for each in needs(self)], settings=[fixed, given]):
+        with recorded(flow, self.name, names_needed(self), settings=[fixed, given]):
             task = Task(
                 flow.named("Call"),
                 self._resource,

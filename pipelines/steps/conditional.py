@@ -11,7 +11,7 @@ from pipelines.graph.recorded import recorded
 from pipelines.graph.records import add_record, amend_record, new_record
 from pipelines.specs.conditions import Condition
 from pipelines.specs.jobs.references import Reference, references_in
-from pipelines.specs.node import Node, checked_steps, needs
+from pipelines.specs.node import Node, checked_steps, names_needed
 from pipelines.steps.stage import Builder, Step, as_references
 
 _COMPARISONS = (">", ">=", "<", "<=")
@@ -54,7 +54,7 @@ class If(Step):
                 is_sound.when(is_wrong, failed.assigning(add_record(new_record(self.name))), "no")
             is_sound.otherwise(flow.next())
         holds = _expression(flow, self._condition)
-        with recorded(flow, self.name, [each.name for each in needs(self)], settings=holds):
+        with recorded(flow, self.name, names_needed(self), settings=holds):
             flow.assign("Decide", amend_record(self.name, value=holds))
         flow.sizes.events += 12
 

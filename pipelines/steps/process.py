@@ -15,7 +15,7 @@ from pipelines.graph.clean_up import untrack
 from pipelines.graph.fingerprints import fingerprint
 from pipelines.graph.flow import StageError
 from pipelines.graph.machine import Machine
-from pipelines.graph.records import add_record, amend_record, new_record, output_of, update_record
+from pipelines.graph.records import amend_record, new_record, output_of, update_record
 from pipelines.graph.reuse import Reuse
 from pipelines.graph.s3_uris import bucket_and_key
 from pipelines.graph.sizes import size_when_built
@@ -25,7 +25,7 @@ from pipelines.specs.aws.permissions import pass_role, s3_access
 from pipelines.specs.jobs.channels import known_prefixes
 from pipelines.specs.jobs.processing_job import ProcessingJob
 from pipelines.specs.jobs.references import Located, Reference, references_in
-from pipelines.specs.node import Node, needs
+from pipelines.specs.node import Node, names_needed
 from pipelines.steps.sagemaker.jobs import Job, JobCall
 from pipelines.steps.sagemaker.requests import PROCESSING_FIELDS, can_sync, container_statements
 
@@ -160,7 +160,7 @@ def run_processing_job(
         settings = [own, inputs, fingerprint(flow, step, data), arguments, chosen.get("environment")]
     # Another run may have written to a fixed address since.
     settings = None if any(job.outputs.values()) else settings
-    reuse, skip = Reuse(flow, step, settings, [each.name for each in needs(of)]), flow.label()
+    reuse, skip = Reuse(flow, step, settings, names_needed(of)), flow.label()
     if is_reusable or resumed_by:
         reuse.unless_resumed(lambda _: skip)
     if is_reusable and flow.cache and outputs:  # A job with no output is run for its side effects.
@@ -170,7 +170,7 @@ def run_processing_job(
             [located_request, fixed],
             [*reads, *places.values()],
             [request["AppSpecification"]["ImageUri"]],
-            lambda entry: skip.assigning(add_record(entry.updated(name=step, cached=True, key=reuse.key))),
+            lambda entry: skip.assigning(reuse.from_cache(entry)),
         )
     running.start(reuse.started(job_name=name, outputs=outputs))
     running.create(state, if_refused=update_record(step, outcome="NotStarted"))

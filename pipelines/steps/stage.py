@@ -15,7 +15,7 @@ from pipelines.graph.recorded import recorded
 from pipelines.specs.conditions import Comparable
 from pipelines.specs.jobs.processing_job import ProcessingJob
 from pipelines.specs.jobs.references import Output, Reference, outputs_in, references_in
-from pipelines.specs.node import Node, checked_name, checked_steps, needs
+from pipelines.specs.node import Node, checked_name, checked_steps, names_needed, needs
 from pipelines.steps.process import FinishedJob, add_processing_step, run_processing_job
 from pipelines.steps.trained_model import TrainedModel
 
@@ -50,9 +50,7 @@ class Step(Comparable, Node):
         raise StageError("it has no states. Override add_to(self, flow).")
 
     def add_with_record(self, flow: "Builder") -> None:
-        with recorded(
-            flow, self.name, [each.name for each in needs(self)], resumable=self.resumable
-        ) as outputs:
+        with recorded(flow, self.name, names_needed(self), resumable=self.resumable) as outputs:
             outputs.update(self.add_to(flow) or {})
         if outputs.keys() != {*self.outputs}:
             raise StageError(f"add_to returned {list(outputs)}, and its outputs are {list(self.outputs)}.")

@@ -6,14 +6,14 @@ from typing import Any
 
 from pipelines.asl.expressions import value_of
 from pipelines.graph.fingerprints import fingerprint
-from pipelines.graph.records import add_record, new_record
+from pipelines.graph.records import new_record
 from pipelines.graph.reuse import Reuse
 from pipelines.graph.s3_uris import below
 from pipelines.graph.variables import RUN, SERVING, own_identity
 from pipelines.specs.jobs.channels import data_uri, known_prefixes
 from pipelines.specs.jobs.references import Output, Reference, references_in
 from pipelines.specs.jobs.table_format import table_format
-from pipelines.specs.node import Node, needs
+from pipelines.specs.node import Node, names_needed
 from pipelines.steps.inputs.job import code_of
 from pipelines.steps.model import Model, checked_model
 from pipelines.steps.predict import Places, Prediction
@@ -79,7 +79,7 @@ class Transform(Step):
         flow.assign("Prepare", {RUN: own_identity(flow.naming, self.name), SERVING: serving})
         job = [self._model.trained.artifact, SERVING.container, data, asdict(how)]
         settings = [job, fingerprint(flow, self.name, {name: self._source})]
-        reuse, done = Reuse(flow, self.name, settings, [each.name for each in needs(self)]), flow.label()
+        reuse, done = Reuse(flow, self.name, settings, names_needed(self)), flow.label()
         jobs = [each.job_in(flow) for each in self._model.trains]
         reads = [*known_prefixes(self._source), *(uri for each in jobs for uri in code_of(each))]
         reuse.unless_resumed(lambda _: done)
@@ -89,9 +89,7 @@ class Transform(Step):
                 job,
                 reads,
                 [each.image for each in jobs],
-                lambda entry: done.assigning(
-                    add_record(entry.updated(name=self.name, cached=True, key=reuse.key))
-                ),
+                lambda entry: done.assigning(reuse.from_cache(entry)),
             )
         flow.assign("Start", reuse.started())
         model = self._model.with_its_code(flow, instance_type)

@@ -20,7 +20,7 @@ from pipelines.specs.jobs.images import HelperImage
 from pipelines.specs.jobs.processing_job import MOST_INPUTS, ProcessingJob
 from pipelines.specs.jobs.references import Field, Output, Reference, references_in, restored
 from pipelines.specs.jobs.training_job import image_and_traits
-from pipelines.specs.node import needs
+from pipelines.specs.node import names_needed
 from pipelines.steps.function import shipping
 from pipelines.steps.function.annotations import Signature, Travel, fits
 from pipelines.steps.function.runner import SUMMARY, VALUES
@@ -163,7 +163,7 @@ class FunctionInLambda(_FunctionStep):
 
     def add_with_record(self, flow: Builder) -> None:
         settings = self._settings(flow, self._bundle.module, self._arguments)
-        with recorded(flow, self.name, [each.name for each in needs(self)], settings=settings):
+        with recorded(flow, self.name, names_needed(self), settings=settings):
             payload = {"settings": settings, "lines": shipping.lines_of(self._bundle)}
             kept = amend_record(self.name, value=PAYLOAD.get("value")) if self.outputs else None
             call = flow.invoke("Call", self._lambda, payload, kept)

@@ -134,7 +134,7 @@ class Sources(Stage):
             kind=instance_kind(SETTINGS.instance_type),
         )
         image = Expr(_IMAGE, chosen=chosen, spec=DEFAULTS.request.get("AlgorithmSpecification"))
-        lineage = _lineage(data, code, image, if_else(_COMMIT.exists(), _COMMIT, None))
+        lineage = _lineage(data, code, image, _COMMIT.or_else(None))
         if flow.values.parameters.known:
             lineage["parameters"] = flow.values.parameters.all
             flow.sizes.reserve(

@@ -47,10 +47,6 @@ class Start(Variable):
     """Whether the training has gone on past a late fault."""
 
 
-def _or_null(value: Expr) -> Expr:
-    return if_else(value.exists(), value, None)
-
-
 class Checkpoints:
     def __init__(
         self, flow: Builder, attempts: Attempts, repairs: Repairs, rules: Sequence[Rule], limits: Limits
@@ -99,8 +95,8 @@ class Checkpoints:
             "previous": if_else(start.job_name.exists(), previous, None),
             "tried": Expr("[<<tried>>.outcome]", tried=repairs.tried),
             "step": own.label,
-            "resume": _or_null(INPUT.get("resume")),
-            "from_checkpoint": _or_null(_FROM_CHECKPOINT) if own.is_main else None,
+            "resume": INPUT.get("resume").or_else(None),
+            "from_checkpoint": _FROM_CHECKPOINT.or_else(None) if own.is_main else None,
         }
         settings = own.settings.updated(hyperparameters=PAYLOAD.get("hyperparameters"))
         earlier = Expr(
@@ -108,7 +104,7 @@ class Checkpoints:
               $each.job_name = <<start.job_name>> ? $merge([$each, {"repair": <<repair>>}]) : $each })]""",
             all=EARLIER,
             start=start,
-            repair=if_else(PAYLOAD.get("repair").exists(), PAYLOAD.get("repair"), self._planned),
+            repair=PAYLOAD.get("repair").or_else(self._planned),
         )
         assign = {start: PAYLOAD, own.settings: settings, EARLIER: earlier, self._ending: {}}
         task = self._invoke("Find Checkpoint", payload, assign)

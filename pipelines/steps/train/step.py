@@ -16,7 +16,7 @@ from pipelines.specs.jobs.references import Reference, references_in
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.jobs.tuner import with_search
 from pipelines.specs.jobs.tuning import Tuning
-from pipelines.specs.node import Node, needs
+from pipelines.specs.node import Node, names_needed
 from pipelines.specs.release.gate import Gate
 from pipelines.specs.values import check_type, listed
 from pipelines.steps.inputs.job import addresses_of, locate_channels, replaceable_channels
@@ -123,7 +123,7 @@ class Train(Model):
             own = JobVariables(flow, job, gates=watch.gates, data_prefix=f"{self.name}.")
         if self in flow.gates:
             flow.data.channel_names.update(self.data_name(flow, each) for each in replaceable_channels(job))
-        train(flow, own, watch, self.name, [each.name for each in needs(self)])
+        train(flow, own, watch, self.name, names_needed(self))
 
     def data_name(self, flow: Builder, channel: str) -> str:
         """In a run's `inputs`."""
