@@ -22,13 +22,13 @@ from pipelines.resource_kinds import ENDPOINT_CONFIG
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement, s3_access
 from pipelines.specs.aws.uploads import LocalData
+from pipelines.specs.jobs.addresses import addresses_of
 from pipelines.specs.jobs.channels import known_prefixes
 from pipelines.specs.jobs.own_scripts import read_as
 from pipelines.specs.jobs.references import Located, Reference, references_in
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.release.evaluation import Evaluation
 from pipelines.specs.release.gate import Gate
-from pipelines.steps.inputs.job import addresses_of
 from pipelines.steps.model import Model
 from pipelines.steps.process import run_processing_job
 from pipelines.steps.sagemaker.access import to_read, to_write

@@ -10,11 +10,11 @@ from pipelines.graph.records import new_record
 from pipelines.graph.reuse import Reuse
 from pipelines.graph.s3_uris import below
 from pipelines.graph.variables import RUN, SERVING, own_identity
+from pipelines.specs.jobs.addresses import code_of
 from pipelines.specs.jobs.channels import data_uri, known_prefixes
 from pipelines.specs.jobs.references import Output, Reference, references_in
 from pipelines.specs.jobs.table_format import table_format
 from pipelines.specs.node import Node, names_needed
-from pipelines.steps.inputs.job import code_of
 from pipelines.steps.model import Model, checked_model
 from pipelines.steps.predict import Places, Prediction
 from pipelines.steps.sagemaker.containers import container

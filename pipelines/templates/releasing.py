@@ -7,11 +7,11 @@ from pipelines.rules.settings import unquote
 from pipelines.specs.aws.permissions import Statement, s3_access
 from pipelines.specs.aws.placeholders import resolve
 from pipelines.specs.aws.uploads import uploads_in
+from pipelines.specs.jobs.addresses import replaceable_channels
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.release.followed import Followed
 from pipelines.specs.release.serving import Serving
 from pipelines.specs.triggers import NewData
-from pipelines.steps.inputs.job import replaceable_channels
 from pipelines.templates.base import WorkflowTemplate
 
 

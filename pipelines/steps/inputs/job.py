@@ -1,7 +1,6 @@
 """Puts a template's own training job into variables, and lets a run's input override its settings."""
 
 import copy
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +10,10 @@ from pipelines.graph.compile import expect_values
 from pipelines.graph.run_input import InputCheck
 from pipelines.graph.sizes import MAX_STATE, size_of, size_when_built
 from pipelines.graph.variables import DEFAULTS, INPUT, SETTINGS, AttemptSettings
+from pipelines.specs.jobs.addresses import addresses_of, replaceable_channels
 from pipelines.specs.jobs.channels import known_prefixes, s3_source
 from pipelines.specs.jobs.hyperparameters import sample_hyperparameters
-from pipelines.specs.jobs.references import Reference, references_in, restored
+from pipelines.specs.jobs.references import Reference, references_in
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.steps.inputs.overrides import (
     OVERRIDES,
@@ -126,25 +126,6 @@ def check_hyperparameters_fit(flow: Builder, job: TrainingJob) -> int:
     return limit
 
 
-def replaceable_channels(job: TrainingJob) -> dict[str, str]:
-    """Those that hold plain data in S3, and no code or model."""
-    return {
-        name: uri
-        for name, uri in addresses_of(job).items()
-        if name not in job.traits.protected_channels and not isinstance(uri, Reference)
-    }
-
-
-def code_of(job: TrainingJob) -> list[str]:
-    """The address of its code, unless that is in its image."""
-    return [job.code_uri] if job.code_uri and not job.code_uri.startswith("/") else []
-
-
-def known_addresses(job: TrainingJob) -> list[str]:
-    """Of its data and its code, but for those that only a run knows."""
-    return [*code_of(job), *(each for uri in addresses_of(job).values() for each in known_prefixes(uri))]
-
-
 def defaults_of(job: TrainingJob) -> dict[str, Any]:
     request = copy.deepcopy(job.request)
     resources, channels = request["ResourceConfig"], request.get("InputDataConfig", ())
@@ -180,8 +161,3 @@ def defaults_of(job: TrainingJob) -> dict[str, Any]:
             for name, (before, after) in job.traits.holds_job_name.items()
         },
     }
-
-
-def addresses_of(job: TrainingJob) -> Mapping[str, str]:
-    sources = {each["ChannelName"]: s3_source(each) for each in job.request.get("InputDataConfig", ())}
-    return {name: restored(source["S3Uri"]) for name, source in sources.items() if source}

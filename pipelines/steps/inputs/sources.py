@@ -15,11 +15,11 @@ from pipelines.graph.sizes import size_when_built
 from pipelines.graph.variables import DEFAULTS, INPUT, REUSES, RUN_RESULT, SETTINGS
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import history_access
+from pipelines.specs.jobs.addresses import known_addresses
 from pipelines.specs.jobs.hyperparameters import SUBMIT_DIRECTORY
 from pipelines.specs.jobs.references import Reference
 from pipelines.specs.release.evaluation import EvaluationJob
 from pipelines.steps.inputs.earlier_run import find_run_of_job
-from pipelines.steps.inputs.job import known_addresses
 from pipelines.steps.inputs.overrides import instance_kind
 from pipelines.steps.sagemaker.ownership import tag_value
 from pipelines.steps.stage import Builder, Stage

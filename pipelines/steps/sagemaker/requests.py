@@ -5,7 +5,7 @@ from typing import Any
 
 from pipelines.specs.aws.permissions import Statement, arn, s3_access
 from pipelines.specs.aws.placeholders import PARTITION, join
-from pipelines.specs.jobs.channels import known_prefixes, s3_source
+from pipelines.specs.jobs.addresses import code_of, known_data
 from pipelines.specs.jobs.training_job import TrainingJob
 
 # The optimized integration checks a request against a schema of its own, which trails the API and can
@@ -65,16 +65,12 @@ def can_sync(request: object, known: Mapping[str, Any] | None = TRAINING_FIELDS)
 def sagemaker_statements(job: TrainingJob) -> list[Statement]:
     """What the role that SageMaker assumes needs, to train the job and to serve its model."""
     request = job.request
-    sources = [source["S3Uri"] for source in map(s3_source, request.get("InputDataConfig", [])) if source]
-    reads = [each for uri in sources for each in known_prefixes(uri)]
-    if job.code_uri and not job.code_uri.startswith("/"):
-        reads.append(job.code_uri)
     writes = [request["OutputDataConfig"]["S3OutputPath"]]
     for field in ("CheckpointConfig", "DebugHookConfig", "ProfilerConfig", "TensorBoardOutputConfig"):
         config = request.get(field, {})
         if (uri := config.get("S3Uri") or config.get("S3OutputPath")) and uri not in writes:
             writes.append(uri)
-    return container_statements(reads, writes)
+    return container_statements([*known_data(job), *code_of(job)], writes)
 
 
 def container_statements(reads: Sequence[str], writes: Sequence[str]) -> list[Statement]:

@@ -19,8 +19,8 @@ from pipelines.rules import DiskFull, ExplodingLoss, OutOfMemory, Rule, SearchRa
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement, on_key, run_access, s3_access
 from pipelines.specs.aws.placeholders import derive
+from pipelines.specs.jobs.addresses import known_addresses
 from pipelines.specs.jobs.hyperparameters import PROGRAM, SUBMIT_DIRECTORY
-from pipelines.steps.inputs.job import known_addresses
 from pipelines.steps.stage import Builder
 from pipelines.steps.train import attempt
 from pipelines.steps.train.attempts import Attempts

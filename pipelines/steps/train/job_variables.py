@@ -22,15 +22,10 @@ from pipelines.graph.variables import (
     tags,
 )
 from pipelines.specs.jobs.adapters import as_job
+from pipelines.specs.jobs.addresses import code_of, data_channels
 from pipelines.specs.jobs.references import Located
 from pipelines.specs.release.gate import Gate
-from pipelines.steps.inputs.job import (
-    addresses_of,
-    check_hyperparameters_fit,
-    code_of,
-    defaults_of,
-    locate_channels,
-)
+from pipelines.steps.inputs.job import check_hyperparameters_fit, defaults_of, locate_channels
 from pipelines.steps.process import name_suffix
 from pipelines.steps.stage import Builder
 from pipelines.steps.train import attempt
@@ -82,12 +77,7 @@ class JobVariables:
     @property
     def data(self) -> dict[str, str]:
         """Its channels that hold no code, by their names in a run's `inputs`."""
-        own = addresses_of(self.spec).items()
-        return {
-            self._data_prefix + name: uri
-            for name, uri in own
-            if name not in self.spec.traits.protected_channels
-        }
+        return {self._data_prefix + name: uri for name, uri in data_channels(self.spec).items()}
 
     @property
     def label(self) -> str | None:

@@ -19,11 +19,12 @@ from pipelines.graph.reuse import Reuse
 from pipelines.graph.variables import DEFAULTS, PIPELINE_TAGS, RUN, SETTINGS, tags
 from pipelines.resource_kinds import MODEL, TRAINING_JOB, TRANSFORM_JOB
 from pipelines.specs.aws.permissions import pass_role
+from pipelines.specs.jobs.addresses import code_of, known_addresses
 from pipelines.specs.jobs.references import outputs_in, references_in, with_samples
 from pipelines.specs.jobs.training_job import TrainingJob
 from pipelines.specs.names import PREPROCESSOR_PREFIX
 from pipelines.specs.release.container import Container, model_fields
-from pipelines.steps.inputs.job import code_of, defaults_of, known_addresses
+from pipelines.steps.inputs.job import defaults_of
 from pipelines.steps.repack import repack
 from pipelines.steps.sagemaker.containers import container
 from pipelines.steps.sagemaker.jobs import JobCall, run_job

@@ -9,6 +9,7 @@ from pipelines.graph.variables import SETTINGS
 from pipelines.rules import Rule, default_rules, gate_rule
 from pipelines.specs.aws.tags import Tags
 from pipelines.specs.jobs.adapters import as_job
+from pipelines.specs.jobs.addresses import data_channels, replaceable_channels
 from pipelines.specs.jobs.channels import channels_from
 from pipelines.specs.jobs.file_system import file_systems_in
 from pipelines.specs.jobs.job_defaults import placed
@@ -19,7 +20,7 @@ from pipelines.specs.jobs.tuning import Tuning
 from pipelines.specs.node import Node, names_needed
 from pipelines.specs.release.gate import Gate
 from pipelines.specs.values import check_type, listed
-from pipelines.steps.inputs.job import addresses_of, locate_channels, replaceable_channels
+from pipelines.steps.inputs.job import locate_channels
 from pipelines.steps.model import Model
 from pipelines.steps.stage import Builder
 from pipelines.steps.train.job_variables import JobVariables
@@ -64,11 +65,7 @@ class Train(Model):
         self.job, self.inputs, self.tuning, self.max_attempts = job, inputs, tuning, max_attempts
         self.spec = spec = self._spec(_ANYWHERE)
         self._references = list(references_in(spec.request))
-        self.channels = {
-            name: uri
-            for name, uri in addresses_of(spec).items()
-            if name not in spec.traits.protected_channels
-        }
+        self.channels = data_channels(spec)
         gates = listed("gate", gate, Gate, 'a Gate, such as Gate("accuracy", minimum=0.9)')
         if any(each.evaluation or each.beat_live for each in gates):
             raise InvalidTemplate(

@@ -19,8 +19,8 @@ from pipelines.graph.run_input import is_name, value_check
 from pipelines.graph.sizes import size_of
 from pipelines.graph.variables import FROM_JOB, PIPELINE_TAGS, REUSES
 from pipelines.rules.builtin.non_finite_loss import with_finite_loss
+from pipelines.specs.jobs.addresses import known_addresses
 from pipelines.specs.jobs.references import outputs_in
-from pipelines.steps.inputs.job import known_addresses
 from pipelines.steps.stage import Builder, Stage
 from pipelines.steps.train.attempt import channels
 from pipelines.steps.train.attempts import train_once
