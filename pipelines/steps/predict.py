@@ -78,6 +78,11 @@ class Prediction:
         table = {**reading, "exclude": excluded_columns(exclude), "content_type": content_type}
         return cls(content_type, accept, table if is_table else None, keep_input, given, volume_size)
 
+    @property
+    def keeps_rows(self) -> bool:
+        """Only such scores have a key for their labels."""
+        return self.table is not None and self.keep_input
+
     def add_to(self, flow: Builder, model: Expr, hardware: Expr, places: Places, label: str = "") -> None:
         """`model` is a CreateModel request. `label` goes before the names of the jobs' records."""
         if self.table is None:

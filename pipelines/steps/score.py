@@ -53,9 +53,7 @@ class Score(Stage):
         places = Places(data, self._work, output, reads, writes, concat(self._work, "settings.json"))
         self.how.add_to(flow, request, live.hardware, places)
         self._mark_done(flow, output)
-        if (
-            self.how.table is not None and self.how.keep_input
-        ):  # Only such scores have a key for their labels.
+        if self.how.keeps_rows:
             began = Expr("$states.context.Execution.StartTime")
             record = {"scored": began, "model_name": live.name, "output": output}
             put_record(flow, "Record Scores", self.followed, SCORES, concat(began, " ", RUN.stem), record)

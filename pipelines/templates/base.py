@@ -20,6 +20,7 @@ from pipelines.rules import Rule
 from pipelines.specs.aws.deployment_defaults import DeploymentDefaults
 from pipelines.specs.aws.permissions import Statement, s3_access
 from pipelines.specs.aws.placeholders import BUCKET, MANAGED_ROLE, TOPIC, is_deferred, join, resolve
+from pipelines.specs.aws.resources import Alarm
 from pipelines.specs.aws.tags import Tags, merge_tags
 from pipelines.specs.jobs.job_defaults import JobDefaults
 from pipelines.specs.jobs.training_job import TrainingJob
@@ -228,6 +229,7 @@ class WorkflowTemplate(Deployable):
             + (tracked.event_rules(self.name) if self.tracking else []),
             more_sagemaker_statements=self._sagemaker_statements(),
             triggers=self.triggers,
+            alarms=self._alarms(),
             shared_with=self.share_with,
         )
         check_options_are_used(self, plan)
@@ -266,6 +268,9 @@ class WorkflowTemplate(Deployable):
 
     def _own_steps(self, name: str, steps: Any, error: str) -> list[Stage]:
         return [] if steps is None or steps in ((), []) else [Steps(name, steps, error)]
+
+    def _alarms(self) -> list[Alarm]:
+        return []
 
     def _limits(self) -> Limits:
         return Limits(self.max_attempts, self.max_billable_seconds, self.fallback_instance_types)

@@ -1,12 +1,9 @@
 """Has another pipeline's traffic moved away from what its live model knows?"""
 
-from dataclasses import replace
 from typing import Unpack
 
 from pipelines.constants import DRIFT_METRIC, METRIC_NAMESPACE
 from pipelines.errors import InvalidTemplate
-from pipelines.plan import Plan
-from pipelines.specs.aws.deployment_defaults import DeploymentDefaults
 from pipelines.specs.aws.resources import Alarm
 from pipelines.specs.aws.uploads import PathLike
 from pipelines.specs.jobs.channels import data_uri
@@ -85,9 +82,8 @@ class DriftPipeline(FollowingPipeline):
             )
         return [CheckDrift(followed, reference=self.reference, **self._settings)]
 
-    def plan(self, surroundings: DeploymentDefaults | None = None) -> Plan:
+    def _alarms(self) -> list[Alarm]:
         description = (
             f"The traffic of {self.follows} has drifted. The last run of {self.name} names the columns."
         )
-        alarm = Alarm("Drift", METRIC_NAMESPACE, DRIFT_METRIC, {"Pipeline": self.name}, description)
-        return replace(super().plan(surroundings), alarms=[alarm])
+        return [Alarm("Drift", METRIC_NAMESPACE, DRIFT_METRIC, {"Pipeline": self.name}, description)]

@@ -6,8 +6,6 @@ from typing import Any, Unpack
 
 from pipelines.constants import METRIC_NAMESPACE
 from pipelines.errors import InvalidTemplate, did_you_mean
-from pipelines.plan import Plan
-from pipelines.specs.aws.deployment_defaults import DeploymentDefaults
 from pipelines.specs.aws.resources import Alarm
 from pipelines.specs.aws.uploads import PathLike
 from pipelines.specs.jobs.channels import data_uri
@@ -128,12 +126,11 @@ class QualityPipeline(FollowingPipeline):
         scores = self._scores() if may_score else None
         return [CheckQuality(followed, labels=self.labels, scores=scores, on=self.on, **self._settings)]
 
-    def plan(self, surroundings: DeploymentDefaults | None = None) -> Plan:
+    def _alarms(self) -> list[Alarm]:
         description = (
             f"The live model of {self.follows} has degraded. The last run of {self.name} has its metrics."
         )
-        alarm = Alarm("Quality", METRIC_NAMESPACE, DEGRADED_METRIC, {"Pipeline": self.name}, description)
-        return replace(super().plan(surroundings), alarms=[alarm])
+        return [Alarm("Quality", METRIC_NAMESPACE, DEGRADED_METRIC, {"Pipeline": self.name}, description)]
 
     def _scores(self) -> str:
         if self._scoring:

@@ -81,7 +81,7 @@ class ScoringPipeline(FollowingPipeline):
 
     @property
     def keeps_rows(self) -> bool:
-        return bool(self._how.table and self._how.keep_input)
+        return self._how.keeps_rows
 
     def stages(self, job: None) -> list[Stage]:
         return [Score(self._followed(), self.data, self.scores, self._how)]

@@ -7,7 +7,6 @@ from typing import Any
 
 from pipelines.errors import InvalidTemplate
 from pipelines.rules.settings import unquote
-from pipelines.specs.aws.placeholders import BUCKET, join
 from pipelines.specs.aws.uploads import Code
 from pipelines.specs.jobs import entry_point
 from pipelines.specs.jobs.channels import add_channels, channels_from
@@ -18,14 +17,13 @@ from pipelines.specs.jobs.training_job import TrainingJob, Traits
 
 _JOB_MARK = "pipelines-job-5d41402a"
 _CODE_MARK = "s3://pipelines-code-5d41402a/sourcedir.tar.gz"
-_ANY_BUCKET = join("s3://", BUCKET)
 
 
 def is_estimator(value: object) -> bool:
     return is_instance(value, "EstimatorBase")
 
 
-def job_from_estimator(estimator: Any, inputs: object = None, output_path: str = _ANY_BUCKET) -> TrainingJob:
+def job_from_estimator(estimator: Any, inputs: object, output_path: str) -> TrainingJob:
     """The job that `fit(inputs)` would start, without the Debugger fields that the SDK adds by default."""
     channels = channels_from(inputs)
     clone, code = _offline_copy(estimator)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pipelines.errors import InvalidTemplate
 from pipelines.specs.aws.placeholders import is_deferred
+from pipelines.specs.jobs.channels import DEFAULT_CHANNEL
 from pipelines.specs.values import check_type, listed
 
 _PLACEHOLDER_ID = "fs-00000000"
@@ -64,5 +65,5 @@ class FileSystem:
 
 def file_systems_in(inputs: object) -> dict[str, dict[str, Any]]:
     """What to look up for each channel of a template's `inputs`."""
-    named = inputs if isinstance(inputs, Mapping) else {"training": inputs}
+    named = inputs if isinstance(inputs, Mapping) else {DEFAULT_CHANNEL: inputs}
     return {name: source.to_dict() for name, source in named.items() if isinstance(source, FileSystem)}

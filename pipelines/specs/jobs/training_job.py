@@ -197,8 +197,10 @@ class TrainingJob:
                     "SageMaker keeps no spot instances alive. Give spot or keep_alive, not both."
                 )
             request["ResourceConfig"]["KeepAlivePeriodInSeconds"] = keep_alive
-        traits = replace(traits, spot_needs_checkpoints=True, releases_warm_pool=bool(keep_alive))
-        return cls(request, traits=replace(traits, resumes=checkpoints))
+        traits = replace(
+            traits, spot_needs_checkpoints=True, releases_warm_pool=bool(keep_alive), resumes=checkpoints
+        )
+        return cls(request, traits=traits)
 
     @property
     def hyperparameters(self) -> dict[str, str]:

@@ -15,6 +15,7 @@ from pipelines.graph.records import amend_record, output_of
 from pipelines.graph.s3_uris import bucket_and_key
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement
+from pipelines.specs.aws.user_code import Bundle
 from pipelines.specs.jobs.channels import data_uri
 from pipelines.specs.jobs.images import HelperImage
 from pipelines.specs.jobs.processing_job import MOST_INPUTS, ProcessingJob
@@ -37,6 +38,8 @@ _NOUNS = {"folder": "a folder", "table": "a table", "model": "a model", "value":
 
 
 class _FunctionStep(Step):
+    _bundle: Bundle
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -94,9 +97,9 @@ class _FunctionStep(Step):
             )
         return {"kind": "value", "value": given, "type": getattr(travel.type, "__name__", None)}
 
-    def _settings(self, flow: Builder, module: str, arguments: Mapping[str, Any]) -> Expr:
+    def _settings(self, flow: Builder, arguments: Mapping[str, Any]) -> Expr:
         settings = {
-            "module": module,
+            "module": self._bundle.module,
             "function": self._function.__name__,
             "arguments": arguments,
             "outputs": self._signature.outputs,
@@ -162,7 +165,7 @@ class FunctionInLambda(_FunctionStep):
         )
 
     def add_with_record(self, flow: Builder) -> None:
-        settings = self._settings(flow, self._bundle.module, self._arguments)
+        settings = self._settings(flow, self._arguments)
         with recorded(flow, self.name, names_needed(self), settings=settings):
             payload = {"settings": settings, "lines": shipping.lines_of(self._bundle)}
             kept = amend_record(self.name, value=PAYLOAD.get("value")) if self.outputs else None
@@ -213,7 +216,7 @@ class FunctionInJob(_FunctionStep):
         return self._job.inputs
 
     def add_with_record(self, flow: Builder) -> None:
-        settings = self._settings(flow, self._bundle.module, self._told)
+        settings = self._settings(flow, self._told)
         with flow.within(state_prefix="", variable_prefix=""):
             run_processing_job(
                 flow,

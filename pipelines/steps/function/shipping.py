@@ -4,7 +4,6 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +39,7 @@ def for_job(function: Callable[..., Any], image: str, requirements: Sequence[str
     found = bundle_function(function, Runtime("its job", modules, advice, None if known is None else (3, 12)))
     files = {f"{name}.py": source for name, source in found.code.items()} | {RUNNER.name: RUNNER.read_text()}
     files |= {"requirements.txt": "".join(f"{each}\n" for each in requirements)} if requirements else {}
-    folder = _folder() / hashlib.sha256(json.dumps(files).encode()).hexdigest()
+    folder = scratch_folder() / hashlib.sha256(json.dumps(files).encode()).hexdigest()
     folder.mkdir(exist_ok=True)
     for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8")
@@ -80,8 +79,3 @@ def _modules_of(requirements: Sequence[str]) -> set[str]:
 
 def _plain(package: str) -> str:
     return re.sub(r"[-_.]+", "_", package).lower()
-
-
-@cache
-def _folder() -> Path:
-    return scratch_folder()

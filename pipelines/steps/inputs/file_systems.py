@@ -57,7 +57,7 @@ class FindFileSystems(Stage):
         completed = Expr("$merge([<<defaults.request>>, <<found>>])", defaults=DEFAULTS, found=PAYLOAD)
         find = flow.invoke(
             "Find File Systems",
-            Function("find_file_systems", timeout_seconds=60, statements=[looking]),
+            Function("find_file_systems", statements=[looking]),
             payload,
             {DEFAULTS: DEFAULTS.updated(request=completed)},
             sagemaker_statements=[NETWORK_ACCESS, *(FILE_SYSTEM_ACCESS[kind] for kind in self._kinds)],

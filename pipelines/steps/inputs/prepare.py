@@ -51,9 +51,8 @@ class Prepare(Stage):
                 f"{MAX_STATE:,}. Shorten the largest part, the {what} ({sizes[largest]:,} bytes)."
             )
         flow.assign("Prepare", {RUN: run_identity(flow.naming), **flow.initial_values}, output={})
-        flow.assign(
-            "Read Input", {INPUT: EXECUTION_INPUT}
-        )  # The two together could exceed what a state assigns.
+        # The two together could exceed what a state assigns.
+        flow.assign("Read Input", {INPUT: EXECUTION_INPUT})
 
 
 class CheckInput(Stage):

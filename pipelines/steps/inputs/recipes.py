@@ -124,7 +124,7 @@ class FindRecipe(Stage):
             "code_prefix": concat(output_path, "/code/", RUN.stem),
             "about": _ABOUT_THE_RUN,
         }
-        function = Function("find_recipe", timeout_seconds=60, statements=statements)
+        function = Function("find_recipe", statements=statements)
         find = flow.invoke(
             "Find Recipe", function, payload, _FROM_THE_RECIPE, table=table, sagemaker_statements=reading
         )

@@ -97,7 +97,7 @@ class Sources(Stage):
         flow.later(lambda: self._add_states(flow))
         return model
 
-    def function(self, flow: Builder) -> Function:
+    def _function(self, flow: Builder) -> Function:
         inputs = [
             uri for step in flow.data.steps for uri in step.data.values() if not isinstance(uri, Reference)
         ]
@@ -153,7 +153,7 @@ class Sources(Stage):
             "manifests": Expr(manifests, request=DEFAULTS.request),
             "not_for_training": sorted(flow.data.names.keys() - flow.data.names_for_training()),
         }
-        _trace(flow, "Fingerprint Sources", self.function(flow), payload)
+        self._trace(flow, "Fingerprint Sources", payload)
 
     def _other_code(self, flow: Builder) -> list[str]:
         own = [uri for step in flow.data.steps if not isinstance(step, EvaluationJob) for uri in step.code]
@@ -171,12 +171,10 @@ class Sources(Stage):
             names=sorted(flow.data.names_without_training - flow.data.names_for_training()),
         )
         payload = {"lineage": LINEAGE, "data": data, "execution": self.execution}
-        _trace(flow, "Trace Earlier Job", self.function(flow), payload)
+        self._trace(flow, "Trace Earlier Job", payload)
         flow.place(done)
 
-
-def _trace(flow: Builder, state: str, function: Function, payload: dict[str, Any]) -> None:
-    """If it fails, the lineage keeps its addresses and has no fingerprints."""
-    flow.invoke(state, function, payload, {RUN_RESULT: RUN_RESULT.updated(lineage=PAYLOAD)}).on_any_error(
-        flow.next()
-    )
+    def _trace(self, flow: Builder, state: str, payload: dict[str, Any]) -> None:
+        """If it fails, the lineage keeps its addresses and has no fingerprints."""
+        traced = {RUN_RESULT: RUN_RESULT.updated(lineage=PAYLOAD)}
+        flow.invoke(state, self._function(flow), payload, traced).on_any_error(flow.next())

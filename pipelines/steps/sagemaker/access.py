@@ -10,7 +10,7 @@ def to_read(flow: Machine, prefix: str) -> list[Statement]:
     return [*s3_access(["s3:GetObject"], [prefix]), *([on_key(key, ["kms:Decrypt"])] if key else [])]
 
 
-def to_write(prefix: str, key: str | None = None) -> list[Statement]:
+def to_write(prefix: str, key: str | None) -> list[Statement]:
     return [
         s3_access(["s3:PutObject"], [prefix])[0],
         *([on_key(key, ["kms:GenerateDataKey"])] if key else []),

@@ -65,9 +65,7 @@ class JobCall:
     sagemaker_statements: Sequence[Statement] = ()
 
 
-def run_job(
-    flow: Machine, state: str, call: JobCall, then: Callable[[JobSummary], Assign] = lambda _: {}
-) -> "Job":
+def run_job(flow: Machine, state: str, call: JobCall, then: Callable[[JobSummary], Assign]) -> "Job":
     """`state` is the name of the Task that creates the job. `then` gives what to assign once it has completed."""
     job = Job(flow, call)
     job.start()

@@ -182,6 +182,10 @@ def with_variables(request: Expr, variables: Expr) -> Expr:
     )
 
 
+GPU_METRICS_ACCESS = Statement(["cloudwatch:GetMetricData"], ["*"])
+"""The action has no resources to scope to."""
+
+
 def to_read_jobs(arns: Sequence[str], logs: Sequence[LogStreams]) -> list[Statement]:
     """What a function needs to read the jobs' descriptions and logs."""
     return [

@@ -53,8 +53,7 @@ class Attempts:
 
     def __init__(self, flow: Builder, own: JobVariables, *, is_watched: bool, retrains: bool) -> None:
         self._flow, self.own = flow, own
-        self.spec, self.defaults, self.settings = own.spec, own.defaults, own.settings
-        self.kept, self.model = own.kept, own.model
+        self.spec, self.defaults, self.settings, self.kept = own.spec, own.defaults, own.settings, own.kept
         self.time_limit = attempt.time_limit(self.defaults, self.settings)
         call = JobCall(
             TRAINING_JOB,

@@ -20,7 +20,6 @@ from pipelines.rules.builtin.platform import PLATFORM_FAILURES
 from pipelines.rules.evaluation import pacing
 from pipelines.rules.repairs.results import FELL_BEHIND
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import Statement
 from pipelines.specs.aws.user_code import with_user_code
 from pipelines.steps.sagemaker.jobs import one_more_look, shared_wait
 from pipelines.steps.stage import Builder
@@ -164,9 +163,7 @@ class Retraining:
             errors.append(KEPT_OLD_RATE)
         statements = [*attempts.to_read_jobs]
         if any(rule.needs_gpu_metrics for rule in rules):
-            statements.append(
-                Statement(["cloudwatch:GetMetricData"], ["*"])
-            )  # It has no resources to scope to.
+            statements.append(attempt.GPU_METRICS_ACCESS)
         function = Function("check_rules", timeout_seconds=120, statements=statements, user_code=user_code)
 
         again, notices = flow.next(), flow.variable("notices")

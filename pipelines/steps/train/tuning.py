@@ -171,7 +171,7 @@ class Tune:
             *attempt.to_read_jobs(arns, logs),
         ]
         if any(rule.needs_gpu_metrics for rule in self.rules):
-            statements.append(Statement(["cloudwatch:GetMetricData"], ["*"]))
+            statements.append(attempt.GPU_METRICS_ACCESS)
         return Function(
             "check_trials", timeout_seconds=300, statements=statements, user_code=user_code
         ), payload
