@@ -1,6 +1,6 @@
 """A run's `parameters`: their values and their checks."""
 
-from pipelines.asl.expressions import Expr, concat, if_else
+from pipelines.asl.expressions import Expr, concat
 from pipelines.errors import InvalidTemplate
 from pipelines.graph.flow import Flow
 from pipelines.graph.run_input import EACH_KEY, InputCheck, for_each_key, is_object, value_check
@@ -26,8 +26,7 @@ class Parameters:
                 f"Two parameters are called {parameter.name!r}, with different defaults or choices. Rename one."
             )
         self._flow.initial_values.setdefault(self._defaults, {})[parameter.name] = parameter.default
-        given = _GIVEN.get(parameter.name)
-        return if_else(given.exists(), given, self._defaults.get(parameter.name))
+        return _GIVEN.get(parameter.name).or_else(self._defaults.get(parameter.name))
 
     def checks(self) -> list[InputCheck]:
         names = list(self.known)
@@ -55,11 +54,15 @@ def _check(parameter: Parameter) -> InputCheck:
         is_valid &= Expr("$floor(<<given>>) = <<given>> and $abs(<<given>>) < 1e15", given=given)
     if parameter.choices is not None:
         is_valid &= given.is_in(parameter.choices)
-    shown = Expr("$substring(<<json>>, 0, 200)", json=as_json(given))
-    message = concat(f"The parameter {parameter.name} is ", shown, f". {parameter.advice}")
+    message = concat(f"The parameter {parameter.name} is ", shown(given), f". {parameter.advice}")
     return InputCheck(given.exists() & ~is_valid, message)
 
 
 def as_json(value: Expr) -> Expr:
     """`$string` leaves a string as it is, and a list would swallow a list."""
     return Expr('($json := $string({"v": <<value>>}); $substring($json, 5, $length($json) - 6))', value=value)
+
+
+def shown(value: Expr) -> Expr:
+    """In an error's message."""
+    return as_json(value).cut_to(200)

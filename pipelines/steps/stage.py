@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, NoReturn
 
-from pipelines.asl.expressions import Expr
+from pipelines.asl.expressions import Expr, value_of
 from pipelines.errors import InvalidTemplate, did_you_mean
 from pipelines.graph.compile import add_graph
 from pipelines.graph.flow import StageError
@@ -15,7 +15,7 @@ from pipelines.graph.recorded import recorded
 from pipelines.specs.conditions import Comparable
 from pipelines.specs.jobs.processing_job import ProcessingJob
 from pipelines.specs.jobs.references import Output, Reference, outputs_in, references_in
-from pipelines.specs.node import Node, checked_name, checked_steps, needs
+from pipelines.specs.node import Node, checked_name, checked_steps, names_needed, needs
 from pipelines.steps.process import FinishedJob, add_processing_step, run_processing_job
 from pipelines.steps.trained_model import TrainedModel
 
@@ -50,9 +50,7 @@ class Step(Comparable, Node):
         raise StageError("it has no states. Override add_to(self, flow).")
 
     def add_with_record(self, flow: "Builder") -> None:
-        with recorded(
-            flow, self.name, [each.name for each in needs(self)], resumable=self.resumable
-        ) as outputs:
+        with recorded(flow, self.name, names_needed(self), resumable=self.resumable) as outputs:
             outputs.update(self.add_to(flow) or {})
         if outputs.keys() != {*self.outputs}:
             raise StageError(f"add_to returned {list(outputs)}, and its outputs are {list(self.outputs)}.")
@@ -163,7 +161,7 @@ class Builder(Machine):
                     "that step to `after`."
                 )
         self.data.require_for(reference)
-        return Expr("<<value>>", value=self.values.of(reference))
+        return value_of(self.values.of(reference))
 
     @contextmanager
     def _named(self, stage: str, **scope: Any) -> Iterator[None]:

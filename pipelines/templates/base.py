@@ -1,8 +1,10 @@
 """What every template is: options, from which follow stages, from which follows a plan."""
 
+import gc
 import re
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -18,6 +20,7 @@ from pipelines.rules import Rule
 from pipelines.specs.aws.deployment_defaults import DeploymentDefaults
 from pipelines.specs.aws.permissions import Statement, s3_access
 from pipelines.specs.aws.placeholders import BUCKET, MANAGED_ROLE, TOPIC, is_deferred, join, resolve
+from pipelines.specs.aws.resources import Alarm
 from pipelines.specs.aws.tags import Tags, merge_tags
 from pipelines.specs.jobs.job_defaults import JobDefaults
 from pipelines.specs.jobs.training_job import TrainingJob
@@ -42,6 +45,18 @@ if TYPE_CHECKING:
     from pipelines.pictures import Picture
 
 _UNNAMED = "training-pipeline-"
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """A plan's many small objects would have the collector scan the whole process, to find that all are in use."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class WorkflowTemplate(Deployable):
@@ -189,6 +204,7 @@ class WorkflowTemplate(Deployable):
     def definition(self) -> Any:
         return self.build_workflow_definition()
 
+    @_without_collecting()
     def plan(self, surroundings: DeploymentDefaults | None = None) -> Plan:
         if type(self).build_workflow_definition is not WorkflowTemplate.build_workflow_definition:
             raise InvalidTemplate(
@@ -213,6 +229,7 @@ class WorkflowTemplate(Deployable):
             + (tracked.event_rules(self.name) if self.tracking else []),
             more_sagemaker_statements=self._sagemaker_statements(),
             triggers=self.triggers,
+            alarms=self._alarms(),
             shared_with=self.share_with,
         )
         check_options_are_used(self, plan)
@@ -251,6 +268,9 @@ class WorkflowTemplate(Deployable):
 
     def _own_steps(self, name: str, steps: Any, error: str) -> list[Stage]:
         return [] if steps is None or steps in ((), []) else [Steps(name, steps, error)]
+
+    def _alarms(self) -> list[Alarm]:
+        return []
 
     def _limits(self) -> Limits:
         return Limits(self.max_attempts, self.max_billable_seconds, self.fallback_instance_types)

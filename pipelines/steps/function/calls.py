@@ -15,12 +15,13 @@ from pipelines.graph.records import amend_record, output_of
 from pipelines.graph.s3_uris import bucket_and_key
 from pipelines.specs.aws.function import Function
 from pipelines.specs.aws.permissions import Statement
+from pipelines.specs.aws.user_code import Bundle
 from pipelines.specs.jobs.channels import data_uri
 from pipelines.specs.jobs.images import HelperImage
 from pipelines.specs.jobs.processing_job import MOST_INPUTS, ProcessingJob
 from pipelines.specs.jobs.references import Field, Output, Reference, references_in, restored
 from pipelines.specs.jobs.training_job import image_and_traits
-from pipelines.specs.node import needs
+from pipelines.specs.node import names_needed
 from pipelines.steps.function import shipping
 from pipelines.steps.function.annotations import Signature, Travel, fits
 from pipelines.steps.function.runner import SUMMARY, VALUES
@@ -37,6 +38,8 @@ _NOUNS = {"folder": "a folder", "table": "a table", "model": "a model", "value":
 
 
 class _FunctionStep(Step):
+    _bundle: Bundle
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -94,9 +97,9 @@ class _FunctionStep(Step):
             )
         return {"kind": "value", "value": given, "type": getattr(travel.type, "__name__", None)}
 
-    def _settings(self, flow: Builder, module: str, arguments: Mapping[str, Any]) -> Expr:
+    def _settings(self, flow: Builder, arguments: Mapping[str, Any]) -> Expr:
         settings = {
-            "module": module,
+            "module": self._bundle.module,
             "function": self._function.__name__,
             "arguments": arguments,
             "outputs": self._signature.outputs,
@@ -162,8 +165,8 @@ class FunctionInLambda(_FunctionStep):
         )
 
     def add_with_record(self, flow: Builder) -> None:
-        settings = self._settings(flow, self._bundle.module, self._arguments)
-        with recorded(flow, self.name, [each.name for each in needs(self)], settings=settings):
+        settings = self._settings(flow, self._arguments)
+        with recorded(flow, self.name, names_needed(self), settings=settings):
             payload = {"settings": settings, "lines": shipping.lines_of(self._bundle)}
             kept = amend_record(self.name, value=PAYLOAD.get("value")) if self.outputs else None
             call = flow.invoke("Call", self._lambda, payload, kept)
@@ -213,7 +216,7 @@ class FunctionInJob(_FunctionStep):
         return self._job.inputs
 
     def add_with_record(self, flow: Builder) -> None:
-        settings = self._settings(flow, self._bundle.module, self._told)
+        settings = self._settings(flow, self._told)
         with flow.within(state_prefix="", variable_prefix=""):
             run_processing_job(
                 flow,

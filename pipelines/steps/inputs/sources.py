@@ -14,12 +14,12 @@ from pipelines.graph.run_input import value_check
 from pipelines.graph.sizes import size_when_built
 from pipelines.graph.variables import DEFAULTS, INPUT, REUSES, RUN_RESULT, SETTINGS
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import Statement, arn
+from pipelines.specs.aws.permissions import history_access
+from pipelines.specs.jobs.addresses import known_addresses
 from pipelines.specs.jobs.hyperparameters import SUBMIT_DIRECTORY
 from pipelines.specs.jobs.references import Reference
 from pipelines.specs.release.evaluation import EvaluationJob
 from pipelines.steps.inputs.earlier_run import find_run_of_job
-from pipelines.steps.inputs.job import known_addresses
 from pipelines.steps.inputs.overrides import instance_kind
 from pipelines.steps.sagemaker.ownership import tag_value
 from pipelines.steps.stage import Builder, Stage
@@ -97,15 +97,13 @@ class Sources(Stage):
         flow.later(lambda: self._add_states(flow))
         return model
 
-    def function(self, flow: Builder) -> Function:
+    def _function(self, flow: Builder) -> Function:
         inputs = [
             uri for step in flow.data.steps for uri in step.data.values() if not isinstance(uri, Reference)
         ]
         own = known_addresses(flow.job) if flow.job else []
         uris = [*flow.data.names.values(), *inputs, *own, *self._other_code(flow)]
-        history = Statement(
-            ["states:GetExecutionHistory"], [arn("states", f"execution:{flow.naming.pipeline}:*")]
-        )
+        history = history_access(flow.naming.pipeline)
         statements = [history, *listing([*uris, flow.defaults.output_path, *flow.data.readable])]
         return Function("trace_sources", timeout_seconds=900, statements=statements)
 
@@ -136,7 +134,7 @@ class Sources(Stage):
             kind=instance_kind(SETTINGS.instance_type),
         )
         image = Expr(_IMAGE, chosen=chosen, spec=DEFAULTS.request.get("AlgorithmSpecification"))
-        lineage = _lineage(data, code, image, if_else(_COMMIT.exists(), _COMMIT, None))
+        lineage = _lineage(data, code, image, _COMMIT.or_else(None))
         if flow.values.parameters.known:
             lineage["parameters"] = flow.values.parameters.all
             flow.sizes.reserve(
@@ -155,7 +153,7 @@ class Sources(Stage):
             "manifests": Expr(manifests, request=DEFAULTS.request),
             "not_for_training": sorted(flow.data.names.keys() - flow.data.names_for_training()),
         }
-        _trace(flow, "Fingerprint Sources", self.function(flow), payload)
+        self._trace(flow, "Fingerprint Sources", payload)
 
     def _other_code(self, flow: Builder) -> list[str]:
         own = [uri for step in flow.data.steps if not isinstance(step, EvaluationJob) for uri in step.code]
@@ -173,12 +171,10 @@ class Sources(Stage):
             names=sorted(flow.data.names_without_training - flow.data.names_for_training()),
         )
         payload = {"lineage": LINEAGE, "data": data, "execution": self.execution}
-        _trace(flow, "Trace Earlier Job", self.function(flow), payload)
+        self._trace(flow, "Trace Earlier Job", payload)
         flow.place(done)
 
-
-def _trace(flow: Builder, state: str, function: Function, payload: dict[str, Any]) -> None:
-    """If it fails, the lineage keeps its addresses and has no fingerprints."""
-    flow.invoke(state, function, payload, {RUN_RESULT: RUN_RESULT.updated(lineage=PAYLOAD)}).on_any_error(
-        flow.next()
-    )
+    def _trace(self, flow: Builder, state: str, payload: dict[str, Any]) -> None:
+        """If it fails, the lineage keeps its addresses and has no fingerprints."""
+        traced = {RUN_RESULT: RUN_RESULT.updated(lineage=PAYLOAD)}
+        flow.invoke(state, self._function(flow), payload, traced).on_any_error(flow.next())

@@ -14,13 +14,13 @@ from pipelines.functions.lib.resumed_job import AFRESH, KeptOldRate
 from pipelines.graph.calls import FUNCTION_ERROR, PAYLOAD
 from pipelines.graph.reuse import listing
 from pipelines.graph.run_input import is_name, value_check
-from pipelines.graph.variables import ATTEMPT, EARLIER, INPUT
+from pipelines.graph.variables import ATTEMPT, EARLIER, EXECUTION_ARN, INPUT, NOW_MILLIS
 from pipelines.rules import DiskFull, ExplodingLoss, OutOfMemory, Rule, SearchRate, Stalled
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import Statement, arn, on_key, s3_access
+from pipelines.specs.aws.permissions import Statement, on_key, run_access, s3_access
 from pipelines.specs.aws.placeholders import derive
+from pipelines.specs.jobs.addresses import known_addresses
 from pipelines.specs.jobs.hyperparameters import PROGRAM, SUBMIT_DIRECTORY
-from pipelines.steps.inputs.job import known_addresses
 from pipelines.steps.stage import Builder
 from pipelines.steps.train import attempt
 from pipelines.steps.train.attempts import Attempts
@@ -45,10 +45,6 @@ class Start(Variable):
     notices: Expr
     is_repaired: Expr
     """Whether the training has gone on past a late fault."""
-
-
-def _or_null(value: Expr) -> Expr:
-    return if_else(value.exists(), value, None)
 
 
 class Checkpoints:
@@ -90,7 +86,7 @@ class Checkpoints:
         previous = {"job_name": start.job_name, "outcome": Expr("<<all>>[-1].outcome", all=EARLIER)}
         payload = {
             "job_name": own.next_job_name,
-            "execution": Expr("$states.context.Execution.Id"),
+            "execution": EXECUTION_ARN,
             "hyperparameters": own.settings.hyperparameters,
             "sources": self._sources(),
             "rate_name": repairs.search.repair.name if repairs.search else None,
@@ -99,8 +95,8 @@ class Checkpoints:
             "previous": if_else(start.job_name.exists(), previous, None),
             "tried": Expr("[<<tried>>.outcome]", tried=repairs.tried),
             "step": own.label,
-            "resume": _or_null(INPUT.get("resume")),
-            "from_checkpoint": _or_null(_FROM_CHECKPOINT) if own.is_main else None,
+            "resume": INPUT.get("resume").or_else(None),
+            "from_checkpoint": _FROM_CHECKPOINT.or_else(None) if own.is_main else None,
         }
         settings = own.settings.updated(hyperparameters=PAYLOAD.get("hyperparameters"))
         earlier = Expr(
@@ -108,7 +104,7 @@ class Checkpoints:
               $each.job_name = <<start.job_name>> ? $merge([$each, {"repair": <<repair>>}]) : $each })]""",
             all=EARLIER,
             start=start,
-            repair=if_else(PAYLOAD.get("repair").exists(), PAYLOAD.get("repair"), self._planned),
+            repair=PAYLOAD.get("repair").or_else(self._planned),
         )
         assign = {start: PAYLOAD, own.settings: settings, EARLIER: earlier, self._ending: {}}
         task = self._invoke("Find Checkpoint", payload, assign)
@@ -136,7 +132,7 @@ class Checkpoints:
         """After each check. A failure costs no more than the copy."""
         payload = {
             "job_name": ATTEMPT.job_name,
-            "now": Expr("$toMillis($states.context.State.EnteredTime)"),
+            "now": NOW_MILLIS,
             "has_ended": has_ended,
             "attempts": ATTEMPTS_SO_FAR,
             "max_attempts": self._limits.max_attempts,
@@ -188,11 +184,10 @@ class Checkpoints:
             for name in ("checkpoints/", "secured")
         ]
         actions = ["s3:AbortMultipartUpload", "s3:DeleteObject", "s3:GetObject", "s3:PutObject"]
-        runs = [arn("states", f"execution:{flow.naming.pipeline}:*")]
         return [
             *s3_access(actions, folders),
             *listing([*known_addresses(self._attempts.spec), flow.defaults.output_path, *flow.data.readable]),
             *([on_key(self._key, ["kms:Decrypt", "kms:GenerateDataKey"])] if self._key else []),
             *self._attempts.to_read_jobs,
-            Statement(["states:DescribeExecution", "states:GetExecutionHistory"], runs),
+            run_access(flow.naming.pipeline),
         ]

@@ -14,13 +14,12 @@ from pipelines.asl.expressions import Expr, Variable, if_else
 from pipelines.asl.states import Assign, Choice, Route
 from pipelines.constants import MOST_JOBS
 from pipelines.graph.calls import CAUSE, FEW_RETRIES, FUNCTION_ERROR, PAYLOAD, REPLY
-from pipelines.graph.variables import API_ERROR, ATTEMPT, EARLIER, HAS_FAILED, POLLS, RUN_RESULT
+from pipelines.graph.variables import API_ERROR, ATTEMPT, EARLIER, HAS_FAILED, NOW_MILLIS, POLLS, RUN_RESULT
 from pipelines.rules import GateMissed, Rule
 from pipelines.rules.builtin.platform import PLATFORM_FAILURES
 from pipelines.rules.evaluation import pacing
 from pipelines.rules.repairs.results import FELL_BEHIND
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import Statement
 from pipelines.specs.aws.user_code import with_user_code
 from pipelines.steps.sagemaker.jobs import one_more_look, shared_wait
 from pipelines.steps.stage import Builder
@@ -146,7 +145,7 @@ class Retraining:
             "floors": attempts.own.gates,
             "is_evaluated": self.is_evaluated,
             "check": CHECK,
-            "now": Expr("$toMillis($states.context.State.EnteredTime)"),
+            "now": NOW_MILLIS,
             "rounds": POLLS,
             "time_limit": attempts.time_limit,
             "attempts_left": repairs.attempts_left,
@@ -164,9 +163,7 @@ class Retraining:
             errors.append(KEPT_OLD_RATE)
         statements = [*attempts.to_read_jobs]
         if any(rule.needs_gpu_metrics for rule in rules):
-            statements.append(
-                Statement(["cloudwatch:GetMetricData"], ["*"])
-            )  # It has no resources to scope to.
+            statements.append(attempt.GPU_METRICS_ACCESS)
         function = Function("check_rules", timeout_seconds=120, statements=statements, user_code=user_code)
 
         again, notices = flow.next(), flow.variable("notices")

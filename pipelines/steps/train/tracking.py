@@ -10,9 +10,9 @@ from typing import Any
 from pipelines.asl.expressions import Expr, Variable
 from pipelines.asl.states import Assign, Task
 from pipelines.graph.calls import FUNCTION_ERROR, PAYLOAD
-from pipelines.graph.variables import RESULT, WHOLE_RUN
+from pipelines.graph.variables import EXECUTION_ARN, NOW_MILLIS, RESULT, WHOLE_RUN
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import Statement, arn
+from pipelines.specs.aws.permissions import Statement, history_access
 from pipelines.specs.aws.resources import EventRule
 from pipelines.specs.aws.uploads import uploads_in
 from pipelines.specs.jobs.training_job import TrainingJob
@@ -30,7 +30,7 @@ _SETTERS = (
 _ROOM, EVENTS_A_CALL = 3000, 7
 
 
-def _function(statements: Sequence[Statement] = ()) -> Function:
+def _function(statements: Sequence[Statement]) -> Function:
     return Function("track", timeout_seconds=900, statements=statements)
 
 
@@ -54,7 +54,7 @@ class Tracking(Stage):
             server.statements(),
             sagemaker_statements=server.statements(for_script=True),
         )
-        problem = {"problem": Expr("$substring(<<error>>, 0, 400)", error=FUNCTION_ERROR)}
+        problem = {"problem": FUNCTION_ERROR.cut_to(400)}
         task.on_any_error(flow.next(flow.result_key("tracking", problem)))
         flow.ending.last_steps.append(
             lambda: _invoke(flow, "Finish Tracking", {"result": RESULT}).on_any_error(flow.next())
@@ -64,16 +64,8 @@ class Tracking(Stage):
 
 def event_rules(pipeline: str) -> list[EventRule]:
     """An abort or a time-out runs no more states."""
-    history = Statement(["states:GetExecutionHistory"], [arn("states", f"execution:{pipeline}:*")])
-    pattern = {
-        "source": ["aws.states"],
-        "detail-type": ["Step Functions Execution Status Change"],
-        "detail": {
-            "stateMachineArn": [arn("states", f"stateMachine:{pipeline}")],
-            "status": ["ABORTED", "TIMED_OUT"],
-        },
-    }
-    return [EventRule("TrackedRunCutShort", pattern, _function([history]))]
+    function = _function([history_access(pipeline)])
+    return [EventRule.on_ending("TrackedRunCutShort", pipeline, ["ABORTED", "TIMED_OUT"], function)]
 
 
 def is_tracked(flow: Builder) -> bool:
@@ -135,7 +127,7 @@ def _invoke(
     about = {
         "tracking": _TRACKING,
         "run": WHOLE_RUN,
-        "execution": Expr("$states.context.Execution.Id"),
-        "now": Expr("$toMillis($states.context.State.EnteredTime)"),
+        "execution": EXECUTION_ARN,
+        "now": NOW_MILLIS,
     }
     return flow.invoke(state, _function(statements), about | payload, assign, **options)
