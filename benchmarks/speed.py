@@ -128,7 +128,9 @@ class Bench:
         return time.perf_counter() - began
 
     def build(self) -> None:
-        self.compare("Import and build", ["-c", f"{PIPELINE}pipeline.to_asl()"], ["-c", OLD_PIPELINE], 5)
+        ours = ["-c", f"{PIPELINE}pipeline.to_asl()"]
+        self.compare("Import and build, beside import sagemaker", ours, ["-c", "import sagemaker"], 7)
+        self.compare("Import and build, beside the stepfunctions package", ours, ["-c", OLD_PIPELINE], 5)
 
     def commands(self) -> None:
         with LocalCloud(self.folder / "many"):
@@ -153,7 +155,7 @@ class Bench:
         if self.metaflow:
             (self.folder / "flow.py").write_text(FLOW)
             self._env["METAFLOW_USER"] = "benchmark"
-            self.compare("pipelines run, beside Metaflow", RUN, [self.metaflow, "flow.py", "run"], 3)
+            self.compare("pipelines run, beside Metaflow", RUN, [self.metaflow, "flow.py", "run"], 5)
 
     def checks(self) -> None:
         """A scikit-learn model replaces a live one, which each side keeps in a folder of its own."""

@@ -40,13 +40,9 @@ class _LazyGroup(click.Group):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run as the program. Its imports leave many lasting objects, which the collector need not scan."""
-        thresholds = gc.get_threshold()
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
-        try:
-            return super().__call__(*args, **kwargs)
-        finally:
-            gc.set_threshold(*thresholds)
+        return super().__call__(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)

@@ -13,15 +13,27 @@ import boto3
 import botocore.session
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError
-from botocore.loaders import create_loader
+from botocore.loaders import Loader
 
 from pipelines.errors import TargetError
 from pipelines.local.aws.iam import assume_role, pass_on_role
+from pipelines.specs.aws.shapes import api_model
 
 LOOPBACK = "127.0.0.1"
 
 _AWS_HOST = re.compile(r"\.(amazonaws\.(com|com\.cn|eu)|api\.aws)$")
-_loader = cache(create_loader)
+
+
+class _SharedModels(Loader):  # type: ignore[misc]
+    """Gives the models of the APIs that building a template has read already. SageMaker's takes 0.1 s."""
+
+    def load_service_model(self, service_name: str, type_name: str, api_version: str | None = None) -> Any:
+        if type_name == "service-2" and api_version is None:
+            return api_model(service_name)
+        return super().load_service_model(service_name, type_name, api_version)
+
+
+_loader = cache(_SharedModels)
 
 
 def configured_region() -> str:
@@ -35,7 +47,6 @@ def configured_region() -> str:
 
 
 def new_session() -> Any:
-    """Sessions made here share their models of the APIs, of which SageMaker's takes 0.1 s to load."""
     session = botocore.session.get_session()
     session.register_component("data_loader", _loader())
     return boto3.Session(botocore_session=session)

@@ -13,6 +13,7 @@ from pipelines.local.api import RoutedCall, body_of, target_of
 from pipelines.local.folder import read_json, write_json
 from pipelines.specs.aws.resources import KEYS, Table
 
+_BATCH = 25
 _WRITES = ("DeleteItem", "PutItem", "UpdateItem")
 
 
@@ -49,8 +50,10 @@ class Tables:
 
     def _load(self, name: str, like: Request) -> None:
         self._ask(like, "CreateTable", read_json(self._folder / name / "table.json"))
-        for path in (self._folder / name / "items").glob("[!.]*.json"):
-            self._ask(like, "PutItem", {"TableName": name, "Item": read_json(path)})
+        paths = (self._folder / name / "items").glob("[!.]*.json")
+        puts = [{"PutRequest": {"Item": read_json(path)}} for path in paths]
+        for at in range(0, len(puts), _BATCH):
+            self._ask(like, "BatchWriteItem", {"RequestItems": {name: puts[at : at + _BATCH]}})
         self._loaded.add(name)
 
     def _save(self, name: str, key: dict[str, Any], like: Request) -> None:

@@ -7,6 +7,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -123,6 +124,12 @@ def _evaluate(source: str, variables: Mapping[str, Any], now: float, gauge: _Dep
         raise EvaluationError(
             f"The JSONata expression '{source}' returned an unsupported result type."
         ) from None
+
+
+def prepare(source: str) -> None:
+    """Parse an expression before it is needed. What is wrong with it shows when it is evaluated."""
+    with _ONE_AT_A_TIME, suppress(Exception):
+        _parsed(source)
 
 
 @lru_cache(maxsize=1024)

@@ -7,17 +7,19 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
+from pipelines.constants import LAST_EVENTS
 from pipelines.local.clock import Clock
 from pipelines.local.engine.parser import program_of
 from pipelines.local.engine.patches.patcher import moto
+from pipelines.local.engine.preloading import preload
 from pipelines.local.engine.tasks import iso_time
 
 _callbacks = moto("asl.eval.callback.callback")
 _details = moto("asl.eval.evaluation_details")
 _states = moto("asl.eval.program_state")
 
-_ENDINGS = ("ExecutionSucceeded", "ExecutionFailed", "ExecutionAborted", "ExecutionTimedOut")
 _POLL_SECONDS = 0.05
+_IDLE_SECONDS = 0.5
 # A task is not interrupted in the middle of a call, or the clean-up could miss what the call creates.
 _GRACE_SECONDS = 10
 
@@ -36,7 +38,8 @@ class Interpretation(threading.Thread):
         super().__init__(name=execution["name"], daemon=True)
         self.machine_arn: str = machine["stateMachineArn"]
         self._clock, self._on_end = clock, on_end
-        self._program = program_of(json.loads(machine["definition"]))
+        self._definition = json.loads(machine["definition"])
+        self._program = program_of(self._definition)
         self._env = _environment(machine, execution)
         self._env.next_state_name = self._program.start_at.start_at_name
         self._woken = threading.Event()
@@ -76,6 +79,7 @@ class Interpretation(threading.Thread):
     def run(self) -> None:
         worker = threading.Thread(target=self._evaluate, daemon=True)
         worker.start()
+        (preloader := threading.Thread(target=self._preload, daemon=True)).start()
         while not self._woken.wait(None if self._deadline == math.inf else _POLL_SECONDS):
             self._check_deadline()
         for _ in range(round(_GRACE_SECONDS / _POLL_SECONDS)):
@@ -84,11 +88,20 @@ class Interpretation(threading.Thread):
             worker.join(_POLL_SECONDS)
             if not worker.is_alive():
                 break
+        preloader.join()
         try:
             status, details = self._outcome()
             self._on_end(status, **details)
         finally:
             self._clock.add_actors(-1)
+
+    def _preload(self) -> None:
+        """Once the run waits for a job, load what its later states need."""
+        history, seen = self._env.event_manager._history_event_list, -1
+        while len(history) != seen and not self._woken.is_set():
+            seen = len(history)
+            self._woken.wait(_IDLE_SECONDS)
+        preload(self._definition, self._program, self._woken.is_set)
 
     def _evaluate(self) -> None:
         try:
@@ -145,7 +158,7 @@ def _leave_out_endings(events: Any) -> None:
     """moto records a failed branch as the end of the execution, even if the error is then caught."""
     add_event = events.add_event
     events.add_event = lambda context, event_type, **others: (
-        context.source_event_id if event_type in _ENDINGS else add_event(context, event_type, **others)
+        context.source_event_id if event_type in LAST_EVENTS else add_event(context, event_type, **others)
     )
 
 

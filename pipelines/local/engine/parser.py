@@ -22,6 +22,7 @@ _MotoPreprocessor = moto("asl.parse.preprocessor:Preprocessor")
 _QueryLanguage = moto(f"{COMMON}.query_language:QueryLanguage")
 _errors = moto("asl.parse.asl_parser")
 
+_KEYWORDS = {name[1:-1]: kind for kind, name in enumerate(_Lexer.literalNames) if kind}
 _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[-+.\w]+|\S')
 _PARSING = threading.Lock()  # ANTLR's caches are shared between parsers.
 _SOUND_STATES: set[str] = set()
@@ -62,7 +63,7 @@ class _LazyStates(dict[str, Any]):
         """The only way in which moto looks a state up."""
         if name not in self:
             with _PARSING:
-                self[name] = self._build(name)
+                self.setdefault(name, self._build(name))
         return self[name]
 
 
@@ -116,14 +117,21 @@ def _tree(text: str, rule: str) -> Any:
 def _token(text: str) -> Token:
     if text[0] != '"':
         text = re.sub(r"(?<=e[-+])0+(?=\d)", "", text)  # The grammar has no exponent such as that of 1e-07.
-    token = CommonToken(
-        type=_token_type('"{% %}"' if text.startswith('"{%') and text[3:].endswith('%}"') else text)
-    )
+    token = CommonToken(type=token_type(text))
     token.text, token.line = text, 1
     return token
 
 
+def token_type(text: str) -> int:
+    """What moto's lexer makes of one token of JSON. It is slow, so it is asked only about the rare kinds."""
+    if text in _KEYWORDS:
+        return _KEYWORDS[text]
+    if text.startswith('"') and not text.startswith(('"$', '"States.')) and not text.endswith('.$"'):
+        is_expression = text.startswith('"{%') and text[3:].endswith('%}"')
+        return int(_Lexer.STRINGJSONATA if is_expression else _Lexer.STRING)
+    return _lexed(text)
+
+
 @lru_cache(maxsize=4096)
-def _token_type(text: str) -> int:
-    kind: int = _Lexer(InputStream(text)).nextToken().type
-    return kind
+def _lexed(text: str) -> int:
+    return int(_Lexer(InputStream(text)).nextToken().type)
