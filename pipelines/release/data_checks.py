@@ -18,9 +18,8 @@ from pipelines.graph.s3_uris import below
 from pipelines.graph.variables import INPUT, RUN, RUN_RESULT, STEPS
 from pipelines.release.history import LivePlace
 from pipelines.release.judge import COMPARES
-from pipelines.resource_kinds import ENDPOINT_CONFIG
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import Statement, s3_access
+from pipelines.specs.aws.permissions import s3_access
 from pipelines.specs.aws.uploads import LocalData
 from pipelines.specs.jobs.channels import known_prefixes
 from pipelines.specs.jobs.own_scripts import read_as
@@ -93,8 +92,8 @@ def check_before_training(
     for evaluation, own in gates.items():
         _refuse_training_data(evaluation, training)
         if not evaluation.script:
-            checks = checks or _DataChecks(flow, place, readable)
-            rows[evaluation], add_states = checks.read(evaluation, own, flow.job, training)
+            checks = checks or _DataChecks(flow, place, readable, training)
+            rows[evaluation], add_states = checks.read(evaluation, own, flow.job)
             flow.data.after_jobs(add_states)
     return rows
 
@@ -139,21 +138,24 @@ class CheckRows(Step):
             state_prefix=label and f"{self._owner.name}: ",
             step=self.name.strip("()"),
         ):
-            checks = _DataChecks(flow, stages and stages.place, stages.readable if stages else [])
+            checks = _DataChecks(flow, stages and stages.place, stages.readable if stages else [], training)
             for evaluation, gates in self._gates.items():
-                self.rows[evaluation], add_states = checks.read(
-                    evaluation, gates, first.job_in(flow), training, label
-                )
+                self.rows[evaluation], add_states = checks.read(evaluation, gates, first.job_in(flow), label)
                 add_states()
             flow.assign("Finish Checks", add_record(new_record(self.name, outcome="Completed", resumed=True)))
         flow.sizes.events += _EVENTS * len(self._gates)
 
 
 class _DataChecks:
-    """`readable` are the prefixes that hold the data which runs upload, and captured requests."""
+    """`readable` are the prefixes that hold the data which runs upload, and captured requests.
 
-    def __init__(self, flow: Builder, place: LivePlace | None, readable: Sequence[str]) -> None:
-        self._flow, self._place, self._readable = flow, place, readable
+    `channel` is the training's.
+    """
+
+    def __init__(
+        self, flow: Builder, place: LivePlace | None, readable: Sequence[str], channel: Source | None
+    ) -> None:
+        self._flow, self._place, self._readable, self._channel = flow, place, readable, channel
         flow.inputs.add_key("accept_data", boolean_check("accept_data"))
         flow.result_key("data_checks", None, initial=[])
         self._reply = flow.variable("data reply", None)
@@ -165,24 +167,16 @@ class _DataChecks:
         self._is_first = True
 
     def read(
-        self,
-        evaluation: Evaluation,
-        gates: Sequence[Gate],
-        trained_by: TrainingJob | None,
-        channel: Source | None,
-        label: str = "",
+        self, evaluation: Evaluation, gates: Sequence[Gate], trained_by: TrainingJob | None, label: str = ""
     ) -> tuple[Rows, Callable[[], None]]:
-        """Gives what adds the states, too. `channel` is the training's. `label` goes before the record's name."""
-        flow, name, is_first = self._flow, evaluation.name, self._is_first
+        """Gives what adds the states, too. `label` goes before the record's name."""
+        flow, name, channel, is_first = self._flow, evaluation.name, self._channel, self._is_first
         self._is_first, job = False, evaluation.rows_job(gates, trained_by)
-        rows, done = (
-            flow.data.locate(name, job.inputs[name]),
-            Rows(label + job.name, evaluation.content_type(trained_by)),
-        )
+        rows = flow.data.locate(name, job.inputs[name])
+        done = Rows(label + job.name, evaluation.content_type(trained_by))
         flow.sizes.reserve(MOST_FINDINGS * _ROOM_FOR_A_FINDING)
         hint = flow.variable(f"{name} hint", "")
         training = channel and flow.data.locate(*channel, for_training=True)
-        self._channel = channel
 
         def add_states() -> None:
             inputs = self._find(label, name, training, is_first)
@@ -231,13 +225,11 @@ class _DataChecks:
             *data.readable,
         ]
         statements = [
-            *(self._place.to_find_live_model(flow) if self._place else ()),
+            *(self._place.to_find_captured_requests(flow) if self._place else ()),
             *s3_access([], [*listed, *self._readable])[1:],
             *to_read(flow, flow.defaults.output_path),
             *to_write(flow.defaults.output_path, flow.defaults.kms_key),
         ]
-        if self._place and not self._place.is_batch:
-            statements.append(Statement(["sagemaker:DescribeEndpointConfig"], flow.arns(ENDPOINT_CONFIG)))
         find = flow.invoke(
             f"Find Data to Check {name}",
             Function("find_data_to_check", timeout_seconds=300, statements=statements),

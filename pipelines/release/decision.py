@@ -107,7 +107,7 @@ class Decision:
     def record(self, model: TrainedModel, assign: Assign, **fields: Any) -> None:
         """`fields` go into the new model's entry in the history."""
         flow, history, evaluate = self._flow, self._history, self._checks.evaluate
-        files = evaluate.files(flow) if evaluate else None
+        files = evaluate.files() if evaluate else None
         record_lineage(flow, model, self._checks.judge.answers, files).on_any_error(self._unrecorded)
         flow.place(self._record)
         new = {"config": RUN.name, "previous": self._verified, "job": model.job_name, **fields}
@@ -119,13 +119,13 @@ class Decision:
             self._unrecorded.assigning(unchanged)
         )
 
-    def discard_model(self, assign: Assign) -> None:
+    def discard_model(self) -> None:
         """A model that does not go live enters the history only so that it is pruned."""
         discarded = {
             self._history.entries: self._with_own_model,
             RUN_RESULT: RUN_RESULT.updated(model_name=None, endpoint_name=SERVING.endpoint),
         }
-        self._flow.assign("Discard Model", {**discarded, **assign})
+        self._flow.assign("Discard Model", discarded)
 
     def end_unless_deployed(self) -> None:
         """The stages after a deployment follow only one that took place."""

@@ -16,6 +16,7 @@ from pipelines.functions.lib.lineage import FOR_BATCH, HISTORY_FORMAT
 from pipelines.graph.calls import CAUSE, REPLY
 from pipelines.graph.variables import SERVING
 from pipelines.release.endpoints import MAX_POLLS, endpoint_arns, poll_seconds
+from pipelines.resource_kinds import ENDPOINT_CONFIG
 from pipelines.specs.aws.permissions import Statement, arn
 from pipelines.specs.aws.resources import releases_table
 from pipelines.specs.release.followed import Followed
@@ -43,6 +44,11 @@ class LivePlace:
     def to_find_live_model(self, flow: Builder) -> list[Statement]:
         described = [Statement(["sagemaker:DescribeEndpoint"], endpoint_arns(self.endpoints))]
         return self._as_followed(flow, FOR_BATCH).to_find_live_model() + described * (not self.is_batch)
+
+    def to_find_captured_requests(self, flow: Builder) -> list[Statement]:
+        """Only the live model's endpoint config says where they are."""
+        described = [Statement(["sagemaker:DescribeEndpointConfig"], flow.arns(ENDPOINT_CONFIG))]
+        return self.to_find_live_model(flow) + described * (not self.is_batch)
 
     def _as_followed(self, flow: Builder, history: str) -> Followed:
         return Followed(flow.naming, [history], flow.defaults.output_path, None, [])

@@ -28,6 +28,13 @@ def containers_of(model: TrainedModel) -> list[Expr]:
     return [*filter(None, [model.preprocessor]), container(SERVING.container, model.artifact)]
 
 
+def model_request(model: TrainedModel, name: Expr) -> Expr:
+    """That of CreateModel."""
+    only, *more = containers = containers_of(model)
+    served = {"Containers": containers} if more else {"PrimaryContainer": only}
+    return SERVING.model.updated(ModelName=name, Tags=tags(), **served)
+
+
 class StartRelease(Stage):
     """From here on, a run that ends early leaves resources of these kinds for the clean-up."""
 
@@ -44,14 +51,12 @@ class StartRelease(Stage):
 
 class CreateModel(Stage):
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
-        only, *more = containers = containers_of(model)
-        served = {"Containers": containers} if more else {"PrimaryContainer": only}
         create_once(
             flow,
-            (StepId.CreatePipelineModel if more else StepId.CreateModel).value,
+            (StepId.CreatePipelineModel if model.preprocessor else StepId.CreateModel).value,
             MODEL,
             RUN.name,
-            SERVING.model.updated(ModelName=RUN.name, Tags=tags(), **served),
+            model_request(model, RUN.name),
             assign={RUN_RESULT: RUN_RESULT.updated(model_name=RUN.name)},
             also=[pass_role(flow.defaults.role)],
         )

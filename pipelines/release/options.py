@@ -128,11 +128,8 @@ class ReleaseOptions:
         per_item: bool = False,
     ) -> ReleaseStages:
         """One of `jobs` trains the model. With `per_item`, each item has an endpoint and a group of its own."""
-        serving, endpoint, group = (
-            self.serving or Serving("ml.m5.large"),
-            self.endpoint(pipeline),
-            self.group(pipeline),
-        )
+        serving = self.serving or Serving("ml.m5.large")
+        endpoint, group = self.endpoint(pipeline), self.group(pipeline)
         own = [(job, Container.of(job, self.serving_of(job))) for job in jobs if self.makes_model]
         if not all(each.is_archive for _, each in own) and (
             self.evaluates_rows or isinstance(serving, Batch)

@@ -28,13 +28,8 @@ from pipelines.steps.stage import Builder, Step
 
 _ROOM_FOR_SUMMARY = 900
 # In the history, with the looks at its endpoints.
-_EVENTS, _EVENTS_OF_AN_ENDPOINT, _EVENTS_OF_STAGING, _EVENTS_OF_A_VERSION, _EVENTS_OF_AN_EVALUATION = (
-    40,
-    190,
-    140,
-    30,
-    70,
-)
+_EVENTS, _EVENTS_OF_A_VERSION, _EVENTS_OF_AN_EVALUATION = 40, 30, 70
+_EVENTS_OF_AN_ENDPOINT, _EVENTS_OF_STAGING = 190, 140
 _MOST_CONFIDENCE = 0.999
 
 _LATE_DATA = "$merge([{}, <<steps>>[name in <<names>>].sources])"
@@ -88,10 +83,8 @@ class Release(Step):
         """Before any step is added, since the trainings and the data checks need to know of their release."""
         options, trains = self.options, self.model.trains
         flow.gates = dict.fromkeys(trains, (*options.job_gates, *options.evaluation_gates))
-        self._bucket, own = (
-            bucket,
-            [*(trains[0].watch.gates if flow.main is self.model else ()), *options.job_gates],
-        )
+        self._bucket = bucket
+        own = [*(trains[0].watch.gates if flow.main is self.model else ()), *options.job_gates]
         flow.with_parameters(flow.declare(GATES, [each.to_dict() for each in own]))
         flow.declare(SERVING, options.serving_data(trains[0].job_in(flow), flow.naming.pipeline))
 

@@ -38,7 +38,7 @@ class ReleaseForBatch(Stage):
         deployed = {RUN_RESULT: RUN_RESULT.updated(model_name=target, deployed=True)}
         decision.record(model, deployed, verified=True, hardware=_HARDWARE)
         with flow.branch(decision.discard):
-            decision.discard_model({})
+            decision.discard_model()
         prune(flow, history, live, endpoint=None)
         history.release_lock()
         decision.end_unless_deployed()

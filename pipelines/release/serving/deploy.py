@@ -26,7 +26,7 @@ from pipelines.release.history import LivePlace, ReleaseHistory
 from pipelines.release.serving.autoscaling import TO_DELETE_A_SCALED_ENDPOINT, AutoscalingStates
 from pipelines.release.serving.prune import prune
 from pipelines.release.serving.rollout import WAS_DELETED, Endpoint, Rollout
-from pipelines.release.serving.staging import HAS_SMOKE_TESTS, smoke_test, way_to
+from pipelines.release.serving.staging import HAS_SMOKE_TESTS, request_target, smoke_test
 from pipelines.release.serving.switch import Switch
 from pipelines.resource_kinds import ENDPOINT, ENDPOINT_CONFIG
 from pipelines.specs.aws.permissions import Statement, arn
@@ -80,10 +80,8 @@ class Deploy(Stage):
 class _Deployment:
     def __init__(self, flow: Builder, options: Deploy) -> None:
         self._flow, self._options = flow, options
-        self._endpoint, self._history = (
-            Endpoint(flow, SERVING.endpoint, options.place.endpoints),
-            ReleaseHistory(flow, options.place),
-        )
+        self._endpoint = Endpoint(flow, SERVING.endpoint, options.place.endpoints)
+        self._history = ReleaseHistory(flow, options.place)
         self._target = flow.variable("target")
         # Going back to what somebody else had put there takes the right to use that config.
         configs = [arn("sagemaker", "endpoint-config/*")] if options.take_over else flow.arns(ENDPOINT_CONFIG)
@@ -175,7 +173,7 @@ class _Deployment:
         unprepared = self._rollout.fail(" could not be prepared for the switch: ", FUNCTION_ERROR)
         self._update.prepare(unprepared, is_async=bool(self._options.replies))
         with flow.branch(decision.discard):
-            decision.discard_model({})
+            decision.discard_model()
             flow.place(restore)
             self._restore_verified()
 
@@ -262,7 +260,7 @@ class _Deployment:
             failed = flow.fail(
                 "SmokeTestFailed", "The new model failed on ", SERVING.endpoint, ": ", FUNCTION_ERROR
             )
-            where, statements = way_to(flow, self._endpoint, self._options.replies, "live")
+            where, statements = request_target(flow, self._endpoint, self._options.replies, "live")
             test = smoke_test(
                 flow, "Smoke Test Live", where | {"tests": SERVING.smoke_tests}, statements, deployed
             )

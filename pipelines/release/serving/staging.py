@@ -45,6 +45,11 @@ def _config(replies: Expr | None) -> Expr:
     return Expr('$sift(<<config>>, function($value, $key) { $key != "DataCaptureConfig" })', config=config)
 
 
+def _to_use_output(flow: Builder) -> list[Statement]:
+    output = flow.defaults.output_path
+    return [*to_read(flow, output), *to_write(output, flow.defaults.kms_key)]
+
+
 def smoke_test(
     flow: Builder, state: str, payload: dict[str, Any], statements: Sequence[Statement], assign: Assign
 ) -> Task:
@@ -53,7 +58,7 @@ def smoke_test(
     )
 
 
-def way_to(
+def request_target(
     flow: Builder, endpoint: Endpoint, replies: Replies | None, folder: str
 ) -> tuple[dict[str, Any], list[Statement]]:
     """The part of `Smoke Test`'s payload that says where requests go, and what it needs to send them.
@@ -66,8 +71,7 @@ def way_to(
     queue = concat(below(flow.variable("queue", output), RUN.stem, "-requests"), f"{folder}/")
     statements = [
         Statement(["sagemaker:InvokeEndpointAsync"], endpoint.arns),
-        *to_read(flow, output),
-        *to_write(output, key),
+        *_to_use_output(flow),
         *s3_access(["s3:GetObject"], [replies.folder]),
         *([on_key(replies.key, ["kms:Decrypt"])] if replies.key else []),
     ]
@@ -139,14 +143,9 @@ class StagingTest(Stage):
         }
         places = [*own, *data.fixed_outputs, *data.readable, *self.readable]
         statements = [
-            *self.place.to_find_live_model(flow),
-            *(
-                []
-                if self.place.is_batch
-                else [Statement(["sagemaker:DescribeEndpointConfig"], flow.arns(ENDPOINT_CONFIG))]
-            ),
+            *self.place.to_find_captured_requests(flow),
             *s3_access(["s3:GetObject"], places),
-            *self._to_use_folder(flow),
+            *_to_use_output(flow),
         ]
         function = Function("find_requests", timeout_seconds=300, statements=statements)
         find = flow.invoke("Find Requests", function, payload, {content_type: PAYLOAD.get("content_type")})
@@ -167,14 +166,8 @@ class StagingTest(Stage):
             ),
             **where,
         }
-        statements = [*statements, *self._to_use_folder(flow)]
+        statements = [*statements, *_to_use_output(flow)]
         return smoke_test(flow, "Smoke Test", payload, statements, {self.judge.answers: PAYLOAD})
-
-    def _to_use_folder(self, flow: Builder) -> list[Statement]:
-        return [
-            *to_read(flow, flow.defaults.output_path),
-            *to_write(flow.defaults.output_path, flow.defaults.kms_key),
-        ]
 
     def _in_transform(self, flow: Builder, model: TrainedModel, content_type: Expr) -> None:
         hardware = {"InstanceType": SERVING.variant.get("InstanceType"), "InstanceCount": 1}
@@ -187,10 +180,8 @@ class StagingTest(Stage):
         self._test(flow, model, [], endpoint=None, failure=failure).on_any_error(failed)
 
     def _on_endpoint(self, flow: Builder, model: TrainedModel) -> None:
-        endpoint, configs = (
-            Endpoint(flow, _NAME, [f"{flow.naming.prefix}*-staging"]),
-            flow.arns(ENDPOINT_CONFIG)[:1],
-        )
+        endpoint = Endpoint(flow, _NAME, [f"{flow.naming.prefix}*-staging"])
+        configs = flow.arns(ENDPOINT_CONFIG)[:1]
         flow.clean_up.covers(ENDPOINT, endpoint.arns)
         # A deletion that fails here does not fail the run, so the clean-up makes up for it.
         flow.clean_up.is_needed = flow.clean_up.also_after_success = True
@@ -204,7 +195,7 @@ class StagingTest(Stage):
         rollout.wait_until_serving()
         cause = "The new model failed on its staging endpoint, and took no traffic: "
         failed = flow.fail("SmokeTestFailed", cause, FUNCTION_ERROR)
-        where, statements = way_to(flow, endpoint, self.replies, "staging")
+        where, statements = request_target(flow, endpoint, self.replies, "staging")
         self._test(flow, model, statements, **where).on_any_error(failed.via(remove))
         _remove(flow, remove, endpoint, configs)
 
