@@ -30,7 +30,8 @@ class Event(TypedDict):
     gates: list[gate.GateDict]
     compare: bool
     is_named: bool
-    to_release: str
+    to_release: dict[str, Any]
+    """The input of a run that releases the model whatever is live."""
     note: str | None
     is_last: bool
     """Only the last call gives a verdict that releases."""
@@ -122,7 +123,7 @@ def _raise_unless_gone(error: ClientError) -> None:
         raise error
 
 
-def _sentences(verdict: Verdict, case: Case, to_release: str, *, is_final: bool) -> list[str]:
+def _sentences(verdict: Verdict, case: Case, to_release: Mapping[str, Any], *, is_final: bool) -> list[str]:
     gates = [each for each in verdict.gate if "live" in each and (each["live"] is None or not each["passed"])]
     said = [f"{each['detail']}." for each in gates]
     said = ["\n".join(said)] if said else []
@@ -132,18 +133,24 @@ def _sentences(verdict: Verdict, case: Case, to_release: str, *, is_final: bool)
         said.append("The two scores come from different data, so they may not be comparable.")
     if not is_final:
         return [*said, *filter(None, [_not_called(case.new["answers"])])]
-    command = f"To release the new model all the same, start a run with {to_release}"
-    flag = "--from-model" if case.new["job"].startswith("arn:") else "--from-job"
-    if resumed := (given := json.loads(to_release.removesuffix("."))).pop("resume", None):
-        command += (
-            f" That is: pipelines resume {shlex.quote(resumed)} --input {shlex.quote(json.dumps(given))}"
-        )
-    else:
-        command += f" That is: pipelines run FILE {flag} {case.new['job']} --no-compare"
+    command = (
+        f"To release the new model all the same, start a run with {json.dumps(to_release)}. That is: "
+        f"{_command_line(to_release)}"
+    )
     opening = "The live model stays" if case.live else "The model is not released"
     if verdict.reason == "beat_live":
         return [f"{opening}.", *said, command]
     return [f"{opening}: {_why(verdict, case)}.", command]
+
+
+def _command_line(run_input: Mapping[str, Any]) -> str:
+    rest = dict(run_input)
+    if resumed := rest.pop("resume", None):
+        return shlex.join(["pipelines", "resume", resumed, "--input", json.dumps(rest)])
+    flags = [
+        f"--{key.replace('_', '-')} {shlex.quote(value)}" for key, value in rest.items() if key != "compare"
+    ]
+    return f"pipelines run FILE {' '.join(flags)} --no-compare"
 
 
 def _why(verdict: Verdict, case: Case) -> str:

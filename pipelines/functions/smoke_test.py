@@ -50,7 +50,8 @@ class Event(TypedDict):
     folder: NotRequired[str]
     key: NotRequired[str | None]
     compare: NotRequired[bool]
-    if_meant: NotRequired[str]
+    to_release: NotRequired[dict[str, Any]]
+    """The input of a run that releases the model whatever is live."""
     failure: NotRequired[str]
     """Why that transform job may have left a request with no reply."""
 
@@ -79,7 +80,10 @@ def _test(event: Event, found: Mapping[str, Any], context: Any) -> dict[str, Any
     ask = _way_to_ask(event, context)
     problem = _first_problem(ask, required, inherited=source in _INHERITED)
     if problem and source in _INHERITED:
-        problem = f"It was sent {_INHERITED[source]}. {event['if_meant']}{MODEL_HEADING} {problem}"
+        problem = (
+            f"It was sent {_INHERITED[source]}. If it is meant to take other requests, start a run with "
+            f"{json.dumps(event['to_release'])}.{MODEL_HEADING} {problem}"
+        )
     # A person who skips the comparison may mean the model to take other requests. It must still answer some.
     if problem and (event["compare"] or source not in _INHERITED):
         raise SmokeTestFailed(problem)

@@ -8,7 +8,7 @@ from pipelines.graph.calls import CAUSE
 from pipelines.graph.s3_uris import below, bucket_and_key
 from pipelines.graph.variables import RUN
 from pipelines.release.data_checks import Rows
-from pipelines.release.judge import without_comparison
+from pipelines.release.judge import as_typed, without_comparison
 from pipelines.release.model import model_request
 from pipelines.resource_kinds import MODEL
 from pipelines.specs.aws.permissions import pass_role, s3_access
@@ -54,7 +54,7 @@ class EvaluationJobs:
                 self.live,
                 " could not be scored. To release the new one on its floors alone, ",
             ),
-            *("start a run with ", without_comparison(model), " "),
+            *("start a run with ", as_typed(without_comparison(model)), ". "),
         )
 
     def add_states(self) -> None:

@@ -11,8 +11,9 @@ from typing import Any
 from pipelines.asl.expressions import Expr, Variable, concat, if_else
 from pipelines.asl.states import Route, Task
 from pipelines.graph.calls import FUNCTION_ERROR, PAYLOAD
+from pipelines.graph.parameters import as_json
 from pipelines.graph.run_input import boolean_check, is_false
-from pipelines.graph.variables import GATES, RESUMES, RUN_RESULT, SERVING
+from pipelines.graph.variables import GATES, INPUT, RESUMES, RUN_RESULT, SERVING
 from pipelines.release.history import LivePlace
 from pipelines.release.lineage import is_named, model_record
 from pipelines.resource_kinds import ENDPOINT_CONFIG, TRAINING_JOB
@@ -32,8 +33,19 @@ _ROOM_FOR_VERDICT = 2500
 
 def without_comparison(model: TrainedModel) -> Expr:
     """The input of a run that releases this model whatever is live."""
-    key = if_else(is_promoted(model.job_name), "from_model", "from_job")
-    return model.to_release or concat('{"', key, '": "', model.job_name, '", "compare": false}.')
+    return model.to_release or Expr(
+        '{"recipe": <<recipe>>, <<key>>: <<job>>, "compare": false}',
+        recipe=INPUT.get("recipe"),
+        key=if_else(is_promoted(model.job_name), "from_model", "from_job"),
+        job=model.job_name,
+    )
+
+
+def as_typed(run_input: Expr) -> Expr:
+    """A flat input as a person would write it. `$string` leaves out the spaces."""
+    pair = concat(as_json(Expr("$key")), ": ", as_json(Expr("$value")))
+    pairs = Expr('$join($each(<<all>>, function($value, $key) { <<pair>> }), ", ")', all=run_input, pair=pair)
+    return concat("{", pairs, "}")
 
 
 class _Reply(Variable):

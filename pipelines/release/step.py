@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from pipelines.asl.expressions import Expr, concat, if_else
+from pipelines.asl.expressions import Expr, if_else, value_of
 from pipelines.asl.states import Label, Route
 from pipelines.errors import InvalidTemplate
 from pipelines.functions.lib.run_history import RELEASE
 from pipelines.graph.fingerprints import ALL_DATA
 from pipelines.graph.order import Graph
-from pipelines.graph.parameters import as_json
 from pipelines.graph.records import add_record, new_record, record_of, update_record
 from pipelines.graph.reuse import digest_of
 from pipelines.graph.variables import GATES, ITEM, RUN_RESULT, SERVING, STEPS
@@ -190,7 +189,5 @@ class Release(Step):
 
 def _resume_without_comparison() -> Expr:
     """`from_job` knows only the main step."""
-    item = if_else(ITEM.equals(None), "", concat(', "item": ', as_json(ITEM.key)))
-    return concat(
-        '{"resume": ', as_json(Expr("$states.context.Execution.Name")), item, ', "compare": false}.'
-    )
+    item = Expr("<<item>> != null ? <<key>>", item=ITEM, key=ITEM.key)
+    return value_of({"resume": Expr("$states.context.Execution.Name"), "item": item, "compare": False})

@@ -101,7 +101,10 @@ def test_endpoints_gates_and_rollbacks_are_per_recipe(cloud):
         return run(pipeline, recipe=recipe, hyperparameters={"accuracy": accuracy})
 
     cells, stars = scoring("cells", 0.9), scoring("stars", 0.5)
-    assert (scoring("cells", 0.8).deployed, scoring("stars", 0.2).error) == (False, "GateFailed")
+    worse = scoring("cells", 0.8)
+    assert (worse.deployed, scoring("stars", 0.2).error) == (False, "GateFailed")
+    assert f'{{"recipe": "cells", "from_job": "{job_of(worse)}", "compare": false}}' in worse.note
+    assert worse.note.endswith(f"--recipe cells --from-job {job_of(worse)} --no-compare")
     assert scoring("stars", 0.48).deployed
     pipeline.rollback(recipe="stars")
     assert [ask(each.endpoint_name) for each in (cells, stars)] == [job_of(cells), job_of(stars)]

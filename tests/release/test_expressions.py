@@ -1,6 +1,9 @@
+import json
+
 import pytest
 
 from pipelines.asl.expressions import Expr, value_of
+from pipelines.release.judge import as_typed
 from pipelines.release.serving.prune import unkept
 from pipelines.release.serving.rollout import SUMMARY_OF_ERROR
 
@@ -33,3 +36,8 @@ def test_all_but_the_live_config_and_those_before_it_are_pruned(value, entries, 
 )
 def test_only_a_missing_endpoint_is_absent(value, cause, status):
     assert value(SUMMARY_OF_ERROR, states={"errorOutput": {"Cause": cause}})["status"] == status
+
+
+def test_an_input_is_shown_as_json_with_its_spaces(value):
+    given = {"resume": "r-1", "item": 'the "west"', "compare": False}
+    assert value(as_typed(Expr("$given")), given=given) == json.dumps(given)

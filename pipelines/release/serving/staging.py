@@ -161,9 +161,7 @@ class StagingTest(Stage):
             "folder": self._folder,
             "key": self._key,
             "compare": COMPARES,
-            "if_meant": concat(
-                "If it is meant to take other requests, start a run with ", without_comparison(model)
-            ),
+            "to_release": without_comparison(model),
             **where,
         }
         statements = [*statements, *_to_use_output(flow)]
