@@ -12,7 +12,7 @@ from typing import Any
 from botocore.exceptions import BotoCoreError, ClientError
 
 from pipelines.functions.lib import no_winner
-from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
+from pipelines.functions.lib.clients import client, ignoring, is_transient, retried_by_the_machine
 from pipelines.functions.lib.clock import sleep
 from pipelines.functions.lib.trials import (
     BETWEEN_DESCRIBES,
@@ -104,14 +104,22 @@ class _Search:
 
         reply = {"summary": self._summary(), "new_trials": self._new_trials}
         if self._job["HyperParameterTuningJobStatus"] in _RUNNING or self._trials.keys() - self._outcomes:
-            names = ("outcomes", "checks", "best", "examples", "notes")
-            return reply | {"wait": self._wait(), "state": {name: vars(self)[f"_{name}"] for name in names}}
+            return reply | {"wait": self._wait(), "state": self._state()}
         if self._was_stopped_from_outside():
             return reply | {"failure": no_winner.stopped(self._name, self._best)}
         if self._best:
             return reply | {"best": self._best}
         outcomes = [(trial, self._outcomes[key]) for key, trial in self._trials.items()]
         return reply | {"failure": no_winner.of_search(self._job, outcomes, self._examples)}
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "outcomes": self._outcomes,
+            "checks": self._checks,
+            "best": self._best,
+            "examples": self._examples,
+            "notes": self._notes,
+        }
 
     def _due(self) -> list[str]:
         """The trials to look at, the longest overdue first. One that has ended must first wait for late lines."""
@@ -167,13 +175,10 @@ class _Search:
         if budget and self._seconds() >= budget and status != "Completed":
             self._notes["budget"] = f"The search was stopped at max_billable_seconds ({budget:,})."
             if status == "InProgress":
-                try:
+                with ignoring("ValidationException"):  # It may have ended since it was described.
                     client("sagemaker").stop_hyper_parameter_tuning_job(
                         HyperParameterTuningJobName=self._name
                     )
-                except ClientError as error:  # It may have ended since it was described.
-                    if error.response["Error"]["Code"] != "ValidationException":
-                        raise
 
     def _was_stopped_from_outside(self) -> bool:
         limit = self._config["ResourceLimits"].get("MaxRuntimeInSeconds")

@@ -4,20 +4,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NotRequired, TypedDict
 
-from botocore.exceptions import ClientError
-
 from pipelines.constants import MOST_JOBS
-from pipelines.functions.cache import key_of
+from pipelines.functions.lib.cache_keys import key_of
 from pipelines.functions.lib.checkpoint_files import Files, name_of, written
 from pipelines.functions.lib.checkpoint_store import FilesChanged, Record, Store
-from pipelines.functions.lib.clients import ServiceBusy, client, is_transient, retried_by_the_machine
+from pipelines.functions.lib.clients import ServiceBusy, client, ignoring, retried_by_the_machine
 from pipelines.functions.lib.fingerprints import digest
 from pipelines.functions.lib.resumed_job import AFRESH, KeptOldRate
 from pipelines.functions.lib.resuming import read_run
 from pipelines.functions.lib.run_history import attempts_of, step_of
 from pipelines.rules.builtin.platform import PLATFORM_FAILURES
 from pipelines.rules.repairs.results import COMPLETED
-from pipelines.rules.settings import ACCUMULATION_NAMES, Settings, as_number, unquote
+from pipelines.rules.settings import ACCUMULATION_NAMES, Settings
 
 # These say nothing against a job's weights.
 _INTERRUPTED = ("Stopped", "Stopping", "InProgress", "NotStarted", "Failed", "Unchecked", *PLATFORM_FAILURES)
@@ -136,9 +134,8 @@ class _Start:
 
     def prepare(self) -> dict[str, Any]:
         event, record = self._event, self._record
-        if there := self._open(
-            event["job_name"]
-        ):  # A call that is repeated; or a name that SageMaker will refuse.
+        # A call that is repeated; or a name that SageMaker will refuse.
+        if there := self._open(event["job_name"]):
             return there.record.start if there.record.execution == event["execution"] else record.start
         previous = self._open(event["previous"]["job_name"]) if event["previous"] else None
         files: Files = {}
@@ -279,13 +276,12 @@ class _Start:
         return files
 
     def _read(self, store: Store) -> Store:
-        try:
+        """A job that was never started has only what it was given."""
+        job = None
+        with ignoring("ValidationException"):
             job = client("sagemaker").describe_training_job(TrainingJobName=store.job_name)
-        except ClientError as error:
-            if is_transient(error) or error.response["Error"]["Code"] != "ValidationException":
-                raise
-            return store  # It was never started, and has only what it was given.
-        store.read_log(job, self._context)
+        if job:
+            store.read_log(job, self._context)
         return store
 
     def _open(self, job_name: str) -> Store | None:
@@ -297,10 +293,6 @@ class _Start:
 
 
 def _changed(before: dict[str, str], now: dict[str, str]) -> set[str]:
-    """`0.1`, `"0.1"` and `1e-1` are one value. The image's own, such as the code's address, are among the sources."""
-
-    def meaning(text: str | None) -> object:
-        return text and (unquote(text) if (number := as_number(text)) is None else number)
-
-    names = {name for name in before.keys() | now.keys() if not name.startswith("sagemaker_")}
-    return {name for name in names if meaning(before.get(name)) != meaning(now.get(name))}
+    """The image's own, such as the code's address, are among the sources."""
+    old, new = Settings(before).own_values(), Settings(now).own_values()
+    return {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}

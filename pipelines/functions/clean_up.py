@@ -11,7 +11,13 @@ from botocore.exceptions import BotoCoreError, ClientError
 from pipelines.constants import RESTORE_SUFFIX
 from pipelines.functions import autoscaling, update_registry
 from pipelines.functions.lib import run_history, run_records
-from pipelines.functions.lib.clients import ServiceBusy, client, is_transient, retried_by_the_machine
+from pipelines.functions.lib.clients import (
+    ServiceBusy,
+    client,
+    ignoring,
+    is_transient,
+    retried_by_the_machine,
+)
 from pipelines.functions.lib.clock import sleep
 from pipelines.functions.lib.live_model import describe_endpoint, live_or_none
 from pipelines.functions.lib.temporary_resources import Outcome, leftovers_of, remove
@@ -65,15 +71,12 @@ def _end_switch(ending: Mapping[str, Any], dues: Mapping[str, Any]) -> None:
         given, states = json.loads(ending["input"]), client("stepfunctions")
         run_input = {"restore": True} | ({"recipe": given["recipe"]} if "recipe" in given else {})
         run_input |= {"item": run["item"]} if "item" in run else {}
-        try:
+        with ignoring(*_NOTHING_TO_START):
             states.start_execution(
                 stateMachineArn=ending["stateMachineArn"],
                 name=run["stem"] + RESTORE_SUFFIX,
                 input=json.dumps(run_input),
             )
-        except ClientError as error:
-            if error.response["Error"]["Code"] not in _NOTHING_TO_START:
-                raise
     if switch["alarm"]:
         with suppress(client("cloudwatch").exceptions.ResourceNotFound):
             client("cloudwatch").delete_alarms(AlarmNames=[switch["alarm"]])

@@ -1,15 +1,12 @@
 """`Find Data to Check`: gathers what the job that reads an evaluation's rows holds them against."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any, TypedDict
 
-from botocore.exceptions import ClientError
-
-from pipelines.functions.lib.clients import is_transient, retried_by_the_machine
-from pipelines.functions.lib.live_model import FollowedDict, LiveRelease, NoLiveModel, live_release
+from pipelines.functions.lib.clients import retried_by_the_machine, unless_refused
+from pipelines.functions.lib.live_model import FollowedDict, LiveRelease, live_or_none
 from pipelines.functions.lib.s3 import captured_since, files_below, read_json, write_json
 
 _RECENT = timedelta(days=14)
@@ -33,9 +30,7 @@ def handler(event: Event, context: object) -> dict[str, Any]:
     """Gives the job's inputs. A job cannot have an empty one, so the settings stand in for what is not there."""
     folder, key = event["folder"], event["key"]
     with retried_by_the_machine():
-        live = None
-        with suppress(NoLiveModel):
-            live = live_release(event["followed"]) if event["followed"] and event["compare"] else None
+        live = live_or_none(event["followed"]) if event["followed"] and event["compare"] else None
         names, profile = (
             _evaluated_on(live, event["name"], is_first=event["is_first"]) if live else (None, [])
         )
@@ -60,17 +55,19 @@ def _evaluated_on(live: LiveRelease, name: str, *, is_first: bool) -> tuple[list
     files = live.evaluation_files
     folder = files.get("profiles", {}).get(name)
     columns = f"{folder}columns.json" if folder else files.get("columns") if is_first else None
-    with _unless_refused():
+    with unless_refused():
         names = read_json(columns) if columns else None
+        if not folder:
+            return names, []
         return names, _manifest(
-            folder, [each for each in files_below(folder) if each[0] == "profile.parquet"]
-        ) if folder else []
+            folder, (each for each in files_below(folder) if each[0] == "profile.parquet")
+        )
     return None, []
 
 
 def _captured(live: LiveRelease, event: Event) -> list[Any]:
     """The latest files. An earlier release may have captured to a place that today's jobs may not read."""
-    with _unless_refused():
+    with unless_refused():
         if (folder := live.capture_folder()) and folder.startswith(tuple(event["readable"])):
             since = datetime.fromisoformat(event["now"]).astimezone(UTC) - _RECENT
             return _manifest(folder, reversed(list(captured_since(folder, since))), _CAPTURED_BYTES)
@@ -78,7 +75,8 @@ def _captured(live: LiveRelease, event: Event) -> list[Any]:
 
 
 def _training(uri: str) -> list[Any]:
-    with _unless_refused():
+    """A run may name data that its jobs may read, and this function may not list."""
+    with unless_refused():
         folder, _, start = (uri if "/" in uri.removeprefix("s3://") else f"{uri}/").rpartition("/")
         files = ((start + name, size) for name, size in files_below(f"{folder}/{start}"))
         return _manifest(f"{folder}/", files, _TRAINING_BYTES)
@@ -92,13 +90,3 @@ def _manifest(folder: str, files: Iterable[tuple[str, int]], room: int = _LARGES
             manifest.append(name)
             room -= size
     return manifest
-
-
-@contextmanager
-def _unless_refused() -> Iterator[None]:
-    """A run may name data that its jobs may read, and this function may not list."""
-    try:
-        yield
-    except ClientError as error:
-        if is_transient(error):
-            raise

@@ -1,13 +1,11 @@
 """`Find Earlier Run`: a `from_job` run judges a model on the data of the run that trained it."""
 
-from collections.abc import Mapping
 from typing import Any, TypedDict
 
-from botocore.exceptions import ClientError
-
 from pipelines.constants import EXECUTION_TAG
-from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
+from pipelines.functions.lib.clients import client, retried_by_the_machine, unless_refused
 from pipelines.functions.lib.resuming import read_run
+from pipelines.functions.lib.tags import tags_of
 
 
 class RunUnknown(Exception):
@@ -33,7 +31,8 @@ def handler(event: Event, context: object) -> dict[str, Any]:
     with retried_by_the_machine():
         if not (execution := _execution_of(event["job_name"], event["own_runs"])):
             return {"inputs": {}, "steps": []}  # Later states say why the job cannot be released.
-        run_input, steps = _of_run(execution)
+        run = read_run(client("stepfunctions"), execution)
+    run_input, steps = (run.input, run.values["steps"]) if run else (None, [])
     to_reuse = [name for name, inputs in event["steps"].items() if given.keys().isdisjoint(inputs)]
     if run_input is None and (unknown := [name for name in event["names"] if name not in given]):
         raise RunUnknown(
@@ -53,20 +52,8 @@ def handler(event: Event, context: object) -> dict[str, Any]:
 
 
 def _execution_of(job_name: str, own_runs: str) -> str | None:
-    sagemaker = client("sagemaker")
-    try:
-        arn = sagemaker.describe_training_job(TrainingJobName=job_name)["TrainingJobArn"]
-    except ClientError as error:
-        if is_transient(error):
-            raise
-        return None
-    tags = sagemaker.list_tags(ResourceArn=arn, MaxResults=100)["Tags"]
-    return next(
-        (tag["Value"] for tag in tags if tag["Key"] == EXECUTION_TAG and own_runs in tag["Value"]), None
-    )
-
-
-def _of_run(execution: str) -> tuple[Mapping[str, Any] | None, list[dict[str, Any]]]:
-    """AWS keeps a run for 90 days."""
-    run = read_run(client("stepfunctions"), execution)
-    return (run.input, run.values["steps"]) if run else (None, [])
+    job = None
+    with unless_refused():
+        job = client("sagemaker").describe_training_job(TrainingJobName=job_name)
+    execution = tags_of(client("sagemaker"), job["TrainingJobArn"]).get(EXECUTION_TAG, "") if job else ""
+    return execution if own_runs in execution else None

@@ -5,14 +5,18 @@ from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 from typing import Any, TypedDict
 
-from botocore.exceptions import ClientError
-
-from pipelines.functions.find_traffic import CannotCheck, capture_folder, write_inputs
-from pipelines.functions.lib.clients import client, retried_by_the_machine
+from pipelines.functions.lib.check_inputs import CannotCheck, capture_folder, write_inputs
+from pipelines.functions.lib.clients import client, ignoring, retried_by_the_machine
 from pipelines.functions.lib.lineage import SCORES
 from pipelines.functions.lib.live_model import FollowedDict, LiveRelease, NoLiveModel, live_release
 from pipelines.functions.lib.records import read_records
-from pipelines.functions.lib.s3 import captured_since, files_below, read_json, split_uri
+from pipelines.functions.lib.s3 import (
+    captured_since,
+    files_below,
+    objects_below,
+    read_json_or_none,
+    split_uri,
+)
 
 _Releases = dict[str, dict[str, str | None]]
 """The folders of each release's predictions. One of scores comes with their time."""
@@ -63,7 +67,7 @@ def handler(event: Event, context: object) -> dict[str, Any]:
             "end": f"{end:%Y-%m-%dT%H:%M:%SZ}",
             "columns": None if is_batch else live.columns(),
             "uploaded": uploaded,
-            "points": _earlier_points(event["timeline"]),
+            "points": read_json_or_none(event["timeline"]) or [],
         }
         manifest, settings_uri = write_inputs(event["folder"], root, keys, settings, event["key"])
     return {"name": live.name, "note": None, "inputs": {"predictions": manifest, "settings": settings_uri}}
@@ -78,7 +82,7 @@ def _captured(
         root, folders = f"{root}/", {name: f"{name}/{below}" for name in _subfolders(f"{root}/")}
     else:  # Releases of earlier versions of this library share one folder.
         root, folders = folder, {live.name: ""}
-        start = max(start, datetime.fromtimestamp(live.entry.get("since", 0) // 1000, UTC))
+        start = max(start, live.since)
     releases: _Releases = {}
     keys: list[str] = []
     for name, own in folders.items():
@@ -125,29 +129,17 @@ def _scores(event: Event, start: datetime, end: datetime) -> tuple[str, _Release
     return root, releases, keys
 
 
-def _earlier_points(timeline: str) -> Any:
-    try:
-        return read_json(timeline)
-    except client("s3").exceptions.NoSuchKey:
-        return []
-
-
 def _upload_times(labels: str | None) -> dict[str, float] | None:
     """By the name that each file has in the job. None if they are unknown."""
     if labels is None:
         return None
-    bucket, prefix = split_uri(labels)
+    prefix = split_uri(labels)[1]
     folder, parent = f"{prefix}/", prefix[: prefix.rfind("/") + 1]
-    try:
-        pages = client("s3").get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
-        files = [each for page in pages for each in page.get("Contents", ()) if each["Size"]]
-    except ClientError as error:
-        if error.response["Error"]["Code"] != "AccessDenied":  # A run's own inputs may name any bucket.
-            raise
-        return None
-    return {
-        each["Key"].removeprefix(folder if each["Key"].startswith(folder) else parent): each[
-            "LastModified"
-        ].timestamp()
-        for each in files
-    }
+    with ignoring("AccessDenied"):  # A run's own inputs may name any bucket.
+        times = {
+            each["Key"]: each["LastModified"].timestamp() for each in objects_below(labels) if each["Size"]
+        }
+        return {
+            key.removeprefix(folder if key.startswith(folder) else parent): at for key, at in times.items()
+        }
+    return None

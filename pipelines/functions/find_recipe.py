@@ -11,7 +11,7 @@ from pipelines import migrations
 from pipelines.errors import did_you_mean
 from pipelines.functions.lib import run_records
 from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
-from pipelines.functions.lib.s3 import split_uri
+from pipelines.functions.lib.s3 import read, write
 
 _MOST_LISTED = 20
 
@@ -64,21 +64,19 @@ def _unknown(table: str, name: str) -> str:
 
 def _pack(script: str, archive: str) -> None:
     """The toolkit in an image takes only an archive. This copy also keeps the script as the run found it."""
-    s3, (bucket, key) = client("s3"), split_uri(script)
     try:
-        source = s3.get_object(Bucket=bucket, Key=key)["Body"].read()
+        source = read(script)
     except ClientError as error:
         if is_transient(error):
             raise
         raise BadRecipe(
             f"The recipe's script {script} cannot be read: {error.response['Error']['Message']}"
         ) from None
-    entry, packed = tarfile.TarInfo(key.rpartition("/")[2]), io.BytesIO()
+    entry, packed = tarfile.TarInfo(script.rpartition("/")[2]), io.BytesIO()
     entry.size = len(source)
     with tarfile.open(fileobj=packed, mode="w:gz") as tar:
         tar.addfile(entry, io.BytesIO(source))
-    bucket, key = split_uri(archive)
-    s3.put_object(Bucket=bucket, Key=key, Body=packed.getvalue())
+    write(archive, packed.getvalue())
 
 
 def _with_code(variables: dict[str, Any], script: str, archive: str) -> dict[str, Any]:

@@ -7,12 +7,10 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any, TypedDict
 
-from botocore.exceptions import ClientError
-
-from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
+from pipelines.functions.lib.clients import client, retried_by_the_machine, unless_refused
 from pipelines.functions.lib.live_model import FollowedDict, LiveRelease, live_or_none
 from pipelines.functions.lib.replies import has_non_finite
-from pipelines.functions.lib.s3 import read_json, split_uri, write, write_json
+from pipelines.functions.lib.s3 import read_json_or_none, split_uri, write, write_json
 from pipelines.functions.lib.training_rows import Request, new_request, requests_from
 
 _CAPTURED, _LARGEST_CAPTURE = 5, 8 << 20
@@ -62,10 +60,9 @@ def _of_live_model(live: LiveRelease | None, now: str) -> tuple[str | None, list
     if live and (captured := list(islice(_captured(live, now), _CAPTURED))):
         return "captured", captured
     stored = _answers_of(live).get("request")
-    try:
-        return ("live_release", read_json(stored)) if stored else (None, [])
-    except client("s3").exceptions.NoSuchKey:  # A lifecycle rule has removed it.
-        return None, []
+    # A lifecycle rule may have removed it.
+    answered = read_json_or_none(stored) if stored else None
+    return ("live_release", answered) if answered else (None, [])
 
 
 def _captured(live: LiveRelease, now: str) -> Iterator[Request]:
@@ -81,7 +78,7 @@ def _captured(live: LiveRelease, now: str) -> Iterator[Request]:
 def _capture_file(live: LiveRelease, since: datetime) -> bytes:
     """An earlier release may have captured to a place that today's pipeline may not read."""
     s3 = client("s3")
-    try:
+    with unless_refused():
         if not (folder := live.capture_folder()):
             return b""
         bucket, prefix = split_uri(folder)
@@ -89,9 +86,6 @@ def _capture_file(live: LiveRelease, since: datetime) -> bytes:
             if files := s3.list_objects_v2(Bucket=bucket, Prefix=prefix, StartAfter=start).get("Contents"):
                 body = s3.get_object(Bucket=bucket, Key=files[-1]["Key"])["Body"].read(_LARGEST_CAPTURE)
                 return bytes(body + b"\n" * (len(body) < _LARGEST_CAPTURE))
-    except ClientError as error:
-        if is_transient(error):
-            raise
     return b""
 
 

@@ -1,15 +1,12 @@
 """`Find Traffic`: lists the live model's captured requests of the window, for the job that compares them."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any, TypedDict
 
+from pipelines.functions.lib.check_inputs import CannotCheck, capture_folder, write_inputs
 from pipelines.functions.lib.clients import retried_by_the_machine
-from pipelines.functions.lib.live_model import FollowedDict, LiveRelease, NoLiveModel, live_release
-from pipelines.functions.lib.s3 import captured_since, write_json
-
-
-class CannotCheck(Exception):
-    """No later check of this release could do better."""
+from pipelines.functions.lib.live_model import FollowedDict, NoLiveModel, live_release
+from pipelines.functions.lib.s3 import captured_since
 
 
 class Event(TypedDict):
@@ -36,8 +33,7 @@ def handler(event: Event, context: object) -> dict[str, Any]:
                 "Give the DriftPipeline a reference."
             )
         # Releases of earlier versions of this library share one folder.
-        released = datetime.fromtimestamp(live.entry.get("since", 0) // 1000, UTC)
-        start = max(datetime.fromisoformat(event["now"]) - timedelta(seconds=event["window"]), released)
+        start = max(datetime.fromisoformat(event["now"]) - timedelta(seconds=event["window"]), live.since)
         if not (keys := [name for name, _ in captured_since(folder, start)]):
             since = f"{start:%Y-%m-%d %H:%M} UTC"
             return {"name": live.name, "note": f"No request to {live.name} has been captured since {since}."}
@@ -52,21 +48,3 @@ def handler(event: Event, context: object) -> dict[str, Any]:
     # A job cannot have an empty input, so the settings stand in for one that the release lacks.
     inputs = {"reference": files.get("features", settings), "predictions": files.get("predictions", settings)}
     return {"name": live.name, "note": None, "inputs": {"captured": manifest, "settings": settings, **inputs}}
-
-
-def write_inputs(
-    folder: str, prefix: str, keys: list[str], settings: dict[str, Any], key: str | None
-) -> tuple[str, str]:
-    """Gives the addresses of a job's manifest, and of its settings."""
-    write_json(manifest := f"{folder}manifest.json", [{"prefix": prefix}, *keys], key)
-    write_json(uri := f"{folder}settings.json", settings, key)
-    return manifest, uri
-
-
-def capture_folder(live: LiveRelease) -> str:
-    if not (folder := live.capture_folder()):
-        raise CannotCheck(
-            f"{live.name} was released with no data capture. Give its pipeline's Serving "
-            "data_capture=DataCapture(), and release a model."
-        )
-    return folder

@@ -15,6 +15,7 @@ from pipelines.functions.lib.clients import client, retried_by_the_machine
 from pipelines.functions.lib.final_values import final_values_of
 from pipelines.functions.lib.last_values import LastValues
 from pipelines.functions.lib.live_model import FollowedDict, LiveRelease, live_or_none, rolled_back
+from pipelines.functions.lib.tags import tags_of
 from pipelines.functions.lib.verdict import Case, Evidence, Verdict, judge
 
 _WHAT_ANSWERS_SHOW = {
@@ -98,14 +99,12 @@ def _record_of(live: LiveRelease, *, with_metrics: bool) -> dict[str, Any]:
 
 
 def _job_of(config: str) -> str | None:
-    sagemaker = client("sagemaker")
     try:
-        arn = sagemaker.describe_endpoint_config(EndpointConfigName=config)["EndpointConfigArn"]
+        arn = client("sagemaker").describe_endpoint_config(EndpointConfigName=config)["EndpointConfigArn"]
     except ClientError as error:
         _raise_unless_gone(error)
         return None
-    tags = sagemaker.list_tags(ResourceArn=arn, MaxResults=100)["Tags"]
-    return next((each["Value"] for each in tags if each["Key"] == JOB_TAG), None)
+    return tags_of(client("sagemaker"), arn).get(JOB_TAG)
 
 
 def _values_of(job_name: str) -> dict[str, Any]:

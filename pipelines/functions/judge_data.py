@@ -48,16 +48,13 @@ def handler(event: Event, context: object) -> dict[str, Any]:
 
 
 def _cause(name: str, failed: list[dict[str, Any]]) -> str:
-    way_on: dict[str, bool] = {"accept_data": True}
-    callers = ""
+    to_accept, callers = {"accept_data": True}, ""
     if any(each["check"] in ("names", "order") for each in failed):
-        way_on["compare"], callers = (
-            False,
-            " The live model cannot read such rows, and the endpoint's callers must change.",
-        )
+        to_accept["compare"] = False
+        callers = " The live model cannot read such rows, and the endpoint's callers must change."
     return (
         f"The data of {name} looks broken.{_sentences(failed)}\nCorrect the data. If it is meant, start this run "
-        f"again with {json.dumps(way_on)} in its input.{callers}"
+        f"again with {json.dumps(to_accept)} in its input.{callers}"
     )
 
 

@@ -12,7 +12,7 @@ from botocore.exceptions import ClientError
 from pipelines.functions.lib import gate
 from pipelines.functions.lib.clients import client, retried_by_the_machine
 from pipelines.functions.lib.lineage import read_lineage
-from pipelines.functions.lib.s3 import read_json, split_uri
+from pipelines.functions.lib.s3 import read_json, read_json_or_none, split_uri
 from pipelines.functions.lib.slices import missed_slices
 
 _LARGEST_REPORT = 10 << 20
@@ -97,10 +97,8 @@ def _has_other_columns(evaluation: Mapping[str, Any], live: str, table: str) -> 
     The data checks stop such rows, unless a person has accepted them or another model has gone live since.
     """
     files = (read_lineage(client("dynamodb"), table, live) or {}).get("evaluation_files")
-    try:
-        known = files and read_json(files["columns"])
-    except client("s3").exceptions.NoSuchKey:  # A lifecycle rule has removed it.
-        return False
+    # A lifecycle rule may have removed it.
+    known = files and read_json_or_none(files["columns"])
     sent = read_json(evaluation["columns"])
     if not (known and sent) or [name.casefold() for name in known] == [name.casefold() for name in sent]:
         return False

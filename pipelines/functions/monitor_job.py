@@ -11,6 +11,7 @@ from botocore.exceptions import ClientError
 from pipelines.constants import TRAINING_LOGS
 from pipelines.functions.lib.clients import ServiceBusy, client, is_transient
 from pipelines.functions.lib.environment import settings
+from pipelines.functions.lib.tags import tags_of
 
 DETAIL_TYPE = "SageMaker Processing Job State Change"
 FIRED = "RuleEvaluationConditionMet"
@@ -41,7 +42,7 @@ def handler(event: Event, context: object) -> dict[str, Any]:
     job = _job_name(job_arn, detail)
     if not job.lower().startswith(monitor["job_name_prefix"].lower()):
         return {"published": False}
-    if monitor["pipeline_tag"] in _tag_keys(job_arn):
+    if monitor["pipeline_tag"] in tags_of(client("sagemaker"), job_arn):
         return {"published": False}
 
     with _claim(monitor["table"], detail["ProcessingJobArn"]) as is_first:
@@ -62,11 +63,6 @@ def _job_name(job_arn: str, detail: dict[str, Any]) -> str:
     uris = [(each.get("S3Input") or {}).get("S3Uri", "") for each in detail.get("ProcessingInputs") or []]
     folders = [folder for uri in uris for folder in reversed(uri.split("/"))]
     return next((folder for folder in folders if folder.lower() == name.lower()), name)
-
-
-def _tag_keys(job_arn: str) -> list[str]:
-    pages = client("sagemaker").get_paginator("list_tags").paginate(ResourceArn=job_arn)
-    return [tag["Key"] for page in pages for tag in page.get("Tags", [])]
 
 
 def _stop(job: str) -> str:

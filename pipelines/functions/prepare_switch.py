@@ -7,6 +7,7 @@ from botocore.exceptions import ClientError
 
 from pipelines.functions import autoscaling
 from pipelines.functions.lib.clients import client, retried_by_the_machine
+from pipelines.functions.lib.tags import tags_of
 from pipelines.rules.instances import has_own_disk
 
 _OF_TODAY = ("DataCaptureConfig", "KmsKeyId")
@@ -82,7 +83,8 @@ def _bring_up_to_date(name: str, serving: Mapping[str, Any], rollback: Mapping[s
     if "EndpointConfigArn" in old:
         if _settings_of(old) == _settings_of(today):
             return
-        tags = sagemaker.list_tags(ResourceArn=old["EndpointConfigArn"], MaxResults=100)["Tags"]
+        own = tags_of(sagemaker, old["EndpointConfigArn"])
+        tags = [{"Key": key, "Value": value} for key, value in own.items()]
         sagemaker.delete_endpoint_config(EndpointConfigName=name)
     sagemaker.create_endpoint_config(
         EndpointConfigName=name,

@@ -17,7 +17,7 @@ from pipelines.functions.lib import async_requests
 from pipelines.functions.lib.clients import ServiceBusy, client, retried_by_the_machine
 from pipelines.functions.lib.clock import sleep
 from pipelines.functions.lib.replies import has_non_finite, quality
-from pipelines.functions.lib.s3 import read, read_json, write, write_json
+from pipelines.functions.lib.s3 import read, read_json, read_json_or_none, write, write_json
 from pipelines.functions.lib.training_rows import Request
 
 _TIME_TO_SPARE_MS = 180_000
@@ -187,9 +187,7 @@ def _invoke_async(event: Event, context: Any, number: int, request: Request) -> 
     """A reply may take longer than a function lives. The state then calls it again, and it goes on waiting."""
     name = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:16]
     body, sent, s3 = f"{event['queue']}{name}", f"{event['queue']}{name}.sent.json", client("s3")
-    try:
-        places = read_json(sent)
-    except s3.exceptions.NoSuchKey:
+    if not (places := read_json_or_none(sent)):
         write(body, base64.b64decode(request["body"]), event["key"])
         places = async_requests.send(
             client("sagemaker-runtime"),

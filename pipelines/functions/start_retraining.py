@@ -11,7 +11,8 @@ from pipelines.functions.lib.clients import client, is_transient, retried_by_the
 from pipelines.functions.lib.fingerprints import TooManyObjects, digest, fingerprint
 from pipelines.functions.lib.lineage import DRIFT, FORMAT_VERSION
 from pipelines.functions.lib.live_model import FollowedDict, LiveRelease, live_release, rolled_back
-from pipelines.functions.lib.s3 import split_uri
+from pipelines.functions.lib.resuming import describe_run
+from pipelines.functions.lib.s3 import objects_below
 
 # A pipeline's name has no brackets, so no check's record has this key. Checks of quality share it.
 _PAUSE = {"pk": {"S": DRIFT}, "sk": {"S": "(retraining)"}}
@@ -115,9 +116,7 @@ def _has_changed(data: Mapping[str, Any], today: str | None, trained: datetime) 
     """Where the release has no fingerprint, the objects' times must do."""
     if data["fingerprint"]:
         return today not in (data["fingerprint"], None)
-    bucket, prefix = split_uri(data["uri"])
-    pages = client("s3").get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
-    return any(each["LastModified"] > trained for page in pages for each in page.get("Contents", ()))
+    return any(each["LastModified"] > trained for each in objects_below(data["uri"]))
 
 
 def _check_is_untried(
@@ -134,12 +133,8 @@ def _check_is_untried(
 
 
 def _has_judged(execution: str) -> bool:
-    states = client("stepfunctions")
-    try:
-        ending = states.describe_execution(executionArn=execution)
-    except states.exceptions.ExecutionDoesNotExist:
-        return False
-    return ending["status"] == "SUCCEEDED" or ending.get("error") in _VERDICTS_ON_DATA
+    ending = describe_run(client("stepfunctions"), execution) or {}
+    return ending.get("status") == "SUCCEEDED" or ending.get("error") in _VERDICTS_ON_DATA
 
 
 def _begin_pause(table: str, execution: str, now: float, pause: int, data: str) -> None:

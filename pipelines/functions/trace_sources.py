@@ -6,9 +6,7 @@ shares the function, because one more would leave room for fewer pipelines in a 
 
 from typing import Any, NotRequired, TypedDict
 
-from botocore.exceptions import ClientError
-
-from pipelines.functions.lib.clients import client, retried_by_the_machine
+from pipelines.functions.lib.clients import client, ignoring, retried_by_the_machine
 from pipelines.functions.lib.fingerprints import TooManyObjects, combined, fingerprint_if_allowed
 from pipelines.functions.lib.resuming import Resuming, resumed_by_machine
 from pipelines.functions.lib.run_history import last_values, newest_first
@@ -58,10 +56,7 @@ def _source(s3: Any, uri: str, is_manifest: bool) -> dict[str, Any]:
 
 def _of_earlier_run(execution: str) -> dict[str, Any]:
     """The data may have been overwritten since a job ran, so only its own run knows. AWS keeps that for 90 days."""
-    try:
+    with ignoring("ExecutionDoesNotExist", "InvalidArn"):
         values = last_values(newest_first(client("stepfunctions"), execution))
-    except ClientError as error:
-        if error.response["Error"]["Code"] not in ("ExecutionDoesNotExist", "InvalidArn"):
-            raise
-        return {}
-    return values["release"].get("lineage") or {}
+        return values["release"].get("lineage") or {}
+    return {}

@@ -8,10 +8,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NotRequired, TypedDict
 
-from botocore.exceptions import ClientError
-
 from pipelines.functions.lib import run_history
-from pipelines.functions.lib.clients import client, retried_by_the_machine
+from pipelines.functions.lib.clients import client, ignoring, retried_by_the_machine
 from pipelines.functions.lib.clock import sleep
 from pipelines.functions.lib.mlflow_api import Experiment, MLflowError, Run, key_for
 from pipelines.functions.lib.tracked_curves import copy_curves
@@ -194,12 +192,9 @@ class _Tracker:
 
 def _describe(name: str) -> dict[str, Any]:
     """Empty for a job that has not been started."""
-    try:
+    with ignoring("ValidationException"):
         return dict(client("sagemaker").describe_training_job(TrainingJobName=name))
-    except ClientError as error:
-        if error.response["Error"]["Code"] != "ValidationException":
-            raise
-        return {}
+    return {}
 
 
 def _status(outcome: str) -> str:

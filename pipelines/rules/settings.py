@@ -84,14 +84,15 @@ class Settings:
         """The user's hyperparameters: those that start with `sagemaker_` belong to the image."""
         return sorted(name for name in self.hyperparameters if not name.startswith("sagemaker_"))
 
-    def same_as(self, other: "Settings") -> bool:
-        """Whether a job would see no difference: `0.1`, `"0.1"` and `1e-1` are one value."""
-        return self._meaning() == other._meaning()
+    def own_values(self) -> dict[str, str | float]:
+        """As a job reads them: `0.1`, `"0.1"` and `1e-1` are one value."""
+        texts = {name: unquote(self.hyperparameters[name]) for name in self.own_names()}
+        return {name: text if (number := as_number(text)) is None else number for name, text in texts.items()}
 
-    def _meaning(self) -> tuple[object, ...]:
-        values = {name: unquote(self.hyperparameters[name]) for name in self.own_names()}
-        numbers = {name: number for name, text in values.items() if (number := as_number(text)) is not None}
-        return values | numbers, self.instance_type, self.volume_size
+    def same_as(self, other: "Settings") -> bool:
+        """Whether a job would see no difference."""
+        has_same_hardware = (self.instance_type, self.volume_size) == (other.instance_type, other.volume_size)
+        return has_same_hardware and self.own_values() == other.own_values()
 
     def learning_rate_name(self) -> str | None:
         return self.usual_name(_RATE_NAMES)

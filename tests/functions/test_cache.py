@@ -6,7 +6,8 @@ import boto3
 import pytest
 from botocore.stub import Stubber
 
-from pipelines.functions.cache import handler, key_of
+from pipelines.functions.cache import handler
+from pipelines.functions.lib.cache_keys import key_of
 from pipelines.specs.aws.resources import Table
 from tests.support.runs import put
 
@@ -89,7 +90,7 @@ def test_data_in_a_hyperparameter_counts_by_its_contents_or_else_there_is_no_key
     assert key_of(job) not in (before, None)
     with Stubber(s3 := boto3.client("s3")) as stub:
         stub.add_client_error("list_objects_v2", "AccessDenied")
-        monkeypatch.setattr("pipelines.functions.cache.client", lambda _: s3)
+        monkeypatch.setattr("pipelines.functions.lib.cache_keys.client", lambda _: s3)
         assert key_of(job) is None
 
 

@@ -9,8 +9,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from pipelines.functions.lib.clients import client
-from pipelines.functions.lib.s3 import split_uri
+from pipelines.functions.lib.s3 import objects_below, split_uri
 
 _VERSION = re.compile(
     r"(.*?(?:checkpoint|ckpt|chkpt|snapshot|epoch|step|iter|iteration|round)s?[-_=.]?)(\d+)", re.I
@@ -32,7 +31,6 @@ Files = dict[str, File]
 
 def listing(uri: str) -> Files:
     bucket, prefix = split_uri(uri)
-    pages = client("s3").get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
     return {
         # S3 cuts a time off at the second.
         each["Key"].removeprefix(prefix): File(
@@ -41,8 +39,7 @@ def listing(uri: str) -> Files:
             1000 * (each["LastModified"].timestamp() + 1),
             each["ETag"],
         )
-        for page in pages
-        for each in page.get("Contents", ())
+        for each in objects_below(uri)
     }
 
 

@@ -60,11 +60,8 @@ class Store:
     @classmethod
     def open(cls, root: str, job_name: str, key: str | None) -> Self | None:
         """None for a job that had no `checkpoints=True`."""
-        try:
-            stored = s3.read_json(f"{_folder(root, job_name)}secured.json")
-        except client("s3").exceptions.NoSuchKey:
-            return None
-        return cls(root, job_name, key, Record(**stored)) if stored["format"] == _FORMAT else None
+        stored = s3.read_json_or_none(f"{_folder(root, job_name)}secured.json")
+        return cls(root, job_name, key, Record(**stored)) if stored and stored["format"] == _FORMAT else None
 
     def save(self) -> None:
         self.record.health, self.record.copies = asdict(self.health), [dict(each) for each in self._copies]

@@ -1,4 +1,4 @@
-"""AWS clients for handlers."""
+"""AWS clients for handlers, and what becomes of their errors."""
 
 import json
 import threading
@@ -60,3 +60,23 @@ def retried_by_the_machine() -> Iterator[None]:
         if is_transient(error):
             raise ServiceBusy(str(error)) from error
         raise
+
+
+@contextmanager
+def ignoring(*codes: str) -> Iterator[None]:
+    """Like `suppress`, for AWS's errors by their codes."""
+    try:
+        yield
+    except ClientError as error:
+        if error.response["Error"]["Code"] not in codes:
+            raise
+
+
+@contextmanager
+def unless_refused() -> Iterator[None]:
+    """Like `suppress`, for each of AWS's errors that a retry would not mend."""
+    try:
+        yield
+    except ClientError as error:
+        if is_transient(error):
+            raise

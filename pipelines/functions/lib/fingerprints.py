@@ -5,8 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from botocore.exceptions import ClientError
-
+from pipelines.functions.lib.clients import ignoring
 from pipelines.functions.lib.s3 import split_uri
 
 _DIGITS = 20
@@ -36,12 +35,9 @@ def fingerprint(s3: Any, uri: str) -> str | None:
 
 def fingerprint_if_allowed(s3: Any, uri: str) -> str | None:
     """A run may name data that its jobs can read and that we cannot list."""
-    try:
+    with ignoring("AccessDenied"):
         return fingerprint(s3, uri)
-    except ClientError as error:
-        if error.response["Error"]["Code"] != "AccessDenied":
-            raise
-        return None
+    return None
 
 
 def digest(tree: object) -> str:
@@ -56,11 +52,8 @@ def combined(fingerprints: dict[str, str | None]) -> str | None:
 def _objects(s3: Any, uri: str) -> Iterator[dict[str, Any]]:
     """The objects below a prefix. Raises `TooManyObjects`."""
     (bucket, prefix), count = split_uri(uri), 0
-    try:
+    with ignoring("NoSuchBucket"):
         for page in s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix):
             if (count := count + len(objects := page.get("Contents", ()))) > _MOST_OBJECTS:
                 raise TooManyObjects
             yield from objects
-    except ClientError as error:
-        if error.response["Error"]["Code"] != "NoSuchBucket":
-            raise

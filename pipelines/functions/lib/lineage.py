@@ -32,18 +32,17 @@ def read_lineage(dynamodb: Any, table: str, release: str) -> dict[str, Any] | No
 
 def read_releases(dynamodb: Any, table: str, endpoint: str) -> list[dict[str, Any]]:
     """The entries of an endpoint's release history, oldest first."""
-    entries: list[dict[str, Any]] = json.loads(
-        _item(dynamodb, table, "endpoint", endpoint.lower()).get("ledger", {}).get("S", "[]")
-    )
-    return entries
+    return _list_in_history(dynamodb, table, endpoint, "ledger")
 
 
 def read_rolled_back(dynamodb: Any, table: str, endpoint: str) -> list[str]:
     """The names of the releases that were rolled back, oldest first."""
-    names: list[str] = json.loads(
-        _item(dynamodb, table, "endpoint", endpoint.lower()).get("rolled_back", {}).get("S", "[]")
-    )
-    return names
+    return _list_in_history(dynamodb, table, endpoint, "rolled_back")
+
+
+def _list_in_history(dynamodb: Any, table: str, endpoint: str, attribute: str) -> list[Any]:
+    item = _item(dynamodb, table, "endpoint", endpoint.lower())
+    return list(json.loads(item.get(attribute, {}).get("S", "[]")))
 
 
 def _item(dynamodb: Any, table: str, pk: str, sk: str) -> dict[str, Any]:

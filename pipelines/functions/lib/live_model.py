@@ -1,6 +1,7 @@
 """Finds a pipeline's live model: its last release that has passed its live test."""
 
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypedDict
 
 from botocore.exceptions import ClientError
@@ -35,6 +36,10 @@ class LiveRelease(NamedTuple):
     def is_of(self, followed: FollowedDict) -> bool:
         """False for somebody else's model, on an endpoint that the pipeline takes over."""
         return bool(self.lineage) or "count" in self.entry or self.name.startswith(followed["prefix"])
+
+    @property
+    def since(self) -> datetime:
+        return datetime.fromtimestamp(self.entry.get("since", 0) // 1000, UTC)
 
     @property
     def evaluation_files(self) -> Mapping[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from boto3.s3.transfer import TransferConfig, TransferManager
 
-from pipelines.functions.lib.clients import client
+from pipelines.functions.lib.clients import client, ignoring
 
 _PART = 128 << 20
 
@@ -24,6 +24,12 @@ def read(uri: str) -> bytes:
 
 def read_json(uri: str) -> Any:
     return json.loads(read(uri))
+
+
+def read_json_or_none(uri: str) -> Any:
+    with ignoring("NoSuchKey"):
+        return read_json(uri)
+    return None
 
 
 def write(uri: str, body: bytes, kms_key: str | None = None) -> None:
@@ -48,7 +54,7 @@ def copy(source: str, to: str, kms_key: str | None, etag: str | None, *, size: i
         options["AnnotationDirective"] = "EXCLUDE"
     else:  # Lambda's boto3 may be older than S3's annotations.
         s3.meta.events.register("before-call.s3.CopyObject", _without_annotations, unique_id="annotations")
-    options |= {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": kms_key} if kms_key else {}
+    options |= encryption(kms_key)
     options |= {"CopySourceIfMatch": etag} if etag else {}
     in_parts = TransferConfig(multipart_threshold=_PART, multipart_chunksize=_PART, use_threads=size > _PART)
     s3.copy({"Bucket": bucket, "Key": path}, *split_uri(to), ExtraArgs=options, Config=in_parts)
@@ -58,14 +64,20 @@ def _without_annotations(params: dict[str, Any], **_: object) -> None:
     params["headers"]["x-amz-object-annotation-directive"] = "EXCLUDE"
 
 
-def files_below(uri: str, after: str = "") -> Iterator[tuple[str, int]]:
-    """What follows `uri` in the address of each file that is not empty, and its size."""
+def objects_below(uri: str, after: str = "") -> Iterator[dict[str, Any]]:
+    """The entries of S3's listing, from the key that has `after` behind `uri`."""
     bucket, prefix = split_uri(uri)
     start = {"StartAfter": prefix + after} if after else {}
     for page in client("s3").get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix, **start):
-        for each in page.get("Contents", ()):
-            if each["Size"]:
-                yield each["Key"].removeprefix(prefix), each["Size"]
+        yield from page.get("Contents", ())
+
+
+def files_below(uri: str, after: str = "") -> Iterator[tuple[str, int]]:
+    """What follows `uri` in the address of each file that is not empty, and its size."""
+    prefix = split_uri(uri)[1]
+    return (
+        (each["Key"].removeprefix(prefix), each["Size"]) for each in objects_below(uri, after) if each["Size"]
+    )
 
 
 def captured_since(folder: str, start: datetime) -> Iterator[tuple[str, int]]:

@@ -9,6 +9,7 @@ from botocore.exceptions import ClientError
 
 from pipelines.constants import RUN_TAG
 from pipelines.functions.lib.run_history import step_of
+from pipelines.functions.lib.tags import tags_of
 from pipelines.resource_kinds import KINDS, WARM_POOL
 
 JOBS = tuple(name for name, kind in KINDS.items() if kind.is_job)
@@ -74,6 +75,5 @@ def _release_warm_pool(sagemaker: Any, job_name: str, run_id: str) -> Outcome:
 
 
 def _has_tag(sagemaker: Any, arn: str, run_id: str) -> bool:
-    tags = sagemaker.get_paginator("list_tags").paginate(ResourceArn=arn).search("Tags[]")
-    # The id of an item starts with its run's.
-    return any(each["Key"] == RUN_TAG and each["Value"].partition("-")[0] == run_id for each in tags)
+    """The id of an item starts with its run's."""
+    return tags_of(sagemaker, arn).get(RUN_TAG, "").partition("-")[0] == run_id

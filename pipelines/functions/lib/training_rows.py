@@ -13,9 +13,7 @@ from itertools import chain, zip_longest
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
-from botocore.exceptions import ClientError
-
-from pipelines.functions.lib.clients import client, is_transient
+from pipelines.functions.lib.clients import client, unless_refused
 from pipelines.functions.lib.s3 import split_uri
 
 _ROWS, _LARGEST_BODY = 48, 1 << 20
@@ -70,12 +68,9 @@ def requests_from(uris: Sequence[str]) -> list[Request]:
 
 def _first_files(uri: str) -> list[tuple[str, str, int]]:
     bucket, prefix = split_uri(uri)
-    try:
-        listed = client("s3").list_objects_v2(Bucket=bucket, Prefix=prefix, MaxKeys=100).get("Contents", ())
-    except ClientError as error:
-        if is_transient(error):
-            raise
-        return []
+    listed = []
+    with unless_refused():
+        listed = client("s3").list_objects_v2(Bucket=bucket, Prefix=prefix, MaxKeys=100).get("Contents", [])
     data = [
         each for each in listed if each["Size"] and not PurePosixPath(each["Key"]).name.startswith(("_", "."))
     ]
@@ -84,13 +79,10 @@ def _first_files(uri: str) -> list[tuple[str, str, int]]:
 
 def _read(bucket: str, key: str, start: int, length: int) -> bytes:
     """A job may read data that this function may not."""
-    try:
+    with unless_refused():
         reply = client("s3").get_object(Bucket=bucket, Key=key, Range=f"bytes={start}-{start + length - 1}")
-    except ClientError as error:
-        if is_transient(error):
-            raise
-        return b""
-    return bytes(reply["Body"].read())
+        return bytes(reply["Body"].read())
+    return b""
 
 
 def _suffix(key: str) -> str:
