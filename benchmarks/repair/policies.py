@@ -7,11 +7,12 @@ from functools import lru_cache
 from typing import Any
 
 from benchmarks.repair.sweeps import Run, Sweep
-from pipelines.rules import Finding, SearchRate, default_rules, gate_rule
+from pipelines.rules import Change, Finding, SearchRate, default_rules, gate_rule
 from pipelines.rules.evaluation.evaluator import Evaluator
 from pipelines.rules.evaluation.job_facts import JobFacts
 from pipelines.rules.repairs.comparison import best_of, curves_to_beat, next_trial
-from pipelines.rules.repairs.planner import Attempt, Budget, Change, plan_repair
+from pipelines.rules.repairs.history import Attempt, Budget
+from pipelines.rules.repairs.planner import plan_repair
 from pipelines.rules.repairs.results import COMPLETED, FELL_BEHIND, GATE_MISSED
 from pipelines.rules.settings import Settings
 
@@ -76,7 +77,7 @@ def ours(
         plan = (
             next_trial(search, history, budget, search_on)
             if finding.rule in (COMPLETED, FELL_BEHIND)
-            else plan_repair(rules[finding.rule], finding, settings, history, budget)
+            else plan_repair(rules[finding.rule], history, budget)
         )
         if not isinstance(plan, Change):
             best = best_of(history)

@@ -17,7 +17,6 @@ from pipelines.functions.lib.clock import sleep
 from pipelines.functions.lib.trials import (
     BETWEEN_DESCRIBES,
     BETWEEN_STOPS,
-    SOUND,
     UNSOUND_ENDINGS,
     TrialEvent,
     Verdict,
@@ -25,6 +24,7 @@ from pipelines.functions.lib.trials import (
     record_of,
 )
 from pipelines.rules.evaluation import pacing
+from pipelines.rules.repairs.results import COMPLETED
 
 Trial = Mapping[str, Any]
 """An entry of ListTrainingJobsForHyperParameterTuningJob."""
@@ -62,7 +62,9 @@ def _check_earlier_job(event: Event, name: str, context: Any) -> dict[str, Any]:
     found = check_trial(event, name, event["state"], context)
     if not isinstance(found, Verdict):
         return {"state": found, "wait": found["wait"]}
-    return {"best": found.as_best()} if found.outcome == SOUND else {"failure": no_winner.of_one_job(found)}
+    return (
+        {"best": found.as_best()} if found.outcome == COMPLETED else {"failure": no_winner.of_one_job(found)}
+    )
 
 
 class _Search:
@@ -137,7 +139,7 @@ class _Search:
             return
         self._outcomes[key] = found.outcome
         self._new_trials.append(record_of(trial, found, self._objective, self._event["record_bytes"]))
-        if found.outcome == SOUND:
+        if found.outcome == COMPLETED:
             if self._best is None or self._score(found.metrics) > self._score(self._best["metrics"]):
                 self._best = found.as_best()
         elif self._is_better_example(found):
@@ -156,7 +158,7 @@ class _Search:
         """AWS does not say whether one trial may be stopped. If not, it runs to its end, and still cannot win."""
         for key, outcome in self._outcomes.items():
             trial = self._trials.get(key, {})
-            is_faulty = outcome not in (SOUND, *UNSOUND_ENDINGS)
+            is_faulty = outcome not in (COMPLETED, *UNSOUND_ENDINGS)
             if is_faulty and trial.get("TrainingJobStatus") == "InProgress" and "stop" not in self._notes:
                 try:
                     client("sagemaker").stop_training_job(TrainingJobName=trial["TrainingJobName"])

@@ -1,7 +1,6 @@
 """`Copy Model`: checks a version of the registry that a run is to release, and copies its artifact."""
 
 import math
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, TypedDict
@@ -11,7 +10,7 @@ from botocore.exceptions import ClientError
 from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
 from pipelines.functions.lib.gate import GateDict
 from pipelines.functions.lib.s3 import copy
-from pipelines.rules.repairs.results import HIGHER_IS_BETTER
+from pipelines.rules.parsing.names import SCORE
 
 
 class NotReleasable(Exception):
@@ -80,6 +79,5 @@ def _percentages(metrics: Mapping[str, float], gates: list[GateDict]) -> dict[st
     return {
         name: f"its {name} of {value:g} looks like a percentage, and the minimum of {floor:g} like a fraction"
         for name, floor in ((each["metric"], each.get("minimum") or 0) for each in gates)
-        if re.search(HIGHER_IS_BETTER, name.lower())
-        and (value := metrics.get(name, 0)) / 100 < floor <= 1 < value
+        if SCORE.search(name.lower()) and (value := metrics.get(name, 0)) / 100 < floor <= 1 < value
     }

@@ -9,7 +9,8 @@ from pipelines.functions.lib.last_good_run import last_good_model
 from pipelines.rules import Change, Finding, Rule, SearchRate
 from pipelines.rules.builtin.platform import plan_retry
 from pipelines.rules.repairs.comparison import best_of, curves_to_beat, next_trial
-from pipelines.rules.repairs.planner import Attempt, Budget, Exhausted, plan_repair
+from pipelines.rules.repairs.history import Attempt, Budget
+from pipelines.rules.repairs.planner import Exhausted, plan_repair
 from pipelines.rules.repairs.results import (
     COMPLETED,
     FELL_BEHIND,
@@ -63,8 +64,8 @@ def _retry(event: Event, budget: Budget, spent: float) -> dict[str, Any]:
     )
     if isinstance(plan, Exhausted):
         return {"reason": plan.reason}
-    if budget.max_billable_seconds is not None and spent >= budget.max_billable_seconds:
-        return {"reason": f"max_billable_seconds is {budget.max_billable_seconds}, and {spent} are spent."}
+    if limit := budget.spent_by(spent):
+        return {"reason": limit}
     resumes = event["settings"]["resumes"] or event["job_name"]
     return {"repair": plan.description, "settings": plan.changes | {"resumes": resumes}, "wait": plan.wait}
 
@@ -96,7 +97,7 @@ def _repair(event: Event, budget: Budget, spent: float) -> dict[str, Any]:
     if search and finding.rule in (COMPLETED, FELL_BEHIND):
         plan = next_trial(search, history, budget, event["search_on"]) or Exhausted(_NOTHING_LEARNED)
     else:
-        plan = plan_repair(Rule.from_dict(event["rule"]), finding, now, history, budget)
+        plan = plan_repair(Rule.from_dict(event["rule"]), history, budget)
     best = best_of(history)
     verdict = {
         "keep": "latest" if best is latest else "earlier" if best else "none",

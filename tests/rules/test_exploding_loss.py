@@ -7,7 +7,7 @@ import pytest
 from pipelines.rules import ExplodingLoss, replay
 from pipelines.rules.evaluation.evaluator import Evaluator
 from pipelines.rules.evaluation.job_facts import JobFacts
-from pipelines.rules.parsing import readings
+from tests.support.logs import readings
 
 LINES = (Path(__file__).parents[1] / "data" / "logs.jsonl").read_text(encoding="utf-8").splitlines()
 CASES = {case["name"]: case for case in map(json.loads, LINES)}

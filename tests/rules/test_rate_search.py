@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipelines.rules import ExplodingLoss, LargerInstance, LargerVolume, Scale, SearchRate, Set, gate_rule
-from pipelines.rules.repairs.planner import Attempt, Budget, Exhausted, plan_repair
+from pipelines.rules.repairs.history import Attempt, Budget
+from pipelines.rules.repairs.planner import Exhausted, plan_repair
 from pipelines.rules.settings import Settings
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
@@ -90,7 +91,7 @@ def test_a_plan_makes_one_new_change_at_a_time_within_its_budget(rules, findings
     for index, seen in findings:
         rule = rules[index % len(rules)]
         history.append(Attempt(now, rule.name, seen, billable_seconds=100))
-        plan = plan_repair(rule, rule.finding("", **seen), now, history, budget)
+        plan = plan_repair(rule, history, budget)
         if isinstance(plan, Exhausted):
             break
         before, now = flat(now), plan.settings

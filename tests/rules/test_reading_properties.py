@@ -10,11 +10,12 @@ from pipelines import rules
 from pipelines.rules import default_rules
 from pipelines.rules.evaluation.evaluator import Evaluator
 from pipelines.rules.evaluation.job_facts import JobFacts
-from pipelines.rules.parsing import plain_text, readings
+from pipelines.rules.parsing import plain_text
 from pipelines.rules.parsing.prefilter import Prefilter
 from pipelines.rules.parsing.text import shape_of
 from pipelines.rules.parsing.values import layout_of
 from pipelines.rules.settings import Settings
+from tests.support.logs import readings
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 

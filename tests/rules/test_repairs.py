@@ -4,13 +4,14 @@ import pytest
 
 from pipelines.errors import InvalidTemplate
 from pipelines.rules import ExplodingLoss, LargerInstance, LargerVolume, Rule, Scale, Set, default_rules
-from pipelines.rules.repairs.planner import Attempt, Budget, Exhausted, plan_repair
+from pipelines.rules.repairs.history import Attempt, Budget
+from pipelines.rules.repairs.planner import Exhausted, plan_repair
 from pipelines.rules.settings import Settings
 
 
 def plan(rule, *tried, budget=None):
     history = [Attempt(settings, rule.name, billable_seconds=60) for settings in tried]
-    return plan_repair(rule, rule.finding(""), tried[-1], history, budget or Budget(5))
+    return plan_repair(rule, history, budget or Budget(5))
 
 
 def ladder(repair, start):

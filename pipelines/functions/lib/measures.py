@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from pipelines.rules.parsing.names import SCORE_WORDS, column_meaning
+from pipelines.rules.parsing.names import SCORE, column_meaning
 from pipelines.rules.parsing.text import shape_of
 
 Values = Mapping[str, float | None]
@@ -16,7 +16,6 @@ Values = Mapping[str, float | None]
 INITIAL_LOSS = "initial_loss"
 """The first loss of a log. It is no measure of the model, but shows how much there was to learn."""
 
-_SCORE = re.compile(rf"(?<![a-z])(?:{SCORE_WORDS})(?![a-z])")
 _RANKING = re.compile(r"(?<![a-z])(?<!pr.)(?:auc|auroc)(?![a-z]|.pr)")
 
 
@@ -49,9 +48,9 @@ def measure_of(name: str) -> Measure | None:
     name = name.lower()
     if name == INITIAL_LOSS:
         return None
-    is_score = bool(_SCORE.search(name)) and not re.search("loss|err", name)
+    is_score = bool(SCORE.search(name)) and not re.search("loss|err", name)
     # A score's name is built as a loss's is.
-    meaning = column_meaning(shape_of(_SCORE.sub("loss", name) if is_score else name))
+    meaning = column_meaning(shape_of(SCORE.sub("loss", name) if is_score else name))
     if meaning is None or meaning.kind != "loss":
         return None
     return Measure("score" if is_score else "loss", meaning.held_out)
@@ -59,7 +58,7 @@ def measure_of(name: str) -> Measure | None:
 
 def is_lower_score(name: str, new: float, live: float, *, same_data: bool) -> bool:
     """Whether a value for which higher is better is clearly lower."""
-    scale = 100 if 1 < live <= 100 and _SCORE.search(name.lower()) else 1
+    scale = 100 if 1 < live <= 100 and SCORE.search(name.lower()) else 1
     chance = scale / 2 if _RANKING.search(name.lower()) else 0
     lead = max(abs(live - chance), _SMALLEST_LEAD * scale)
     return live - new > _tolerance(same_data).score * lead

@@ -9,10 +9,10 @@ from pipelines.functions import check_rules
 from pipelines.functions.lib import gate
 from pipelines.functions.lib.clients import client
 from pipelines.functions.lib.clock import sleep
+from pipelines.rules.repairs.results import COMPLETED
 from pipelines.rules.rule import quoted
 from pipelines.rules.settings import as_number, unquote
 
-SOUND = "Completed"
 UNSOUND_ENDINGS = ("Failed", "Stopped", "NoObjective", "GateMissed", "Unchecked")
 """The outcomes that are no rule's name."""
 # An account may call DescribeTrainingJob five times a second, and StopTrainingJob once.
@@ -92,7 +92,7 @@ def check_trial(
     judged = gate.check_floors(gates, metrics, unreadable)
     if judged["missed"]:
         return Verdict(name, "GateMissed", judged["missed"], metrics, judged["gate"])
-    return Verdict(name, SOUND, reply.get("note"), metrics, judged["gate"], notices, reply["logged"])
+    return Verdict(name, COMPLETED, reply.get("note"), metrics, judged["gate"], notices, reply["logged"])
 
 
 def _finding_in(error: Exception) -> dict[str, Any] | None:

@@ -172,7 +172,9 @@ class Evaluator:
         `result` has its final `loss`, `validation_loss` and `score`, and `scores` the last value of each score.
         A `suspicion` says whether the rate seems "high" or "low", or that this is "unclear".
         """
-        evidence = self._evidence_of_curves()
+        evidence: dict[str, Any] = {}
+        if followed := self._followed():
+            evidence = evidence_of(*followed) | summary_of(*followed) | context_of(followed[0])
         has_training_curve = any("loss" in host.curves for host in self._hosts.values())
         if not has_training_curve and (mean := self._mean_loss()) is not None:
             evidence["result"] = evidence.get("result", {}) | {"loss": float(f"{mean:.6g}")}
@@ -189,12 +191,15 @@ class Evaluator:
             evidence["suspicion"] = self.suspicion.evidence.get("rate", "unclear")
         return evidence
 
-    def _evidence_of_curves(self) -> dict[str, Any]:
-        for host in self._hosts.values():
-            for series in self._losses:
-                if series in host.curves:
-                    return evidence_of(host, series) | summary_of(host, series) | context_of(host)
-        return {}
+    def _followed(self) -> tuple[Host, str] | None:
+        """The host and the series of the curve that stands for the job."""
+        found = (
+            (host, series)
+            for host in self._hosts.values()
+            for series in self._losses
+            if series in host.curves
+        )
+        return next(found, None)
 
     def _mean_loss(self) -> float | None:
         places = (host.place for host in self._hosts.values())
@@ -212,10 +217,8 @@ class Evaluator:
         """Why the log cannot show whether the job learned, with the change that would let it."""
         if not self.saw_loss:
             return "no loss was found in the log. Print a line such as loss=0.25 after each epoch"
-        for host in self._hosts.values():
-            for series in self._losses:
-                if series in host.curves:
-                    return why_unchecked(host, series)
+        if followed := self._followed():
+            return why_unchecked(*followed)
         if self._mean_loss() is not None:
             return "the log has only the mean loss of the whole job. Give Trainer a smaller logging_steps"
         return None

@@ -53,7 +53,7 @@ def has_blown_up(loss: float, memory: dict[str, Any], *, opens_an_epoch: bool) -
 
 
 def has_ended_high(memory: dict[str, Any]) -> bool:
-    """The benefit of the doubt runs out if the job ends while its loss is still on the way up."""
+    """True if a short log ends with the loss rising steeply."""
     if memory.get("count", 0) > _SHORT_LOG or memory.get("calm", True):
         return False
     growth = memory["last"] / max(abs(memory["first"]), 1)

@@ -5,7 +5,7 @@ case, every digit a 0), the costly parsing is done once for each shape, and what
 the values stand. Reading another line of that shape is a look-up and a slice.
 """
 
-from pipelines.rules.parsing.reader import Place, Reader, Wanted, readings
+from pipelines.rules.parsing.reader import Place, Reader, Wanted
 from pipelines.rules.parsing.text import plain_text
 
-__all__ = ["Place", "Reader", "Wanted", "plain_text", "readings"]
+__all__ = ["Place", "Reader", "Wanted", "plain_text"]

@@ -43,6 +43,8 @@ SCORE_WORDS = (
     "|miou|iou|dice|bleu|rouge|mcc|kappa"
 )
 """The names of measures for which higher is better."""
+SCORE = re.compile(rf"(?<![a-z])(?:{SCORE_WORDS})(?![a-z])")
+"""Finds one of them in a name that is in lower case."""
 CLUE = re.compile(rf"loss|grad|norm|cost|error|lr|learn|train|val|test|{_ERRORS}")
 """A line without one of these has no value for us."""
 TELLING_WORD = (

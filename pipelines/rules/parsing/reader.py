@@ -142,11 +142,6 @@ class Reader:
         return self._rows[key]
 
 
-def readings(message: str) -> list[tuple[str, float]]:
-    """The series and values in a piece of a log, read on its own."""
-    return [(series, value) for series, value, _ in Reader().read([message], {}) if series != "new_loss"]
-
-
 def _is_followed(process: bytes, layout: Layout, place: Place) -> bool:
     """Of the processes that share a stream, the first to print a loss is followed."""
     if not layout.loss and "process" not in place:

@@ -45,13 +45,12 @@ def next_trial(
     search: SearchRate, history: Sequence[Attempt], budget: Budget, search_on: str
 ) -> Change | None:
     """The next rate to compare, or None if the search is over."""
-    last, spent = history[-1], sum(attempt.billable_seconds for attempt in history)
-    if len(history) >= budget.max_attempts or spent >= (budget.max_billable_seconds or math.inf):
+    if budget.reached_by(history):
         return None
     best = best_of(history)
     if best and not _is_worth_another(search.name, best, history, search_on):
         return None
-    return search.apply(last.settings, history)
+    return search.apply(history[-1].settings, history)
 
 
 def _is_worth_another(name: str, best: Attempt, history: Sequence[Attempt], search_on: str) -> bool:

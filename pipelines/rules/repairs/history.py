@@ -22,6 +22,17 @@ class Budget:
     max_attempts: int
     max_billable_seconds: float | None = None
 
+    def reached_by(self, history: Sequence[Attempt]) -> str | None:
+        """A sentence on the limit that allows no further attempt, if one does."""
+        if len(history) >= self.max_attempts:
+            return f"max_attempts is {self.max_attempts}."
+        return self.spent_by(sum(attempt.billable_seconds for attempt in history))
+
+    def spent_by(self, seconds: float) -> str | None:
+        if self.max_billable_seconds is None or seconds < self.max_billable_seconds:
+            return None
+        return f"max_billable_seconds is {self.max_billable_seconds:.0f}, and {seconds:.0f} are spent."
+
 
 class LastGood(NamedTuple):
     """The rate of the pipeline's last good model, and that model's `result`, as an attempt's evidence has it."""

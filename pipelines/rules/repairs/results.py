@@ -9,15 +9,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pipelines.rules.parsing.names import SCORE_WORDS
+from pipelines.rules.parsing.names import SCORE
 from pipelines.rules.repairs.history import Attempt
 
 COMPLETED = "Completed"
 """The outcome of an attempt on which no rule fired. Only its model can be kept."""
 GATE_MISSED, FELL_BEHIND = "GateMissed", "FellBehind"
-HIGHER_IS_BETTER = f"(^|[^a-z])({SCORE_WORDS})([^a-z]|$)"
-NO_VALIDATION_SCORE = "train|loss|err"
-"""A validation score's lower-case name matches the first, and not the second."""
 LEARNED_WELL = 0.3
 """A fall of the loss, in natural logarithms."""
 
@@ -38,8 +35,8 @@ def score_of(metrics: Mapping[str, float], gates: Sequence[Mapping[str, Any]]) -
         if floor is not None and ceiling is not None:
             return gate["metric"], min(value - floor, ceiling - value)
         return gate["metric"], -value if floor is None else value
-    names = [name for name in sorted(metrics) if re.search(HIGHER_IS_BETTER, name.lower())]
-    names = [name for name in names if not re.search(NO_VALIDATION_SCORE, name.lower())]
+    names = [name for name in sorted(metrics) if SCORE.search(name.lower())]
+    names = [name for name in names if not re.search("train|loss|err", name.lower())]
     names.sort(key=lambda name: not re.search("val|dev|test", name.lower()))
     return (names[0], metrics[names[0]]) if names else None
 

@@ -8,7 +8,7 @@ from pipelines.functions.lib.resumed_job import KeptOldRate
 from pipelines.functions.lib.timed_log import Entry
 from pipelines.rules.evaluation.evaluator import Evaluator
 from pipelines.rules.evaluation.host import Host, Schedule
-from pipelines.rules.parsing import readings
+from tests.support.logs import readings
 
 FALLING = [f"loss={2.3 * 0.9**step:.4f}" for step in range(30)]
 
