@@ -118,9 +118,8 @@ class CsvFile:
 
     def _check_end(self, block: Any, is_whole_file: bool) -> None:
         columns = [column.combine_chunks() for column in block.columns]
-        if "\n" in (
-            columns[-1][-1].as_py() or ""
-        ):  # pyarrow lets a quote that is never closed take all the rest.
+        # pyarrow lets a quote that is never closed take all the rest.
+        if "\n" in (columns[-1][-1].as_py() or ""):
             self._parse_strictly()
         filled = np.flatnonzero(np.any([column.is_valid() for column in columns], axis=0))
         if not len(filled) or filled[-1] < 1:

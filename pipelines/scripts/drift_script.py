@@ -12,7 +12,7 @@ from column_values import Values
 from drift_statistics import compare_columns
 from labels import is_float
 from model_replies import reply_rows
-from own_job import BadData, channel, output, read_json, run
+from own_job import BadData, channel, output, run, run_settings
 from predictions import LABEL_KEYS, SCORE_KEYS
 from request_bodies import rows_in, text_columns
 from table_files import Chunk, Table, data_files
@@ -130,7 +130,7 @@ def _one_value(reply: Any) -> Any:
 
 
 def main() -> None:
-    settings = read_json(channel("settings") / "settings.json")
+    settings = run_settings()
     found = check_drift(channel("captured"), channel("reference"), channel("predictions"), settings)
     (output("drift") / "drift.json").write_text(json.dumps(found))
     print(f"{found['rows']:,} rows")

@@ -1,7 +1,6 @@
 """Scores the candidate's and the live model's predictions against the labels, and writes `evaluation.json`."""
 
 import json
-import sys
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -11,7 +10,7 @@ import pyarrow.parquet as pq
 from evaluation_scores import NotScored, Scores
 from labels import Labels, distinct
 from model_replies import read_replies
-from own_job import BadData, channel, output, read_json, run
+from own_job import BadData, arguments, channel, output, read_json, run
 from own_metrics import load
 from predictions import Predictions
 
@@ -59,9 +58,7 @@ def evaluate(stored: Path, replies: Path, settings: dict[str, Any]) -> dict[str,
 
 
 def main() -> None:
-    report = json.dumps(
-        evaluate(channel("labels"), channel("predictions"), json.loads("".join(sys.argv[1:])))
-    )
+    report = json.dumps(evaluate(channel("labels"), channel("predictions"), arguments()))
     (output("evaluation") / "evaluation.json").write_text(report)
     print(report)
 

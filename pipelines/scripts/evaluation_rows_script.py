@@ -1,7 +1,6 @@
 """Splits an evaluation's rows into requests and labels, and writes what the data checks find to `checks.json`."""
 
 import json
-import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import pyarrow.parquet as pq
 from data_checks import changed_names, changed_values, emptied_slices, finding
 from evaluation_rows import Split, split_files, split_rows
 from overlap_check import overlap
-from own_job import channel, output, read_json, run
+from own_job import arguments, channel, output, run, run_settings
 
 
 def check_data(
@@ -28,7 +27,7 @@ def check_data(
 
 
 def main() -> str | None:
-    settings = json.loads("".join(sys.argv[1:])) | read_json(channel("checks.settings") / "settings.json")
+    settings = arguments() | run_settings("checks.settings")
     stored, split_data = output("labels"), split_files if settings["is_folder"] else split_rows
     split = split_data(channel(settings["name"]), output("features"), stored, settings)
     pq.write_table(split.profile, stored / "profile.parquet")

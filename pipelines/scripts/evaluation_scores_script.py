@@ -1,7 +1,6 @@
 """Works out the intervals for the scores that a user's script gave each row, and writes `evaluation.json`."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import pyarrow as pa
 from cells import as_numbers
 from evaluation_scores import NotScored, RowScores
 from labels import MOST_SLICES, distinct
-from own_job import BadData, channel, listed, output, run
+from own_job import BadData, arguments, channel, listed, output, run
 from table_files import Table
 
 _FILE = "scores.jsonl"
@@ -76,7 +75,7 @@ def _slices(table: dict[str, Any], key: str | None) -> tuple[list[str], Any] | N
 def main() -> None:
     folders = {whose: channel(whose) for whose in ("candidate", "live")}
     # Where no model is live, the candidate's scores stand in for that input, and the judge drops the comparison.
-    report = json.dumps(evaluate(folders, json.loads("".join(sys.argv[1:]))))
+    report = json.dumps(evaluate(folders, arguments()))
     (output("evaluation") / "evaluation.json").write_text(report)
     print(report)
 

@@ -26,6 +26,16 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
+def arguments() -> Any:
+    """The settings that were known when the pipeline was built: JSON, cut into pieces that SageMaker takes."""
+    return json.loads("".join(sys.argv[1:]))
+
+
+def run_settings(name: str = "settings") -> Any:
+    """Those that a function of the run has written for the input `name`."""
+    return read_json(channel(name) / "settings.json")
+
+
 def run(main: Callable[[], str | None]) -> NoReturn:
     """What `main` returns becomes the job's ExitMessage."""
     try:

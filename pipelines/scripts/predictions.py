@@ -195,9 +195,8 @@ class Predictions:
     def _class_indexes(self, values: list[Any]) -> Any:
         names, rows = distinct(pa.array(list(map(str, values)), pa.string()))
         places = matched(names, self.classes)
-        numbers = [
-            re.sub(r"^LABEL_(?=\d+$)", "", name) for name in names
-        ]  # As Hugging Face calls unnamed classes.
+        # As Hugging Face calls unnamed classes.
+        numbers = [re.sub(r"^LABEL_(?=\d+$)", "", name) for name in names]
         is_index = all(map(str.isdecimal, numbers)) and (
             numbers != names or not any(map(is_float, self.classes))
         )

@@ -16,7 +16,7 @@ from evaluation_rows import check_slices, slice_names
 from evaluation_scores import Scores, Undefined
 from labels import Labels, distinct
 from late_labels import Key, LateLabels
-from own_job import BadData, channel, output, read_json, run
+from own_job import BadData, arguments, channel, output, run, run_settings
 from own_metrics import load
 from past_predictions import CapturedPredictions, Predicted, scored_rows
 from predictions import Predictions
@@ -194,7 +194,7 @@ def _read(
 
 
 def main() -> None:
-    settings = json.loads("".join(sys.argv[1:])) | read_json(channel("settings") / "settings.json")
+    settings = arguments() | run_settings()
     found = check_quality(channel("predictions"), channel("labels"), settings)
     (output("quality") / "quality.json").write_text(json.dumps(found))
     print(f"{sum(each['rows'] for each in found['releases'].values()):,} rows")

@@ -9,7 +9,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from own_job import BadData, channel, listed, output, read_json, run
+from own_job import BadData, arguments, channel, listed, output, run, run_settings
 from request_files import Requests
 from table_files import Table
 
@@ -59,11 +59,7 @@ def _columns_to_send(table: Table, known: list[str] | None, exclude: list[str | 
 
 def main() -> str | None:
     # The columns of another pipeline's model are only known during the run.
-    settings = (
-        json.loads("".join(sys.argv[1:]))
-        if sys.argv[1:]
-        else read_json(channel("settings") / "settings.json")
-    )
+    settings = arguments() if sys.argv[1:] else run_settings()
     return cut_rows(channel("data"), output("features"), output("rows"), output("plans"), settings)
 
 
