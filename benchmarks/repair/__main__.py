@@ -7,7 +7,7 @@ docs/measurements.md gives the figures.
 The first seven families are tiny: 4 character Transformers with a warm-up; 3 text classifiers fine-tuned on
 the first layer of all-MiniLM-L6-v2 or e5-small-v2; 4 CNNs and 4 residual networks on noisy digits or stripes;
 a GRU and an LSTM; and 4 XGBoost tasks each of classification and regression. Networks have 16 rates from 1e-8
-to 10, and boosters 18 up to 1. `record.py` records them, and `--tuning` measures the other tasks of these
+to 10, and boosters 18 up to 1. `record/` records them, and `--tuning` measures the other tasks of these
 families, on which the search was designed. The small MLPs are 6 data sets, 3 networks, 3 optimizers and 3
 seeds, at 23 rates.
 

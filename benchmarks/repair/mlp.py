@@ -121,11 +121,7 @@ class _Networks:
 
 
 def train(
-    task: Task,
-    rates: Sequence[float],
-    epochs: int = EPOCHS,
-    batch_size: int = BATCH_SIZE,
-    warmup_epochs: int = 0,
+    task: Task, rates: Sequence[float], batch_size: int = BATCH_SIZE, warmup_epochs: int = 0
 ) -> Iterator[Epoch]:
     """Train one network for each rate, on the same batches."""
     (x, y), validation, test = splits(task.data, task.seed)
@@ -134,7 +130,7 @@ def train(
     rate = np.array(rates, np.float32)[:, None]
     mean, square = np.zeros_like(networks.parameters), np.zeros_like(networks.parameters)
     batches, step = max(len(x) // batch_size, 1), 0
-    for _ in range(epochs):
+    for _ in range(EPOCHS):
         losses = []
         with np.errstate(all="ignore"):
             for rows in np.array_split(random.permutation(len(x)), batches):

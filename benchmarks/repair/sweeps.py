@@ -77,9 +77,9 @@ class Sweep:
         return [each[1] for each in triples if all(map(self.is_good, each))]
 
 
-def recorded(*, held_out: bool, path: Path = RECORDED) -> Iterator[Sweep]:
-    """What `record.py` wrote. Chance is the score at the lowest rate, which leaves the model as it was."""
-    for sweep in _lines(path):
+def recorded(*, held_out: bool) -> Iterator[Sweep]:
+    """What `record/` wrote. Chance is the score at the lowest rate, which leaves the model as it was."""
+    for sweep in _lines(RECORDED):
         if sweep["held_out"] == held_out:
             runs = [
                 Run(run["rate"], run["log"], score := _finite(run["validation"]), _finite(run["test"]), score)
