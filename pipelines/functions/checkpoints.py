@@ -26,6 +26,14 @@ _FEWEST_LOSSES, _SHARE_OF_LOSSES = 3, 0.1
 # A rate that held so long is only a little too high. Far below it, the rest of the job would learn nothing.
 _FIRST_CUT, _LATER_CUTS = 2, 10
 _TRIES, _MOST_RUNS = 3, 10
+_SAVED_NOTHING = (
+    "The script saved no {}checkpoint that another job could go on from. Have it save one to /opt/ml/checkpoints "
+    "well before the limit."
+)
+_LOADED_NOTHING = (
+    "It got no further than the job before it. Have the script load the checkpoint that it finds in "
+    "/opt/ml/checkpoints."
+)
 
 
 class NoCheckpoint(Exception):
@@ -74,7 +82,10 @@ def handler(event: Event, context: Any) -> dict[str, Any]:
 
 
 def _secure(event: Event, context: Any) -> dict[str, Any]:
-    """`retry` says how the next attempt follows one that has ended with no finding, if any does."""
+    """`retry` says how the next attempt follows one that has ended with no finding, if any does.
+
+    `advice` is for the cause of a run that ends on the job's time limit.
+    """
     if not (store := Store.open(event["root"], event["job_name"], event["key"])):
         return {}
     job = client("sagemaker").describe_training_job(TrainingJobName=event["job_name"])
@@ -89,15 +100,25 @@ def _secure(event: Event, context: Any) -> dict[str, Any]:
         store.drop_copies()
         return {}
     store.save()
-    if not _may_start_another(event, job):
-        return {}
-    has_saved = written(store.to_go_on_from()) > (
-        store.health.began or 1000 * (job["CreationTime"].timestamp() + 1)
-    )
-    if job.get("SecondaryStatus") == "MaxRuntimeExceeded" and has_saved and not _is_no_further(store):
+    began = store.health.began or 1000 * (job["CreationTime"].timestamp() + 1)
+    has_saved, may_go_on = written(store.to_go_on_from()) > began, _may_start_another(event, job)
+    if job.get("SecondaryStatus") == "MaxRuntimeExceeded":
+        if not has_saved:
+            return {"advice": _SAVED_NOTHING.format("new " * bool(store.record.start["resumed_from"]))}
+        if _is_no_further(store):
+            return {"advice": _LOADED_NOTHING}
+        if not may_go_on:
+            return {
+                "advice": "The run may start no further job. Resume it, to go on from the last checkpoint."
+            }
         return {"retry": "the same settings, from the last checkpoint", "detail": "it hit its time limit"}
     has_crashed = job.get("FailureReason", "").startswith("AlgorithmError")
-    if has_crashed and store.record.start["resumed_from"] and not (store.health.began or has_saved):
+    if (
+        may_go_on
+        and has_crashed
+        and store.record.start["resumed_from"]
+        and not (store.health.began or has_saved)
+    ):
         return {"retry": AFRESH}
     return {}
 
@@ -193,7 +214,10 @@ class _Start:
                     "attempt's job_name."
                 )
             if not (files := self._read(source).to_go_on_from()):
-                raise NoCheckpoint(f"from_checkpoint is {named}, which has left no sound checkpoint.")
+                raise NoCheckpoint(
+                    f"from_checkpoint is {named}, which has left no sound checkpoint. Give another attempt's job_name, "
+                    "or leave it out."
+                )
             self._record.start["must_train"] = bool(source.health.losses)
             return self._go_on(source, files, given)
         if refusal:

@@ -117,12 +117,15 @@ def test_a_time_limit_goes_on_from_the_last_checkpoint_even_in_a_plain_template(
 def test_a_script_that_never_loads_its_checkpoint_does_not_run_into_its_limit_again_and_again(cloud):
     result = run(pipeline(saver({"max_run": 5}, hang_at=30, flaw="never_loads")))
     assert (result.error, outcomes(result)) == ("TrainingStopped", ["Stopped", "Stopped"])
+    assert "load the checkpoint that it finds in /opt/ml/checkpoints" in result.cause
 
 
 def test_a_time_limit_with_nothing_new_saved_ends_the_run(cloud):
     cloud.inject(faults.TimeLimit())
     result = run(pipeline(saver()))
     assert (result.error, outcomes(result)) == ("TrainingStopped", ["Stopped"])
+    assert "as with max_run. The script saved no checkpoint" in result.cause
+    assert "save one to /opt/ml/checkpoints" in result.cause
 
 
 @slow
@@ -138,7 +141,7 @@ def test_resume_goes_on_only_with_the_same_code_data_and_model_settings(cloud, m
     put("s3://lake/train/rows.csv", "1\n")
     long = pipeline(saver({"max_run": 5}, hang_at=30), inputs=DATA, max_attempts=1, rules=[])
     stopped = run(long)
-    assert stopped.error == "TrainingStopped"
+    assert (stopped.error, "Resume it, to go on" in stopped.cause) == ("TrainingStopped", True)
     monkeypatch.setenv("NO_HANG", "1")
 
     def attempt_of(template=long, **arguments):

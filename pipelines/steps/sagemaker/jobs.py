@@ -158,7 +158,9 @@ class Job:
             ended.when(
                 job.status.equals("Stopped")
                 & job.secondary.is_in(["MaxRuntimeExceeded", "MaxWaitTimeExceeded"]),
-                self.fail(stopped, " hit its time limit (", job.secondary, "). Raise it, as with max_run."),
+                self.fail(
+                    stopped, " hit its time limit (", job.secondary, "). Raise it, as with max_run.", advice
+                ),
                 "out of time",
             )
         by_whom = "from outside this run" + (

@@ -60,6 +60,9 @@ class Checkpoints:
         self._flow, self._attempts, self._rules, self._limits = flow, attempts, rules, limits
         self.start = start = flow.variable("start", {}, of=Start)
         self._ending = flow.variable("ending", {})
+        advice = self._ending.get("advice")
+        self.advice = if_else(advice.exists(), concat(" ", advice), "")
+        """Why no job has followed one that ran out of time."""
         request = attempts.spec.request
         self._root = (
             request.get("CheckpointConfig", {}).get("S3Uri") or request["OutputDataConfig"]["S3OutputPath"]

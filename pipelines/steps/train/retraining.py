@@ -105,7 +105,8 @@ class Retraining:
         ended.when(has_finding, found, "a finding")
         is_out_of_time = job.summary.secondary.equals("MaxRuntimeExceeded")
         repairs.fall_back(ended, job.summary.status.equals("Failed") | is_out_of_time)
-        job.expect_success(ended, _keep(attempts), running=wait_for_stop)
+        advice = checkpoints.advice if checkpoints else ""
+        job.expect_success(ended, _keep(attempts), running=wait_for_stop, advice=advice)
 
         with flow.branch(found):
             flow.notify("Notify Finding", FINDING.rule, *job.subject, *FOUND)
