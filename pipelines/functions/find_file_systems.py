@@ -97,7 +97,7 @@ def _network(found: _Found, groups: list[str]) -> tuple[list[str], list[str]]:
     pages = efs.get_paginator("describe_mount_targets").paginate(FileSystemId=found.id)
     targets = [each for each in pages.search("MountTargets[]") if each["LifeCycleState"] == "available"]
     if not targets:
-        raise NoSuchFileSystem(f"{found} has no available mount target, so no job can reach it.")
+        raise NoSuchFileSystem(f"{found} has no available mount target, so no job can reach it. Create one.")
     if not groups:
         groups = efs.describe_mount_target_security_groups(MountTargetId=targets[0]["MountTargetId"])[
             "SecurityGroups"

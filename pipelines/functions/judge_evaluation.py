@@ -41,11 +41,7 @@ def handler(event: Event, context: object) -> dict[str, Any]:
     """`gated` is for `Judge`, which compares the candidate with the live model."""
     results, gated, live = [], [], event["live"]
     for each in event["evaluations"]:
-        with retried_by_the_machine():
-            is_compared = bool(
-                live and not (each.get("columns") and _has_other_columns(each, live, event["table"]))
-            )
-            rows, scores = (_of_script if "candidate" in each else _of_rows)(each, is_compared)
+        rows, scores = _scores_of(each, event)
         result = {"name": each["name"], "rows": rows, "live_model": live, "metrics": {}}
         for one, score in zip(each["gates"], scores, strict=True):
             result["metrics"].setdefault(one["metric"], _shown(score))
@@ -56,6 +52,19 @@ def handler(event: Event, context: object) -> dict[str, Any]:
         results.append(result)
     missed = ";\n".join(each["verdict"]["detail"] for each in gated if not each["verdict"]["passed"])
     return {"evaluations": results, "live": live, "gated": gated, "missed": missed or None}
+
+
+def _scores_of(evaluation: Mapping[str, Any], event: Event) -> tuple[int | None, list[Any]]:
+    """Its number of rows, and a score for each of its gates."""
+    live, read = event["live"], _of_script if "candidate" in evaluation else _of_rows
+    try:
+        with retried_by_the_machine():
+            differs = (
+                live and evaluation.get("columns") and _has_other_columns(evaluation, live, event["table"])
+            )
+            return read(evaluation, bool(live and not differs))
+    except (CandidateNotScored, LiveNotScored) as error:
+        raise type(error)(f"On {evaluation['name']}: {error}") from None
 
 
 def _shown(score: Mapping[str, Any]) -> dict[str, Any]:
@@ -104,7 +113,7 @@ def _has_other_columns(evaluation: Mapping[str, Any], live: str, table: str) -> 
         return False
     if any(each["beat_live"] for each in evaluation["gates"]):
         raise LiveNotScored(
-            f"On {evaluation['name']}: It takes the columns {', '.join(known)[:300]}, and the rows have "
+            f"It takes the columns {', '.join(known)[:300]}, and the rows have "
             f"{', '.join(sent)[:300]}. If that change is meant, the endpoint's callers must change too."
         )
     return True
@@ -114,9 +123,9 @@ def _of_rows(evaluation: Mapping[str, Any], is_compared: bool) -> tuple[int | No
     report = _read(evaluation["report"], CandidateNotScored)
     if report.get("of") == "candidate" or (report.get("of") and is_compared):
         error = CandidateNotScored if report["of"] == "candidate" else LiveNotScored
-        raise error(f"On {evaluation['name']}: {report['problem']}")
+        raise error(report["problem"])
     if is_compared and any(score and score["live"] is None for score in report["scores"]):
-        raise LiveNotScored(f"On {evaluation['name']}: It gave no predictions.")
+        raise LiveNotScored("It gave no predictions.")
     # The report may still hold the scores of a model that has stopped being live.
     return report["rows"], [
         score if is_compared or not score else _alone(score) for score in report["scores"]

@@ -103,7 +103,7 @@ class Evaluate(Stage):
         assert self._judge
         self._passed.when(self._jobs.round.equals(2), flow.next(), "scored again")
         is_due = self._judge.reply.action.equals("score")
-        unsteady = "The live model changed while the run held its lock."
+        unsteady = "The live model changed while the run held its lock. Start another run."
         return [
             (
                 is_due & self._jobs.round.equals(1),

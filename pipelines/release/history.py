@@ -156,7 +156,9 @@ class ReleaseHistory:
         is_free = flow.choice("Is the lock free?")
         is_free.when(~is_running, take.assigning({stale_holder: holder}), "yes")
         is_free.when(
-            polls.at_least(MAX_POLLS), self._not_locked(holder, " has held it for hours."), "too long"
+            polls.at_least(MAX_POLLS),
+            self._not_locked(holder, " has held it for hours. Wait for that run, or stop it."),
+            "too long",
         )
         is_free.otherwise(flow.next())
         flow.wait("Wait for Lock", poll_seconds(polls))

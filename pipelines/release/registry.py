@@ -199,9 +199,8 @@ class Approve(Stage):
             assign=_due(answer=Expr("$string($states.result.reason)")),
         )
         wait.on_error(["Rejected"], flow.fail("Rejected", "The release was rejected: ", CAUSE))
-        wait.on_error(
-            ["States.Timeout"], flow.fail("Rejected", f"Nobody approved the release within {timeout:,} s.")
-        )
+        late = f"Nobody approved the release within {timeout:,} s. Start another run, or raise Approval's timeout."
+        wait.on_error(["States.Timeout"], flow.fail("Rejected", late))
         wait.on_any_error(flow.fail("DeployFailed", "The run could not wait for approval: ", CAUSE))
         return model
 

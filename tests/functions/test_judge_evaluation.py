@@ -40,3 +40,10 @@ def test_a_slice_fails_only_if_it_surely_misses(verdict_on, west, outcome, words
 def test_a_lead_on_too_few_positives_is_none(verdict_on):
     released, detail = verdict_on(BETTER | {"difference": None, "too_few": "too few positives: 2"})
     assert (released, detail.endswith("there are too few positives: 2")) == (False, True)
+
+
+def test_a_scripts_mistake_names_its_evaluation(monkeypatch):
+    monkeypatch.setattr(judge_evaluation, "_read", lambda *_: {"f1": 0.5})
+    evaluation = {"name": "night", "candidate": "s3://b/", "report": "", "gates": [{"metric": "auc"}]}
+    with pytest.raises(judge_evaluation.CandidateNotScored, match=r"^On night: .* 0 values for auc.*f1"):
+        judge_evaluation.handler({"live": None, "evaluations": [evaluation]}, None)
