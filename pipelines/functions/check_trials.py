@@ -12,12 +12,11 @@ from typing import Any
 from botocore.exceptions import BotoCoreError, ClientError
 
 from pipelines.functions.lib import no_winner
-from pipelines.functions.lib.clients import client, is_transient, retried_by_the_machine
+from pipelines.functions.lib.clients import client, ignoring, is_transient, retried_by_the_machine
 from pipelines.functions.lib.clock import sleep
 from pipelines.functions.lib.trials import (
     BETWEEN_DESCRIBES,
     BETWEEN_STOPS,
-    SOUND,
     UNSOUND_ENDINGS,
     TrialEvent,
     Verdict,
@@ -25,6 +24,7 @@ from pipelines.functions.lib.trials import (
     record_of,
 )
 from pipelines.rules.evaluation import pacing
+from pipelines.rules.repairs.results import COMPLETED
 
 Trial = Mapping[str, Any]
 """An entry of ListTrainingJobsForHyperParameterTuningJob."""
@@ -62,7 +62,9 @@ def _check_earlier_job(event: Event, name: str, context: Any) -> dict[str, Any]:
     found = check_trial(event, name, event["state"], context)
     if not isinstance(found, Verdict):
         return {"state": found, "wait": found["wait"]}
-    return {"best": found.as_best()} if found.outcome == SOUND else {"failure": no_winner.of_one_job(found)}
+    return (
+        {"best": found.as_best()} if found.outcome == COMPLETED else {"failure": no_winner.of_one_job(found)}
+    )
 
 
 class _Search:
@@ -104,14 +106,22 @@ class _Search:
 
         reply = {"summary": self._summary(), "new_trials": self._new_trials}
         if self._job["HyperParameterTuningJobStatus"] in _RUNNING or self._trials.keys() - self._outcomes:
-            names = ("outcomes", "checks", "best", "examples", "notes")
-            return reply | {"wait": self._wait(), "state": {name: vars(self)[f"_{name}"] for name in names}}
+            return reply | {"wait": self._wait(), "state": self._state()}
         if self._was_stopped_from_outside():
             return reply | {"failure": no_winner.stopped(self._name, self._best)}
         if self._best:
             return reply | {"best": self._best}
         outcomes = [(trial, self._outcomes[key]) for key, trial in self._trials.items()]
         return reply | {"failure": no_winner.of_search(self._job, outcomes, self._examples)}
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "outcomes": self._outcomes,
+            "checks": self._checks,
+            "best": self._best,
+            "examples": self._examples,
+            "notes": self._notes,
+        }
 
     def _due(self) -> list[str]:
         """The trials to look at, the longest overdue first. One that has ended must first wait for late lines."""
@@ -129,7 +139,7 @@ class _Search:
             return
         self._outcomes[key] = found.outcome
         self._new_trials.append(record_of(trial, found, self._objective, self._event["record_bytes"]))
-        if found.outcome == SOUND:
+        if found.outcome == COMPLETED:
             if self._best is None or self._score(found.metrics) > self._score(self._best["metrics"]):
                 self._best = found.as_best()
         elif self._is_better_example(found):
@@ -148,7 +158,7 @@ class _Search:
         """AWS does not say whether one trial may be stopped. If not, it runs to its end, and still cannot win."""
         for key, outcome in self._outcomes.items():
             trial = self._trials.get(key, {})
-            is_faulty = outcome not in (SOUND, *UNSOUND_ENDINGS)
+            is_faulty = outcome not in (COMPLETED, *UNSOUND_ENDINGS)
             if is_faulty and trial.get("TrainingJobStatus") == "InProgress" and "stop" not in self._notes:
                 try:
                     client("sagemaker").stop_training_job(TrainingJobName=trial["TrainingJobName"])
@@ -167,13 +177,10 @@ class _Search:
         if budget and self._seconds() >= budget and status != "Completed":
             self._notes["budget"] = f"The search was stopped at max_billable_seconds ({budget:,})."
             if status == "InProgress":
-                try:
+                with ignoring("ValidationException"):  # It may have ended since it was described.
                     client("sagemaker").stop_hyper_parameter_tuning_job(
                         HyperParameterTuningJobName=self._name
                     )
-                except ClientError as error:  # It may have ended since it was described.
-                    if error.response["Error"]["Code"] != "ValidationException":
-                        raise
 
     def _was_stopped_from_outside(self) -> bool:
         limit = self._config["ResourceLimits"].get("MaxRuntimeInSeconds")

@@ -4,20 +4,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NotRequired, TypedDict
 
-from botocore.exceptions import ClientError
-
 from pipelines.constants import MOST_JOBS
-from pipelines.functions.cache import key_of
+from pipelines.functions.lib.cache_keys import key_of
 from pipelines.functions.lib.checkpoint_files import Files, name_of, written
 from pipelines.functions.lib.checkpoint_store import FilesChanged, Record, Store
-from pipelines.functions.lib.clients import ServiceBusy, client, is_transient, retried_by_the_machine
+from pipelines.functions.lib.clients import ServiceBusy, client, ignoring, retried_by_the_machine
 from pipelines.functions.lib.fingerprints import digest
 from pipelines.functions.lib.resumed_job import AFRESH, KeptOldRate
 from pipelines.functions.lib.resuming import read_run
 from pipelines.functions.lib.run_history import attempts_of, step_of
 from pipelines.rules.builtin.platform import PLATFORM_FAILURES
 from pipelines.rules.repairs.results import COMPLETED
-from pipelines.rules.settings import ACCUMULATION_NAMES, Settings, as_number, unquote
+from pipelines.rules.settings import ACCUMULATION_NAMES, Settings
 
 # These say nothing against a job's weights.
 _INTERRUPTED = ("Stopped", "Stopping", "InProgress", "NotStarted", "Failed", "Unchecked", *PLATFORM_FAILURES)
@@ -28,6 +26,14 @@ _FEWEST_LOSSES, _SHARE_OF_LOSSES = 3, 0.1
 # A rate that held so long is only a little too high. Far below it, the rest of the job would learn nothing.
 _FIRST_CUT, _LATER_CUTS = 2, 10
 _TRIES, _MOST_RUNS = 3, 10
+_SAVED_NOTHING = (
+    "The script saved no {}checkpoint that another job could go on from. Have it save one to /opt/ml/checkpoints "
+    "well before the limit."
+)
+_LOADED_NOTHING = (
+    "It got no further than the job before it. Have the script load the checkpoint that it finds in "
+    "/opt/ml/checkpoints."
+)
 
 
 class NoCheckpoint(Exception):
@@ -76,7 +82,10 @@ def handler(event: Event, context: Any) -> dict[str, Any]:
 
 
 def _secure(event: Event, context: Any) -> dict[str, Any]:
-    """`retry` says how the next attempt follows one that has ended with no finding, if any does."""
+    """`retry` says how the next attempt follows one that has ended with no finding, if any does.
+
+    `advice` is for the cause of a run that ends on the job's time limit.
+    """
     if not (store := Store.open(event["root"], event["job_name"], event["key"])):
         return {}
     job = client("sagemaker").describe_training_job(TrainingJobName=event["job_name"])
@@ -91,15 +100,25 @@ def _secure(event: Event, context: Any) -> dict[str, Any]:
         store.drop_copies()
         return {}
     store.save()
-    if not _may_start_another(event, job):
-        return {}
-    has_saved = written(store.to_go_on_from()) > (
-        store.health.began or 1000 * (job["CreationTime"].timestamp() + 1)
-    )
-    if job.get("SecondaryStatus") == "MaxRuntimeExceeded" and has_saved and not _is_no_further(store):
+    began = store.health.began or 1000 * (job["CreationTime"].timestamp() + 1)
+    has_saved, may_go_on = written(store.to_go_on_from()) > began, _may_start_another(event, job)
+    if job.get("SecondaryStatus") == "MaxRuntimeExceeded":
+        if not has_saved:
+            return {"advice": _SAVED_NOTHING.format("new " * bool(store.record.start["resumed_from"]))}
+        if _is_no_further(store):
+            return {"advice": _LOADED_NOTHING}
+        if not may_go_on:
+            return {
+                "advice": "The run may start no further job. Resume it, to go on from the last checkpoint."
+            }
         return {"retry": "the same settings, from the last checkpoint", "detail": "it hit its time limit"}
     has_crashed = job.get("FailureReason", "").startswith("AlgorithmError")
-    if has_crashed and store.record.start["resumed_from"] and not (store.health.began or has_saved):
+    if (
+        may_go_on
+        and has_crashed
+        and store.record.start["resumed_from"]
+        and not (store.health.began or has_saved)
+    ):
         return {"retry": AFRESH}
     return {}
 
@@ -136,9 +155,8 @@ class _Start:
 
     def prepare(self) -> dict[str, Any]:
         event, record = self._event, self._record
-        if there := self._open(
-            event["job_name"]
-        ):  # A call that is repeated; or a name that SageMaker will refuse.
+        # A call that is repeated; or a name that SageMaker will refuse.
+        if there := self._open(event["job_name"]):
             return there.record.start if there.record.execution == event["execution"] else record.start
         previous = self._open(event["previous"]["job_name"]) if event["previous"] else None
         files: Files = {}
@@ -196,7 +214,10 @@ class _Start:
                     "attempt's job_name."
                 )
             if not (files := self._read(source).to_go_on_from()):
-                raise NoCheckpoint(f"from_checkpoint is {named}, which has left no sound checkpoint.")
+                raise NoCheckpoint(
+                    f"from_checkpoint is {named}, which has left no sound checkpoint. Give another attempt's job_name, "
+                    "or leave it out."
+                )
             self._record.start["must_train"] = bool(source.health.losses)
             return self._go_on(source, files, given)
         if refusal:
@@ -279,13 +300,12 @@ class _Start:
         return files
 
     def _read(self, store: Store) -> Store:
-        try:
+        """A job that was never started has only what it was given."""
+        job = None
+        with ignoring("ValidationException"):
             job = client("sagemaker").describe_training_job(TrainingJobName=store.job_name)
-        except ClientError as error:
-            if is_transient(error) or error.response["Error"]["Code"] != "ValidationException":
-                raise
-            return store  # It was never started, and has only what it was given.
-        store.read_log(job, self._context)
+        if job:
+            store.read_log(job, self._context)
         return store
 
     def _open(self, job_name: str) -> Store | None:
@@ -297,10 +317,6 @@ class _Start:
 
 
 def _changed(before: dict[str, str], now: dict[str, str]) -> set[str]:
-    """`0.1`, `"0.1"` and `1e-1` are one value. The image's own, such as the code's address, are among the sources."""
-
-    def meaning(text: str | None) -> object:
-        return text and (unquote(text) if (number := as_number(text)) is None else number)
-
-    names = {name for name in before.keys() | now.keys() if not name.startswith("sagemaker_")}
-    return {name for name in names if meaning(before.get(name)) != meaning(now.get(name))}
+    """The image's own, such as the code's address, are among the sources."""
+    old, new = Settings(before).own_values(), Settings(now).own_values()
+    return {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}

@@ -15,6 +15,7 @@ from pipelines.functions.lib.clients import client, retried_by_the_machine
 from pipelines.functions.lib.final_values import final_values_of
 from pipelines.functions.lib.last_values import LastValues
 from pipelines.functions.lib.live_model import FollowedDict, LiveRelease, live_or_none, rolled_back
+from pipelines.functions.lib.tags import tags_of
 from pipelines.functions.lib.verdict import Case, Evidence, Verdict, judge
 
 _WHAT_ANSWERS_SHOW = {
@@ -30,7 +31,8 @@ class Event(TypedDict):
     gates: list[gate.GateDict]
     compare: bool
     is_named: bool
-    to_release: str
+    to_release: dict[str, Any]
+    """The input of a run that releases the model whatever is live."""
     note: str | None
     is_last: bool
     """Only the last call gives a verdict that releases."""
@@ -97,14 +99,12 @@ def _record_of(live: LiveRelease, *, with_metrics: bool) -> dict[str, Any]:
 
 
 def _job_of(config: str) -> str | None:
-    sagemaker = client("sagemaker")
     try:
-        arn = sagemaker.describe_endpoint_config(EndpointConfigName=config)["EndpointConfigArn"]
+        arn = client("sagemaker").describe_endpoint_config(EndpointConfigName=config)["EndpointConfigArn"]
     except ClientError as error:
         _raise_unless_gone(error)
         return None
-    tags = sagemaker.list_tags(ResourceArn=arn, MaxResults=100)["Tags"]
-    return next((each["Value"] for each in tags if each["Key"] == JOB_TAG), None)
+    return tags_of(client("sagemaker"), arn).get(JOB_TAG)
 
 
 def _values_of(job_name: str) -> dict[str, Any]:
@@ -122,7 +122,7 @@ def _raise_unless_gone(error: ClientError) -> None:
         raise error
 
 
-def _sentences(verdict: Verdict, case: Case, to_release: str, *, is_final: bool) -> list[str]:
+def _sentences(verdict: Verdict, case: Case, to_release: Mapping[str, Any], *, is_final: bool) -> list[str]:
     gates = [each for each in verdict.gate if "live" in each and (each["live"] is None or not each["passed"])]
     said = [f"{each['detail']}." for each in gates]
     said = ["\n".join(said)] if said else []
@@ -132,18 +132,24 @@ def _sentences(verdict: Verdict, case: Case, to_release: str, *, is_final: bool)
         said.append("The two scores come from different data, so they may not be comparable.")
     if not is_final:
         return [*said, *filter(None, [_not_called(case.new["answers"])])]
-    command = f"To release the new model all the same, start a run with {to_release}"
-    flag = "--from-model" if case.new["job"].startswith("arn:") else "--from-job"
-    if resumed := (given := json.loads(to_release.removesuffix("."))).pop("resume", None):
-        command += (
-            f" That is: pipelines resume {shlex.quote(resumed)} --input {shlex.quote(json.dumps(given))}"
-        )
-    else:
-        command += f" That is: pipelines run FILE {flag} {case.new['job']} --no-compare"
+    command = (
+        f"To release the new model all the same, start a run with {json.dumps(to_release)}. That is: "
+        f"{_command_line(to_release)}"
+    )
     opening = "The live model stays" if case.live else "The model is not released"
     if verdict.reason == "beat_live":
         return [f"{opening}.", *said, command]
     return [f"{opening}: {_why(verdict, case)}.", command]
+
+
+def _command_line(run_input: Mapping[str, Any]) -> str:
+    rest = dict(run_input)
+    if resumed := rest.pop("resume", None):
+        return shlex.join(["pipelines", "resume", resumed, "--input", json.dumps(rest)])
+    flags = [
+        f"--{key.replace('_', '-')} {shlex.quote(value)}" for key, value in rest.items() if key != "compare"
+    ]
+    return f"pipelines run FILE {' '.join(flags)} --no-compare"
 
 
 def _why(verdict: Verdict, case: Case) -> str:

@@ -17,7 +17,7 @@ from pipelines.functions.lib import async_requests
 from pipelines.functions.lib.clients import ServiceBusy, client, retried_by_the_machine
 from pipelines.functions.lib.clock import sleep
 from pipelines.functions.lib.replies import has_non_finite, quality
-from pipelines.functions.lib.s3 import read, read_json, write, write_json
+from pipelines.functions.lib.s3 import read, read_json, read_json_or_none, write, write_json
 from pipelines.functions.lib.training_rows import Request
 
 _TIME_TO_SPARE_MS = 180_000
@@ -50,7 +50,8 @@ class Event(TypedDict):
     folder: NotRequired[str]
     key: NotRequired[str | None]
     compare: NotRequired[bool]
-    if_meant: NotRequired[str]
+    to_release: NotRequired[dict[str, Any]]
+    """The input of a run that releases the model whatever is live."""
     failure: NotRequired[str]
     """Why that transform job may have left a request with no reply."""
 
@@ -79,7 +80,10 @@ def _test(event: Event, found: Mapping[str, Any], context: Any) -> dict[str, Any
     ask = _way_to_ask(event, context)
     problem = _first_problem(ask, required, inherited=source in _INHERITED)
     if problem and source in _INHERITED:
-        problem = f"It was sent {_INHERITED[source]}. {event['if_meant']}{MODEL_HEADING} {problem}"
+        problem = (
+            f"It was sent {_INHERITED[source]}. If it is meant to take other requests, start a run with "
+            f"{json.dumps(event['to_release'])}.{MODEL_HEADING} {problem}"
+        )
     # A person who skips the comparison may mean the model to take other requests. It must still answer some.
     if problem and (event["compare"] or source not in _INHERITED):
         raise SmokeTestFailed(problem)
@@ -183,9 +187,7 @@ def _invoke_async(event: Event, context: Any, number: int, request: Request) -> 
     """A reply may take longer than a function lives. The state then calls it again, and it goes on waiting."""
     name = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:16]
     body, sent, s3 = f"{event['queue']}{name}", f"{event['queue']}{name}.sent.json", client("s3")
-    try:
-        places = read_json(sent)
-    except s3.exceptions.NoSuchKey:
+    if not (places := read_json_or_none(sent)):
         write(body, base64.b64decode(request["body"]), event["key"])
         places = async_requests.send(
             client("sagemaker-runtime"),

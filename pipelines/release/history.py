@@ -16,6 +16,7 @@ from pipelines.functions.lib.lineage import FOR_BATCH, HISTORY_FORMAT
 from pipelines.graph.calls import CAUSE, REPLY
 from pipelines.graph.variables import SERVING
 from pipelines.release.endpoints import MAX_POLLS, endpoint_arns, poll_seconds
+from pipelines.resource_kinds import ENDPOINT_CONFIG
 from pipelines.specs.aws.permissions import Statement, arn
 from pipelines.specs.aws.resources import releases_table
 from pipelines.specs.release.followed import Followed
@@ -43,6 +44,11 @@ class LivePlace:
     def to_find_live_model(self, flow: Builder) -> list[Statement]:
         described = [Statement(["sagemaker:DescribeEndpoint"], endpoint_arns(self.endpoints))]
         return self._as_followed(flow, FOR_BATCH).to_find_live_model() + described * (not self.is_batch)
+
+    def to_find_captured_requests(self, flow: Builder) -> list[Statement]:
+        """Only the live model's endpoint config says where they are."""
+        described = [Statement(["sagemaker:DescribeEndpointConfig"], flow.arns(ENDPOINT_CONFIG))]
+        return self.to_find_live_model(flow) + described * (not self.is_batch)
 
     def _as_followed(self, flow: Builder, history: str) -> Followed:
         return Followed(flow.naming, [history], flow.defaults.output_path, None, [])
@@ -150,7 +156,9 @@ class ReleaseHistory:
         is_free = flow.choice("Is the lock free?")
         is_free.when(~is_running, take.assigning({stale_holder: holder}), "yes")
         is_free.when(
-            polls.at_least(MAX_POLLS), self._not_locked(holder, " has held it for hours."), "too long"
+            polls.at_least(MAX_POLLS),
+            self._not_locked(holder, " has held it for hours. Wait for that run, or stop it."),
+            "too long",
         )
         is_free.otherwise(flow.next())
         flow.wait("Wait for Lock", poll_seconds(polls))

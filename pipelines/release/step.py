@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from pipelines.asl.expressions import Expr, concat, if_else
+from pipelines.asl.expressions import Expr, if_else, value_of
 from pipelines.asl.states import Label, Route
 from pipelines.errors import InvalidTemplate
 from pipelines.functions.lib.run_history import RELEASE
 from pipelines.graph.fingerprints import ALL_DATA
 from pipelines.graph.order import Graph
-from pipelines.graph.parameters import as_json
 from pipelines.graph.records import add_record, new_record, record_of, update_record
 from pipelines.graph.reuse import digest_of
 from pipelines.graph.variables import GATES, ITEM, RUN_RESULT, SERVING, STEPS
@@ -28,13 +27,8 @@ from pipelines.steps.stage import Builder, Step
 
 _ROOM_FOR_SUMMARY = 900
 # In the history, with the looks at its endpoints.
-_EVENTS, _EVENTS_OF_AN_ENDPOINT, _EVENTS_OF_STAGING, _EVENTS_OF_A_VERSION, _EVENTS_OF_AN_EVALUATION = (
-    40,
-    190,
-    140,
-    30,
-    70,
-)
+_EVENTS, _EVENTS_OF_A_VERSION, _EVENTS_OF_AN_EVALUATION = 40, 30, 70
+_EVENTS_OF_AN_ENDPOINT, _EVENTS_OF_STAGING = 190, 140
 _MOST_CONFIDENCE = 0.999
 
 _LATE_DATA = "$merge([{}, <<steps>>[name in <<names>>].sources])"
@@ -88,10 +82,8 @@ class Release(Step):
         """Before any step is added, since the trainings and the data checks need to know of their release."""
         options, trains = self.options, self.model.trains
         flow.gates = dict.fromkeys(trains, (*options.job_gates, *options.evaluation_gates))
-        self._bucket, own = (
-            bucket,
-            [*(trains[0].watch.gates if flow.main is self.model else ()), *options.job_gates],
-        )
+        self._bucket = bucket
+        own = [*(trains[0].watch.gates if flow.main is self.model else ()), *options.job_gates]
         flow.with_parameters(flow.declare(GATES, [each.to_dict() for each in own]))
         flow.declare(SERVING, options.serving_data(trains[0].job_in(flow), flow.naming.pipeline))
 
@@ -197,7 +189,5 @@ class Release(Step):
 
 def _resume_without_comparison() -> Expr:
     """`from_job` knows only the main step."""
-    item = if_else(ITEM.equals(None), "", concat(', "item": ', as_json(ITEM.key)))
-    return concat(
-        '{"resume": ', as_json(Expr("$states.context.Execution.Name")), item, ', "compare": false}.'
-    )
+    item = Expr("<<item>> != null ? <<key>>", item=ITEM, key=ITEM.key)
+    return value_of({"resume": Expr("$states.context.Execution.Name"), "item": item, "compare": False})
