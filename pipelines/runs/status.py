@@ -1,11 +1,8 @@
 """What a pipeline has live, where that came from, and the releases before it."""
 
-import json
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
-
-from botocore.exceptions import ClientError
 
 from pipelines.errors import TargetError
 from pipelines.functions.lib.lineage import (
@@ -15,8 +12,9 @@ from pipelines.functions.lib.lineage import (
     QUALITY,
     NewerFormat,
     read_lineage,
+    read_releases,
 )
-from pipelines.functions.lib.live_model import live_for_batch
+from pipelines.functions.lib.live_model import describe_endpoint, live_for_batch
 from pipelines.functions.lib.records import read_items, read_records
 
 
@@ -28,11 +26,12 @@ def endpoints_status(client: Callable[[str], Any], table: str) -> list[dict[str,
             raise TargetError(
                 f"The release history of {item['sk']['S']} has format {stored}. Upgrade the library."
             )
-        entries = {each["config"]: each for each in json.loads(item.get("ledger", {}).get("S", "[]"))}
+        entries = {each["config"]: each for each in read_releases(dynamodb, table, item["sk"]["S"])}
         if item["sk"]["S"] == FOR_BATCH:
             endpoint, name = {"EndpointName": None, "EndpointStatus": "Batch"}, live_for_batch(entries)
         else:
-            endpoint = _described(client("sagemaker"), item["sk"]["S"])
+            absent = {"EndpointName": item["sk"]["S"], "EndpointStatus": "Absent"}
+            endpoint = describe_endpoint(item["sk"]["S"], client("sagemaker")) or absent
             name = None if endpoint["EndpointStatus"] == "Failed" else endpoint.get("EndpointConfigName")
         releases: list[dict[str, Any]] = []
         while name and len(releases) <= len(entries):
@@ -60,16 +59,6 @@ def _lineage(dynamodb: Any, table: str, release: str) -> dict[str, Any] | None:
 def last_checks(client: Callable[[str], Any], table: str) -> dict[str, list[dict[str, Any]]]:
     """By kind, the last check of each `DriftPipeline` and `QualityPipeline` that follows the table's pipeline."""
     return {kind: read_records(client("dynamodb"), table, kind) for kind in (DRIFT, QUALITY)}
-
-
-def _described(sagemaker: Any, name: str) -> dict[str, Any]:
-    try:
-        endpoint: dict[str, Any] = sagemaker.describe_endpoint(EndpointName=name)
-    except ClientError as error:
-        if "Could not find endpoint" not in str(error):
-            raise
-        return {"EndpointName": name, "EndpointStatus": "Absent"}
-    return endpoint
 
 
 def _release(name: str, entry: dict[str, Any], lineage: dict[str, Any] | None) -> dict[str, Any]:

@@ -98,10 +98,10 @@ def rolled_back(followed: FollowedDict) -> list[dict[str, Any]]:
     return [lineage for name in names if (lineage := read_lineage(dynamodb, table, name))]
 
 
-def describe_endpoint(name: str) -> dict[str, Any] | None:
+def describe_endpoint(name: str, sagemaker: Any = None) -> dict[str, Any] | None:
     """None if there is none."""
     try:
-        endpoint: dict[str, Any] = client("sagemaker").describe_endpoint(EndpointName=name)
+        endpoint: dict[str, Any] = (sagemaker or client("sagemaker")).describe_endpoint(EndpointName=name)
     except ClientError as error:
         if "Could not find endpoint" not in str(error):
             raise
