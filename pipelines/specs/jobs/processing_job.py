@@ -3,7 +3,6 @@
 import copy
 import re
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +83,7 @@ class ProcessingJob(Node):
                     self.code.append(uri)
                 else:
                     self.inputs[key] = uri
+        self._in_request = list(references_in(self.request))
 
     @classmethod
     def from_script(
@@ -169,9 +169,9 @@ class ProcessingJob(Node):
         listed = self.request.get("ProcessingOutputConfig", {}).get("Outputs", ())
         return {each["OutputName"]: each["S3Output"].get("S3Uri") for each in listed if "S3Output" in each}
 
-    @cached_property
+    @property
     def references(self) -> list[Reference]:
-        return list(references_in([self.inputs, self.request]))
+        return [*references_in(self.inputs), *self._in_request]
 
     @property
     def data(self) -> Mapping[str, str]:
