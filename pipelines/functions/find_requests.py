@@ -21,6 +21,8 @@ class Event(TypedDict):
     tests: list[Request]
     followed: FollowedDict
     data: list[str]
+    keys: list[str]
+    """Those that the serving script reads of a request."""
     folder: str
     key: str | None
     for_transform: bool
@@ -36,33 +38,34 @@ def handler(event: Event, context: object) -> dict[str, Any]:
     with retried_by_the_machine():
         live = live_or_none(event["followed"])
         live = live if live and live.is_of(event["followed"]) else None
-        source, required = (
-            ("smoke_test", event["tests"]) if event["tests"] else _of_live_model(live, event["now"])
-        )
-        samples = requests_from(sorted(dict.fromkeys(event["data"]), key=lambda uri: "train" not in uri))
+        captured = list(islice(_captured(live, event["now"]), _CAPTURED)) if live else []
+        stored = _answers_of(live).get("request")
+        # A lifecycle rule may have removed it.
+        answered = (read_json_or_none(stored) if stored else None) or []
+        sources = {"smoke_test": event["tests"], "captured": captured, "live_release": answered}
+        source, required = next((each for each in sources.items() if each[1]), (None, []))
+        data = sorted(dict.fromkeys(event["data"]), key=lambda uri: "train" not in uri)
+        samples = requests_from(data, event["keys"])
         if not (first := next(iter([*required, *samples]), None)):
             return {"content_type": None}
         if event["for_transform"]:
             samples = [each for each in samples if each["content_type"] == first["content_type"]]
             for number, each in enumerate([*required, *samples]):
                 write(f"{folder}sent/{number}", base64.b64decode(each["body"]), key)
-        like = _answers_of(live).get("form")
-        found = {"source": source, "required": required, "samples": samples, "like": like}
+        found: dict[str, Any] = {
+            "source": source,
+            "required": required,
+            "samples": samples,
+            "like": _answers_of(live).get("form"),
+        }
+        if answered and "rows" in answered[0] and (required is answered or not event["for_transform"]):
+            found |= {"earlier": answered[0], "has_traffic": bool(captured)}
         write_json(f"{folder}requests.json", found, key)
     return {"content_type": first["content_type"]}
 
 
 def _answers_of(live: LiveRelease | None) -> Mapping[str, Any]:
     return (live.lineage.get("answers") if live else None) or {}
-
-
-def _of_live_model(live: LiveRelease | None, now: str) -> tuple[str | None, list[Request]]:
-    if live and (captured := list(islice(_captured(live, now), _CAPTURED))):
-        return "captured", captured
-    stored = _answers_of(live).get("request")
-    # A lifecycle rule may have removed it.
-    answered = read_json_or_none(stored) if stored else None
-    return ("live_release", answered) if answered else (None, [])
 
 
 def _captured(live: LiveRelease, now: str) -> Iterator[Request]:

@@ -22,6 +22,13 @@ _WHAT_ANSWERS_SHOW = {
     "fit": "its predictions fit its training rows by {live:g} of 1, and the new model's fit theirs by {new:g}",
     "r2": "its predictions for its training rows have an R² of {live:g}, and the new model's have {new:g}",
     "distinct": "it gave {live:g} different predictions for its training rows, and the new model gives only one",
+    "column_order": "its callers send the columns in the order of its training data, and the new model's data has "
+    "{moved!r} in another place",
+    "classes": "it knows the class {lost!r}, which the new model's training data lacks",
+    "earlier_r2": "on its training rows it has an R² of {live:g}, and the new model has {new:g}. Look for other "
+    "units or columns in the new training data",
+    "earlier_fit": "its predictions fit its training rows by {live:g} of 1, and the new model's fit those rows by "
+    "{new:g}. Look for other units or codes in the new training data",
 }
 
 
@@ -159,7 +166,8 @@ def _why(verdict: Verdict, case: Case) -> str:
         return f"the new model has the code, data and settings of {verdict.other}, which was rolled back"
     lost = verdict.evidence[0]
     if verdict.reason == "answers":
-        return _WHAT_ANSWERS_SHOW[lost.metric].format(live=lost.live, new=lost.candidate)
+        facts = case.new["answers"].get("earlier", {}) | {"live": lost.live, "new": lost.candidate}
+        return _WHAT_ANSWERS_SHOW[lost.metric].format_map(facts)
     if verdict.reason == "evidence_vanished":
         return (
             f"its {lost.metric} is {lost.live:.4g}, and the new model's log has no value to hold against it"
@@ -179,8 +187,12 @@ def _shown(evidence: Evidence) -> str:
 def _not_called(answers: Mapping[str, Any]) -> str | None:
     if answers.get("called") is not False:
         return None
-    if answers.get("problem"):
-        why = "it answered no request made of its training rows, and the verdict's refusal has its error"
-    else:
-        why = "no request for it is known"
-    return f"The model was not called before its release: {why}. A SmokeTest or an Evaluation supplies one."
+    why = (
+        "it took none of the requests made of its training rows"
+        if answers.get("problem")
+        else "no request is known"
+    )
+    return (
+        f"The model was not called before its release, so a fault in its serving code would go unseen: {why}. "
+        'Give one, as in serving=Serving("ml.m5.large", smoke_test=SmokeTest("5.1,3.5", "text/csv")).'
+    )

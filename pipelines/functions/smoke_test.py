@@ -16,9 +16,10 @@ from pipelines.constants import MODEL_HEADING
 from pipelines.functions.lib import async_requests
 from pipelines.functions.lib.clients import ServiceBusy, client, retried_by_the_machine
 from pipelines.functions.lib.clock import sleep
+from pipelines.functions.lib.earlier_rows import on_earlier_rows
 from pipelines.functions.lib.replies import has_non_finite, quality
 from pipelines.functions.lib.s3 import read, read_json, read_json_or_none, write, write_json
-from pipelines.functions.lib.training_rows import Request
+from pipelines.functions.lib.training_rows import SINGLE_ROWS, Request
 
 _TIME_TO_SPARE_MS = 180_000
 _INHERITED = {
@@ -79,21 +80,25 @@ def _test(event: Event, found: Mapping[str, Any], context: Any) -> dict[str, Any
     source, required = found["source"], found["required"]
     ask = _way_to_ask(event, context)
     problem = _first_problem(ask, required, inherited=source in _INHERITED)
-    if problem and source in _INHERITED:
-        problem = (
-            f"It was sent {_INHERITED[source]}. If it is meant to take other requests, start a run with "
-            f"{json.dumps(event['to_release'])}.{MODEL_HEADING} {problem}"
-        )
-    # A person who skips the comparison may mean the model to take other requests. It must still answer some.
-    if problem and (event["compare"] or source not in _INHERITED):
+    if problem and source not in _INHERITED:
         raise SmokeTestFailed(problem)
-
     samples = list(enumerate(found["samples"], len(required)))
     tried = _try_samples(ask, samples, found["like"], context)
     sound = [(each.request, _quality(each)) for each in tried if not each.problem]
     best, answers = max(sound, key=lambda each: each[1].get("fit", 0), default=(None, {}))
-    if not best and (problem := problem or _nan_from_numbers(tried)):
+    # A person who skips the comparison may mean the model to take other requests. It must still answer some.
+    if problem and (event["compare"] or not best):
+        advice = (
+            f"If it is meant to take other requests, start a run with {json.dumps(event['to_release'])}."
+            if best
+            else "Correct its serving code. If it is meant to take other requests, give Serving a smoke_test."
+        )
+        raise SmokeTestFailed(f"It cannot answer {_INHERITED[source]}. {advice}{MODEL_HEADING} {problem}")
+    if not best and (problem := _nan_from_numbers(tried)):
         raise SmokeTestFailed(problem)
+    if event["compare"] and "earlier" in found and not (old := ask(0, found["earlier"])).problem:
+        answers["earlier"] = on_earlier_rows(found["earlier"], old.reply or b"", best or {})
+        answers["earlier"]["has_traffic"] = found["has_traffic"]
     answers = {"called": bool(best or required), "source": source or (best and "training_rows"), **answers}
     if not answers["called"]:
         return answers | {"problem": next((each.problem[:300] for each in tried if each.problem), None)}
@@ -141,7 +146,7 @@ def _single_rows(ask: _Ask, samples: Sequence[tuple[int, Request]], best: Reques
     """Most callers send one row, which a model may take although it is tried with many."""
     for number, request in samples:
         is_alike = request.get("leaves_out") == best.get("leaves_out") and best.get("rows", 1) > 1
-        if is_alike and request.get("rows") == 1:
+        if is_alike and request.get("form") in SINGLE_ROWS:
             single = request | {"accept": best["accept"]}
             if not ask(number, single).problem:
                 yield single

@@ -247,3 +247,42 @@ def test_an_endpoint_that_nobody_described_has_one_instance_with_at_most_one_gpu
     )
     variant = TrainingPipeline(job).to_asl()["States"]["Prepare"]["Assign"]["serving"]["variant"]
     assert (variant["InstanceType"], variant["InitialInstanceCount"]) == (served_on, 1)
+
+
+TICKETS = """
+import argparse, csv, json, os, pathlib
+
+def model_fn(folder):
+    return json.loads(pathlib.Path(folder, "teams.json").read_text())
+
+def input_fn(body, content_type):
+    return json.loads(body)["texts"]
+
+def predict_fn(texts, teams):
+    return [teams.get(text.split()[0], "billing") for text in texts]
+
+if __name__ == "__main__":
+    rows = csv.DictReader(open(os.environ["SM_CHANNEL_TRAIN"] + "/rows.csv"))
+    teams = {row["text"].split()[0]: row["team"] for row in rows}
+    pathlib.Path(os.environ["SM_MODEL_DIR"], "teams.json").write_text(json.dumps(teams))
+"""
+
+
+@pytest.mark.slow
+def test_a_model_that_takes_json_of_its_own_is_called_and_held_against_the_live_ones_rows(tmp_path):
+    def released(source, teams):
+        rows = (f"{n},{team}! it is about number {n},{team}\n" for n in range(30) for team in teams)
+        put("s3://lake/train/rows.csv", "id,text,team\n" + "".join(rows))
+        (script := tmp_path / "tickets.py").write_text(source)
+        return run(
+            RetrainingPipeline(TrainingJob.from_script(script, **SKLEARN), inputs=DATA, pipeline_name="live")
+        )
+
+    teams = ["billing", "shipping", "tech"]
+    good = released(TICKETS, teams)
+    assert (good.deployed, good.verdict["called"]) == (True, True)
+    typo = released(TICKETS.replace("text.split()[0], ", "txet, "), teams)
+    assert (typo.error, "Correct its serving code" in typo.cause) == ("SmokeTestFailed", True)
+    partial = released(TICKETS, ["billing", "tech"])
+    assert (partial.deployed, "the class 'shipping'" in partial.note) == (False, True)
+    assert live_config() == good.model_name

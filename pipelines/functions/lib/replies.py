@@ -36,13 +36,18 @@ def quality(reply: bytes, rows: int, labels: Sequence[str] | None) -> dict[str, 
     """
     if rows < _FEWEST_ROWS:
         return {}
-    predictions = [_prediction(each) for each in _rows_in(_parsed(reply), rows)]
+    predictions = predictions_in(reply, rows)
     found: dict[str, Any] = {"distinct": max(len(set(predictions)), 1)}
     if labels and len(set(labels)) > 1:
-        found["fit"] = round(_fit(predictions, list(map(_scalar, labels))), 3) if predictions else 0
-        if (r2 := _r2(predictions, list(map(_scalar, labels)))) is not None:
+        found["fit"] = round(_fit(predictions, list(map(scalar, labels))), 3) if predictions else 0
+        if (r2 := _r2(predictions, list(map(scalar, labels)))) is not None:
             found["r2"] = round(r2, 3)
     return found
+
+
+def predictions_in(reply: bytes, rows: int) -> list[float | str]:
+    """Empty if the reply has no item for each row."""
+    return [_prediction(each) for each in _rows_in(_parsed(reply), rows)]
 
 
 def _parsed(reply: bytes) -> Any:
@@ -83,14 +88,14 @@ def _rows_in(tree: Any, count: int) -> list[Any]:
 
 def _prediction(row: Any) -> float | str:
     """Of two probabilities the second, of more the likeliest class, and of anything else the first value."""
-    values = [_scalar(leaf) for leaf in _leaves(row)] or [""]
+    values = [scalar(leaf) for leaf in _leaves(row)] or [""]
     numbers = [each for each in values if isinstance(each, float)]
     if len(numbers) == len(values) > 1 and not isinstance(row, dict):
         return numbers[1] if len(numbers) == 2 else float(numbers.index(max(numbers)))
     return values[0]
 
 
-def _scalar(value: Any) -> float | str:
+def scalar(value: Any) -> float | str:
     with suppress(ValueError, TypeError, OverflowError):
         return float(value)
     return {"true": 1.0, "false": 0.0}.get(text := str(value).strip().lower(), text)
@@ -113,7 +118,7 @@ def _fit(predictions: Sequence[float | str], labels: Sequence[float | str]) -> f
 
 
 def _r2(predictions: Sequence[float | str], labels: Sequence[float | str]) -> float | None:
-    """At least -1. None unless both are numbers, and the labels have too many values to be classes."""
+    """None unless both are numbers, and the labels have too many values to be classes."""
     pairs = [
         (a, b)
         for a, b in zip(predictions, labels, strict=False)
@@ -124,4 +129,4 @@ def _r2(predictions: Sequence[float | str], labels: Sequence[float | str]) -> fl
         return None
     mean = statistics.fmean(truth)
     errors, spread = math.dist([a for a, _ in pairs], truth), math.dist(truth, [mean] * len(truth))
-    return 1 - min(errors / spread, math.sqrt(2)) ** 2
+    return 1 - min(errors / spread, 1000) ** 2

@@ -17,6 +17,10 @@ from pipelines.functions.lib.clients import client, unless_refused
 from pipelines.functions.lib.s3 import split_uri
 
 _ROWS, _LARGEST_BODY = 48, 1 << 20
+_MOST_CLASSES, _COMMON = _ROWS // 2, 20
+_WITH_NAMES = ("JSON Lines", "with a header", "objects", "one JSON row", "alone")
+"""How the names of the forms end in which the order of the columns does not matter."""
+SINGLE_ROWS = ("one CSV row", "one JSON row")
 _PIECES, _PIECE = 8, 1 << 16
 _CSV, _JSON, _JSON_LINES = "text/csv", "application/json", "application/jsonlines"
 _TABLES = {"", ".csv", ".tsv", ".txt", ".data", ".json", ".jsonl", ".ndjson"}
@@ -35,10 +39,14 @@ class Request(TypedDict):
     leaves_out: NotRequired[str | None]
     """The "first" or the "last" column, whose values are the `labels`."""
     labels: NotRequired[list[str]]
+    common_classes: NotRequired[list[str]]
+    """If the labels are classes: those that the data has too often for another sample to lack them."""
+    unnamed_columns: NotRequired[list[str]]
+    """The names of its columns, if the data has them and the request does not."""
     is_numeric: NotRequired[bool]
 
 
-class _Table(NamedTuple):
+class Table(NamedTuple):
     names: list[str] | None
     rows: list[list[Any]]
     is_json: bool
@@ -53,12 +61,15 @@ def new_request(body: bytes, content_type: str, accept: str | None = None) -> Re
     }
 
 
-def requests_from(uris: Sequence[str]) -> list[Request]:
-    """From the first table among the data, or else the first small file of a known type."""
+def requests_from(uris: Sequence[str], keys: Sequence[str] = ()) -> list[Request]:
+    """From the first table among the data, or else the first small file of a known type.
+
+    `keys` are those under which the model may look for rows in JSON.
+    """
     files = [file for uri in uris for file in _first_files(uri)]
     for bucket, key, size in files:
         if _suffix(key) in _TABLES and (table := _table_in(_lines(bucket, key, size), _suffix(key))):
-            return [each for each in _requests_of(table) if len(each["body"]) <= _LARGEST_BODY]
+            return [each for each in requests_of(table, keys) if len(each["body"]) <= _LARGEST_BODY]
     for bucket, key, size in files:
         content_type = "application/x-npy" if key.endswith(".npy") else mimetypes.guess_type(key)[0]
         if content_type and size <= _LARGEST_BODY and (body := _read(bucket, key, 0, size)):
@@ -106,7 +117,7 @@ def _lines(bucket: str, key: str, size: int) -> list[str]:
     return [] if b"\0" in text else io.StringIO(text.decode("utf-8-sig", "replace"), newline=None).readlines()
 
 
-def _table_in(lines: list[str], suffix: str) -> _Table | None:
+def _table_in(lines: list[str], suffix: str) -> Table | None:
     """Its rows are those that are complete: a model need not answer one with a gap."""
     names, is_json = None, bool(lines) and lines[0].lstrip()[:1] in ("{", "[")
     try:
@@ -127,10 +138,10 @@ def _table_in(lines: list[str], suffix: str) -> _Table | None:
     width = len(names) if names else next((each for each, _ in Counter(map(len, rows)).most_common(1)), 0)
     rows = [row for row in rows if len(row) == width]
     whole = [row for row in rows if not any(str(cell).strip().lower() in _MISSING for cell in row)]
-    return _Table(names, whole or rows, is_json) if rows and width else None
+    return Table(names, whole or rows, is_json) if rows and width else None
 
 
-def _requests_of(table: _Table) -> Iterator[Request]:
+def requests_of(table: Table, keys: Sequence[str]) -> Iterator[Request]:
     width, by_form = len(table.rows[0]), defaultdict(list)
     columns = {"first": 0, "last": width - 1} if width > 1 else {}
     for leaves_out, label in [*columns.items(), (None, None)]:
@@ -141,11 +152,16 @@ def _requests_of(table: _Table) -> Iterator[Request]:
             [[row[n] for n in kept] for row in sample],
         )
         is_numeric = all(isinstance(_typed(cell), int | float) for row in rows for cell in row)
-        for form, content_type, count, body in _forms(names, rows, is_json=table.is_json):
+        classes = Counter(str(row[label]) for row in table.rows) if label is not None else Counter()
+        for form, content_type, count, body in _forms(names, rows, keys, is_json=table.is_json):
             request = new_request(body.encode(), content_type)
             request.update({"form": form, "leaves_out": leaves_out, "rows": count, "is_numeric": is_numeric})
             if label is not None:
                 request["labels"] = [str(row[label]) for row in sample[:count]]
+            if 0 < len(classes) <= _MOST_CLASSES and count > 1:
+                request["common_classes"] = [each for each, often in classes.items() if often >= _COMMON]
+            if names and not form.endswith(_WITH_NAMES):
+                request["unnamed_columns"] = names
             by_form[form].append(request)
     return chain.from_iterable(by_form.values())
 
@@ -155,13 +171,13 @@ def _sample(rows: list[list[Any]], label: int | None) -> list[list[Any]]:
     groups = defaultdict(list)
     for row in rows:
         groups[None if label is None else str(row[label])].append(row)
-    classes = list(groups.values()) if len(groups) <= _ROWS // 2 else [rows]
+    classes = list(groups.values()) if len(groups) <= _MOST_CLASSES else [rows]
     spread = (each[:: max(len(each) * len(classes) // _ROWS, 1)] for each in classes)
     return list(filter(None, chain.from_iterable(zip_longest(*spread))))[:_ROWS]
 
 
 def _forms(
-    names: list[str] | None, rows: list[list[Any]], *, is_json: bool
+    names: list[str] | None, rows: list[list[Any]], keys: Sequence[str], *, is_json: bool
 ) -> Iterator[tuple[str, str, int, str]]:
     """Each with its content type, its number of rows and its body. The likeliest comes first."""
     values = rows if is_json else [list(map(_typed, row)) for row in rows]
@@ -173,10 +189,30 @@ def _forms(
         yield "CSV with a header", _CSV, len(rows), _as_csv([names, *rows])
         yield "JSON objects", _JSON, len(rows), json.dumps(records)
     yield "JSON arrays", _JSON, len(rows), json.dumps(values)
-    for key in ("inputs", "instances"):
-        yield f"JSON {key}", _JSON, len(rows), json.dumps({key: [r[0] if len(r) == 1 else r for r in values]})
+    plain, texts = [row[0] if len(row) == 1 else row for row in values], _texts_in(values)
+    for key in dict.fromkeys([*keys, "inputs", "instances"]):
+        yield f"JSON {key}", _JSON, len(rows), json.dumps({key: plain})
+        if key in keys and names:
+            yield f"JSON {key}, as objects", _JSON, len(rows), json.dumps({key: records})
+        if key in keys and texts:
+            yield f"JSON {key}, the text alone", _JSON, len(rows), json.dumps({key: texts})
     yield "one CSV row", _CSV, 1, _as_csv(rows[:1])
     yield "one JSON row", _JSON, 1, json.dumps(records[0])
+    for key in keys:
+        yield f"one row in JSON {key}", _JSON, 1, json.dumps({key: plain[0]})
+        if texts:
+            yield f"one row in JSON {key}, the text alone", _JSON, 1, json.dumps({key: texts[0]})
+
+
+def _texts_in(rows: list[list[Any]]) -> list[Any] | None:
+    """The column of sentences, where there are others beside it, such as an id."""
+    columns = [list(column) for column in zip(*rows, strict=True)]
+    wordiest = max(columns, key=lambda column: sum(str(cell).count(" ") for cell in column))
+    return (
+        wordiest
+        if len(columns) > 1 and sum(str(cell).count(" ") for cell in wordiest) > 2 * len(rows)
+        else None
+    )
 
 
 def _as_csv(rows: Sequence[Sequence[Any]]) -> str:

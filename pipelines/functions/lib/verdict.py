@@ -32,6 +32,10 @@ _CLEAR_FIT = 0.5
 # The share of the live model's fit that the new one must keep. A model that memorizes its rows fits them far better
 # than one that is as good on others, so beside other evidence only a collapse counts.
 _UNLESS_COLLAPSED, _WITH_NO_OTHER_EVIDENCE = 0.2, 0.5
+# A model that memorizes its rows may know nothing of others, and then has an R squared of about -1 on them.
+# At this one its errors are twice the spread of the labels.
+_FAR_OFF = -3
+_AS_GOOD = 0.05
 _MOST_EVIDENCE = 4
 
 
@@ -88,7 +92,7 @@ def judge(case: Case) -> Verdict:
         return verdict("rolled_back", release=False, other=twin["run"])
     if live is None:
         return verdict("no_live_model" if case.compare else "not_compared")
-    answers = list(_of_answers(case.new, live, _UNLESS_COLLAPSED))
+    answers = [*_of_earlier_rows(case.new, live), *_of_answers(case.new, live, _UNLESS_COLLAPSED)]
     if not all(each.passed for each in answers):
         return verdict("answers", answers)
     if compared := [each for each in verdicts if each.get("live") is not None]:
@@ -193,6 +197,26 @@ def _of_answers(new: Model, live: Model, share: float) -> Iterator[Evidence]:
             yield Evidence(name, ours[name], theirs[name], ours[name] >= share * theirs[name])
     if ours.get("distinct") and theirs.get("distinct", 0) > 2:
         yield Evidence("distinct", ours["distinct"], theirs["distinct"], ours["distinct"] > 1)
+
+
+def _of_earlier_rows(new: Model, live: Model) -> Iterator[Evidence]:
+    """Only what fails. The live model trained on those rows, so nothing but a gross difference tells."""
+    ours, theirs = (model.get("answers") or {} for model in (new, live))
+    earlier = ours.get("earlier") or {}
+    fit = earlier.get("fit")
+    # A script that picks its columns by name does as well in the old order.
+    if "moved" in earlier and (fit is None or fit < ours.get("fit", 1) - _AS_GOOD):
+        yield Evidence("column_order", fit, theirs.get("fit"), False)
+    if fit is None or theirs.get("fit", 0) < _CLEAR_FIT:  # The column that was left out may be no label.
+        return
+    if "lost" in earlier:
+        yield Evidence("classes", fit, theirs["fit"], False)
+    if earlier["has_traffic"]:  # The callers may have moved on, which a drift check is there to find.
+        return
+    if theirs.get("r2", 0) >= _CLEAR_FIT and earlier.get("r2", 0) < _FAR_OFF:
+        yield Evidence("earlier_r2", earlier["r2"], theirs["r2"], False)
+    if fit <= -_CLEAR_FIT or (earlier["distinct"] == 1 and ours.get("fit", 0) >= _CLEAR_FIT):
+        yield Evidence("earlier_fit", fit, theirs["fit"], False)
 
 
 def _is_worse(

@@ -136,6 +136,7 @@ class StagingTest(Stage):
             "tests": SERVING.smoke_tests,
             "followed": self.place.followed(flow),
             "data": uris,
+            "keys": Expr("[<<serving>>.request_keys]", serving=SERVING),
             "folder": self._folder,
             "key": self._key,
             "for_transform": self.place.is_batch,

@@ -13,6 +13,7 @@ from pipelines.specs.jobs import entry_point
 from pipelines.specs.jobs.image_packages import warn_of_missing_packages
 from pipelines.specs.jobs.images import OFFLINE_PIP, SERVED_BY_FLASK, framework_of, instance_kind
 from pipelines.specs.jobs.training_job import TrainingJob
+from pipelines.specs.release.request_keys import request_keys
 from pipelines.specs.release.serving import Serving
 
 CODE_IN_ARTIFACT = "/opt/ml/model/code"
@@ -156,4 +157,4 @@ def serving_data(job: TrainingJob, serving: Serving, endpoint: str | None) -> di
         "autoscaling": serving.autoscaling and asdict(serving.autoscaling),
         "keep": serving.keep,
         "take_over": serving.take_over,
-    }
+    } | ({"request_keys": keys} if (keys := request_keys(serving.code or job.code_uri)) else {})

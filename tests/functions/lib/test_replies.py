@@ -71,4 +71,4 @@ def test_a_regression_on_another_scale_follows_its_labels_and_does_not_match_the
     found = [
         quality("\n".join(str(scale * n) for n in range(20)).encode(), 20, prices) for scale in (1000, 1)
     ]
-    assert [(each["fit"], each["r2"]) for each in found] == [(1, 1), (1, -1)]
+    assert [(each["fit"], each["r2"]) for each in found] == [(1, 1), (1, -2.707)]
