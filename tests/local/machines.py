@@ -3,17 +3,16 @@
 import json
 import uuid
 
-import boto3
 from botocore.exceptions import ClientError
 
-from tests.support.runs import eventually
+from tests.support.runs import client, eventually
 
 ROLE = "arn:aws:iam::123456789012:role/any"
 TOPIC = "arn:aws:sns:us-east-1:123456789012:any"
 
 
 def sfn():
-    return boto3.client("stepfunctions")
+    return client("stepfunctions")
 
 
 def jsonata(kind, **fields):

@@ -11,8 +11,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import boto3
-
 from pipelines import (
     Async,
     Autoscaling,
@@ -37,7 +35,8 @@ from pipelines import (
 from pipelines.local import faults
 from pipelines.resource_kinds import ENDPOINT, KINDS
 from pipelines.rules import LogPattern, LowGpuUtilization, default_rules, gate_rule
-from tests.support.runs import SKLEARN, TOY, eventually, job_of, split_job, toy_job
+from pipelines.specs.release.gate import APPROVAL_STATE
+from tests.support.runs import SKLEARN, TOY, client, eventually, job_of, split_job, toy_job
 
 FLOOR = 0.5
 # This image needs the serving code repacked into the artifact.
@@ -154,7 +153,7 @@ TEMPLATES = {
 
 def furnish(cloud, folder):
     """What the templates expect to find."""
-    (s3 := boto3.client("s3")).create_bucket(Bucket="lake")
+    (s3 := client("s3")).create_bucket(Bucket="lake")
     s3.put_object(Bucket="lake", Key="train/rows.csv", Body=b"1\n")
     s3.put_object(Bucket="lake", Key="test/rows.csv", Body=b"label,order,p\n" + b"1,say,0.9\n0,say,0.1\n" * 4)
     s3.put_object(Bucket="lake", Key="code/toy.py", Body=TOY.read_bytes())
@@ -204,8 +203,16 @@ class Venue:
         )
 
     def finish(self, execution, answer="approve"):
+        seen = [None]
+
+        def stands_still():
+            newest = {"executionArn": execution.execution_arn, "reverseOrder": True, "maxResults": 1}
+            seen.append(execution.client.get_execution_history(**newest)["events"][0]["id"])
+            return seen[-1] == seen[-2]
+
         def has_ended():
-            if execution.awaits_approval:
+            # Looking for the token reads the whole history.
+            if APPROVAL_STATE in self.tasks and stands_still() and execution.awaits_approval:
                 with suppress(InvalidInput):  # It has been aborted, or its Task retried, since the look.
                     getattr(execution, answer)()
             return execution.describe()["status"] != "RUNNING"
@@ -230,7 +237,7 @@ class Venue:
         return 1 if self.plan.channels == [] else 2
 
     def status(self):
-        found = boto3.client("sagemaker").list_endpoints(NameContains=self.endpoint)["Endpoints"]
+        found = client("sagemaker").list_endpoints(NameContains=self.endpoint)["Endpoints"]
         return next((each["EndpointStatus"] for each in found if each["EndpointName"] == self.endpoint), None)
 
     def be_live(self):
@@ -239,14 +246,14 @@ class Venue:
 
     def be_absent(self):
         if self.endpoint and self.status():
-            boto3.client("sagemaker").delete_endpoint(EndpointName=self.endpoint)
+            client("sagemaker").delete_endpoint(EndpointName=self.endpoint)
             eventually(lambda: not self.status())
 
 
 def _with_history(venue):
     venue.be_live()
     while venue.pipeline.deploy and (
-        len(boto3.client("sagemaker").list_models(NameContains=venue.pipeline.naming().prefix)["Models"]) < 2
+        len(client("sagemaker").list_models(NameContains=venue.pipeline.naming().prefix)["Models"]) < 2
     ):
         venue.release()
 
@@ -264,7 +271,7 @@ def _lock_is_held(venue):
     holder = venue.start(job_name=7)
     venue.finish(holder)
     key = {"pk": {"S": "endpoint"}, "sk": {"S": venue.endpoint}}
-    boto3.client("dynamodb").update_item(
+    client("dynamodb").update_item(
         TableName=f"{venue.pipeline.naming().prefix}-releases",
         Key=key,
         UpdateExpression="SET holder = :holder",
@@ -275,7 +282,7 @@ def _lock_is_held(venue):
 def _first_is_unverified(venue):
     venue.be_absent()
     venue.release()
-    dynamodb, key = boto3.client("dynamodb"), {"pk": {"S": "endpoint"}, "sk": {"S": venue.endpoint}}
+    dynamodb, key = client("dynamodb"), {"pk": {"S": "endpoint"}, "sk": {"S": venue.endpoint}}
     item = dynamodb.get_item(TableName=(table := f"{venue.pipeline.naming().prefix}-releases"), Key=key)[
         "Item"
     ]
@@ -301,7 +308,7 @@ def _failed_run(venue):
 
 
 def _new_data(venue):
-    boto3.client("s3").put_object(Bucket="lake", Key="train/rows.csv", Body=uuid.uuid4().hex.encode())
+    client("s3").put_object(Bucket="lake", Key="train/rows.csv", Body=uuid.uuid4().hex.encode())
     return {"cache": True}
 
 

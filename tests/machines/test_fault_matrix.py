@@ -10,7 +10,6 @@ from collections import defaultdict
 from contextlib import nullcontext
 from pathlib import Path
 
-import boto3
 import pytest
 
 from pipelines.functions.lib.temporary_resources import JOBS
@@ -27,7 +26,7 @@ from tests.machines.scenarios import (
 )
 from tests.support.client import steady_client
 from tests.support.fault_injector import TRANSIENT, all_faults
-from tests.support.runs import ask, describe_job, eventually, history, job_of, names_of
+from tests.support.runs import ask, client, describe_job, eventually, history, job_of, names_of
 
 DOCS = Path(__file__).parents[2] / "docs"
 TABLE_OF_ERRORS = (DOCS / "runs.md").read_text().partition("| `error` |")[2].partition("\n\n")[0]
@@ -85,7 +84,7 @@ def test_the_guarantees_hold(cloud, calls, tmp_path, subtests, template, scenari
 def check(venue, scenario, run_input, strike):
     jobs_before = set(names_of("TrainingJob"))
     is_live = scenario.deploys and venue.endpoint and venue.status() == "InService"
-    with steady_client(venue.endpoint) if is_live else nullcontext() as client:
+    with steady_client(venue.endpoint) if is_live else nullcontext() as seen:
         result = venue.finish(execution := venue.start(**run_input), scenario.answer)
         eventually(lambda: not busy_endpoints())
     assert strike.has_struck, "No scenario reaches this Task. Add one to scenarios.py."
@@ -96,17 +95,17 @@ def check(venue, scenario, run_input, strike):
     assert [name for name in names_of("Endpoint") if name.endswith("-staging")] == []
     if result.deployed:
         assert ask(result.endpoint_name) == job_of(result)
-    if client:
-        assert client.errors == []
-        if len(client.models) > 1:
-            check_new_model(client.models, result, execution, venue, strike)
+    if seen:
+        assert seen.errors == []
+        if len(seen.models) > 1:
+            check_new_model(seen.models, result, execution, venue, strike)
     if not venue.endpoint:
         for name in names_of("Endpoint"):
-            boto3.client("sagemaker").delete_endpoint(EndpointName=name)
+            client("sagemaker").delete_endpoint(EndpointName=name)
 
 
 def busy_endpoints():
-    endpoints = boto3.client("sagemaker").list_endpoints(MaxResults=100)["Endpoints"]
+    endpoints = client("sagemaker").list_endpoints(MaxResults=100)["Endpoints"]
     return [each for each in endpoints if each["EndpointStatus"] not in ("InService", "Failed")]
 
 

@@ -2,6 +2,7 @@
 
 import time
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import boto3
 from botocore import xform_name
@@ -13,6 +14,13 @@ from pipelines.targets.target import Cloud
 
 TOY = Path(__file__).with_name("toy.py")
 SKLEARN = {"framework": "sklearn", "version": "1.9-0"}
+_CLIENTS = WeakKeyDictionary()
+
+
+def client(service):
+    """One for each cloud, because making one for SageMaker takes as long as ten calls."""
+    clients = _CLIENTS.setdefault(boto3.DEFAULT_SESSION, {}) if Cloud.open_one() else {}
+    return clients.get(service) or clients.setdefault(service, boto3.client(service))
 
 
 def toy_job(*, job=None, **hyperparameters):
@@ -54,19 +62,19 @@ def job_of(result):
 
 
 def describe_job(name):
-    return boto3.client("sagemaker").describe_training_job(TrainingJobName=name)
+    return client("sagemaker").describe_training_job(TrainingJobName=name)
 
 
 def names_of(kind, **filters):
     """`kind` is the API's word, such as TrainingJob or EndpointConfig."""
-    paginator = boto3.client("sagemaker").get_paginator(f"list_{xform_name(kind)}s")
+    paginator = client("sagemaker").get_paginator(f"list_{xform_name(kind)}s")
     pages = paginator.paginate(SortOrder="Ascending", **filters)
     return list(pages.search(f"*[].{kind}Name"))
 
 
 def ask(endpoint):
     """The name of the job whose toy model is serving."""
-    return ask_with(boto3.client("sagemaker-runtime"), endpoint)
+    return ask_with(client("sagemaker-runtime"), endpoint)
 
 
 def ask_with(runtime, endpoint):
@@ -77,7 +85,7 @@ def ask_with(runtime, endpoint):
         if "inference type" not in str(error):
             raise
         sent = runtime.invoke_endpoint_async(**request)
-        places, s3 = {key: sent[key] for key in ("OutputLocation", "FailureLocation")}, boto3.client("s3")
+        places, s3 = {key: sent[key] for key in ("OutputLocation", "FailureLocation")}, client("s3")
         reply = eventually(lambda: reply_to(s3, places))
     return reply.decode().removeprefix("ok ")
 
@@ -112,13 +120,13 @@ def split_job(name, inputs, outputs=("train",), arguments=(), **more):
 
 def put(uri, text):
     bucket, _, key = uri.removeprefix("s3://").partition("/")
-    (s3 := boto3.client("s3")).create_bucket(Bucket=bucket)
+    (s3 := client("s3")).create_bucket(Bucket=bucket)
     s3.put_object(Bucket=bucket, Key=key, Body=text.encode())
 
 
 def read(uri):
     bucket, _, key = uri.removeprefix("s3://").partition("/")
-    return boto3.client("s3").get_object(Bucket=bucket, Key=key)["Body"].read().decode()
+    return client("s3").get_object(Bucket=bucket, Key=key)["Body"].read().decode()
 
 
 def linear_job(**arguments):
@@ -130,7 +138,7 @@ def linear_job(**arguments):
 
 def files_in(uri):
     """The text of each object below an S3 prefix, by the rest of its key."""
-    s3, (bucket, _, prefix) = boto3.client("s3"), uri.removeprefix("s3://").partition("/")
+    s3, (bucket, _, prefix) = client("s3"), uri.removeprefix("s3://").partition("/")
     keys = [each["Key"] for each in s3.list_objects_v2(Bucket=bucket, Prefix=prefix).get("Contents", ())]
     return {
         key.removeprefix(prefix): s3.get_object(Bucket=bucket, Key=key)["Body"].read().decode()
