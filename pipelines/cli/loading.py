@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import click
@@ -31,15 +32,17 @@ class TemplateFile:
         return f"{self.path}:{self.name}" if self.name else str(self.path)
 
     def load(self) -> WorkflowTemplate:
-        """The one that is named; or else the only one, not counting those that follow another."""
+        """The one that is named; or else the file's only own one, not counting those that follow another."""
         return self._chosen(self._templates())
 
     def load_all(self) -> list[WorkflowTemplate]:
-        """The one that is named, or else all."""
+        """The one that is named, or else all of the file's own."""
         found = self._templates()
-        return (
-            [self._chosen(found)] if self.name else list({id(each): each for each in found.values()}.values())
-        )
+        return [self._chosen(found)] if self.name else list(_own(found).values())
+
+    def load_deployed_as(self, name: str) -> WorkflowTemplate | None:
+        """It may be one that the file imports."""
+        return next((each for each in self._templates().values() if each.name == name), None)
 
     def _templates(self) -> dict[str, WorkflowTemplate]:
         """Run the file as `python FILE` would, less its `if __name__ == "__main__"` block."""
@@ -53,13 +56,14 @@ class TemplateFile:
 
     def _chosen(self, found: dict[str, WorkflowTemplate]) -> WorkflowTemplate:
         if self.name is None:
-            leading = [each for each in found.values() if not each.follows] or list(found.values())
-            if len(set(map(id, leading))) > 1:
+            own = _own(found)
+            first, *others = [key for key, each in own.items() if not each.follows] or own
+            if others:
                 raise Refused(
-                    f"{self.path} defines several pipelines: {', '.join(found)}. "
-                    f"Pick one, as in {self.path}:{next(iter(found))}."
+                    f"{self.path} defines several pipelines: {', '.join(own)}. "
+                    f"Pick one, as in {self.path}:{first}."
                 )
-            return leading[0]
+            return own[first]
         named = {template.pipeline_name: template for template in found.values()} | found
         if self.name not in named:
             raise Refused(
@@ -99,6 +103,22 @@ class TemplateFile:
             error
         )
         return f"{self.path} could not be loaded:\n{''.join(lines).rstrip()}"
+
+
+def _own(found: dict[str, WorkflowTemplate]) -> dict[str, WorkflowTemplate]:
+    """Each once, less those that another module has too, unless the file has only imported ones."""
+    keys = {id(each): key for key, each in reversed(found.items())}
+    distinct = {key: each for key, each in found.items() if keys[id(each)] == key}
+    if len(distinct) == 1:
+        return distinct
+    imported = {
+        id(value)
+        for name, module in list(sys.modules.items())
+        if name != _MODULE and isinstance(module, ModuleType)
+        # `vars()` would make a lazy module load.
+        for value in list(object.__getattribute__(module, "__dict__").values())
+    }
+    return {key: each for key, each in distinct.items() if id(each) not in imported} or distinct
 
 
 class _FileType(click.ParamType[TemplateFile]):

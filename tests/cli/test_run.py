@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from pipelines.cli import COMMANDS
-from tests.cli.commands import REPO, Project
+from pipelines.cli.loading import TemplateFile
+from tests.cli.commands import PIPELINE, REPO, Project
 
 
 def test_help_lists_every_command_and_loads_none():
@@ -110,7 +111,8 @@ def test_a_file_that_opens_a_cloud_of_its_own(project):
 
 
 def test_one_of_several_pipelines_is_picked_by_variable_or_by_name(project):
-    source = "from pipeline import *\nother = RetrainingPipeline(job, pipeline_name='second')\n"
+    source = "from pipeline import *\npipeline = RetrainingPipeline(job, pipeline_name='first')\n"
+    source += "other = RetrainingPipeline(job, pipeline_name='second')\n"
     (project.folder / "two.py").write_text(source + "if __name__ == '__main__': raise SystemExit")
     try:
         assert "several pipelines: pipeline, other" in project("definition", "two.py").stderr
@@ -120,6 +122,35 @@ def test_one_of_several_pipelines_is_picked_by_variable_or_by_name(project):
             assert "second-dev" in comment
     finally:
         del sys.modules["pipeline"]
+
+
+@pytest.mark.parametrize(
+    ("source", "chosen", "deployed"),
+    [
+        (
+            "from pipeline import pipeline as training\nscoring = scores(training)",
+            "toy-scores",
+            ["toy-scores"],
+        ),
+        ("import pipeline\na = pipeline.pipeline\nb = c = scores(a)", "toy-scores", ["toy-scores"]),
+        ("from pipeline import pipeline", "toy", ["toy"]),
+        (PIPELINE.replace("OPTIONS", "{}") + "scoring = scores(pipeline)", "toy", ["toy", "toy-scores"]),
+    ],
+    ids=["imported", "aliases", "only imported", "both its own"],
+)
+def test_a_files_own_pipeline_wins_over_one_that_it_imports(project, monkeypatch, source, chosen, deployed):
+    scores = (
+        "from pipelines import ScoringPipeline\nscores = lambda of: ScoringPipeline(of, 's3://lake/new/')\n"
+    )
+    (path := project.folder / "score.py").write_text(scores + source)
+    monkeypatch.chdir(project.folder)
+    monkeypatch.syspath_prepend(project.folder)
+    file = TemplateFile(path, None)
+    try:
+        assert (file.load().name, [each.name for each in file.load_all()]) == (chosen, deployed)
+        assert file.load_deployed_as("toy").name == "toy"
+    finally:
+        sys.modules.pop("pipeline", None)
 
 
 def test_graph(project):

@@ -42,8 +42,7 @@ def resume(
     earlier = backend.reading().runs.find(run)
     run_input = (json_object("--input", given) if given else {}) | {"resume": earlier["name"]}
     with backend.running() as outlasts:
-        named = (each for each in file.load_all() if each.name == pipeline_of(earlier))
-        if (template := next(named, None)) is None:
+        if (template := file.load_deployed_as(pipeline_of(earlier))) is None:
             raise Refused(
                 f"{earlier['name']} is a run of {pipeline_of(earlier)}, which {file} does not define. Name its "
                 "file after the run, and give its --stage if it has one."

@@ -3,6 +3,7 @@
 import click
 
 from pipelines.cli.backend import Backend, backend_options, json_option, stage_option
+from pipelines.cli.failures import Refused
 from pipelines.cli.loading import FILE, TemplateFile
 from pipelines.cli.watching import run_to_the_end
 
@@ -25,5 +26,10 @@ def rollback(
         backend.check_folder()
     with backend.running() as outlasts:
         template = file.load()
+        if template.follows:
+            raise Refused(
+                f"{template.name} releases no model: it follows {template.follows}. "
+                "Give `pipelines rollback` the file of that pipeline."
+            )
         run_input = template.rollback_input(item) | ({"recipe": recipe} if recipe else {})
         run_to_the_end(template, run_input, backend, outlasts=outlasts, as_json=as_json)
