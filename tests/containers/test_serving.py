@@ -59,6 +59,14 @@ def test_a_bad_request_is_explained_and_the_endpoint_lives_on(aws, doubler, requ
     assert aws.ask(doubler, "1,2")[1] == b"[2.0, 4.0]"
 
 
+def test_an_error_names_the_innermost_line_of_the_users_own_code(aws):
+    script = "import text\ndef model_fn(folder): pass\ndef input_fn(body, kind): return text.parse(body)"
+    helper = "import json\ndef parse(body):\n    return json.loads(body)"
+    endpoint = aws.deploy(aws.container(script, {"text.py": helper}))
+    with pytest.raises(ClientError, match=r"JSONDecodeError: .* \(text.py, line 3, in parse\)"):
+        aws.ask(endpoint, "not JSON")
+
+
 def test_all_four_hooks_run_and_a_dict_becomes_json(aws):
     script = """
         from pathlib import Path

@@ -7,6 +7,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from . import OLD_FLASK_VARIABLE
@@ -23,6 +24,7 @@ class Toolkit:
     """What both toolkits do. A subclass's methods that are named like hooks are its framework's defaults."""
 
     def __init__(self, program: str, model_dir: str) -> None:
+        self._code = Path.cwd()  # The script may leave it.
         self._script = self.import_script(program.removesuffix(".py"))
         if self.hook("transform_fn") and any(hasattr(self._script, name) for name in _STEPS):
             sys.exit("Cannot use transform_fn together with input_fn, predict_fn or output_fn.")
@@ -55,7 +57,16 @@ class Toolkit:
             return self.reply(self.call("output_fn", prediction, accept), accept)
         except (Exception, SystemExit) as error:
             traceback.print_exc()
-            return self.status_of(error), "text/plain", f"{type(error).__name__}: {error}".encode()
+            message = f"{type(error).__name__}: {error}{self._place_of(error)}"
+            return self.status_of(error), "text/plain", message.encode()
+
+    def _place_of(self, error: BaseException) -> str:
+        """The innermost frame in the user's own code, if there is one."""
+        for frame in reversed(traceback.extract_tb(error.__traceback__)):
+            path = Path(frame.filename).resolve()
+            if path.is_relative_to(self._code) and path.is_file() and not path.name.startswith("pipelines_"):
+                return f" ({path.relative_to(self._code)}, line {frame.lineno}, in {frame.name})"
+        return ""
 
     def status_of(self, error: BaseException) -> int:
         return 500
