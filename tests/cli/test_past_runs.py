@@ -50,6 +50,23 @@ def test_a_run_took_as_long_as_one_has_waited_for_it(past):
     assert 0 < took.total_seconds() <= past.seconds
 
 
+def test_runs_start_by_this_computers_clock_even_those_of_an_earlier_version(past, tmp_path):
+    shutil.copytree(past.root / "runs", tmp_path / "runs")
+    shutil.copytree(past.root / "machines", tmp_path / "machines")
+    shutil.copy(past.root / "format.json", tmp_path)
+    for number, path in enumerate(sorted(tmp_path.glob("runs/toy/*/execution.json"))):
+        stored = json.loads(path.read_text())
+        stored |= {key: stored[key] + 86_400 for key in ("startDate", "stopDate")}
+        if number == 0:
+            del stored["realStartDate"]
+        path.write_text(json.dumps(stored))
+
+    runs = past.json("runs", "--root", tmp_path)
+
+    assert [run["run"] for run in runs] == [past.second["run"], "try-1"]
+    assert all(datetime.fromisoformat(run["ended"]).timestamp() < time.time() for run in runs)
+
+
 def test_runs_are_listed_newest_first(past):
     assert [run["run"] for run in past.json("runs")] == [past.second["run"], "try-1"]
     assert past.json("runs", "toy", "--status", "failed") == []

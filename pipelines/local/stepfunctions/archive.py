@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 from pipelines.local.api import ApiError, Request, page
 from pipelines.local.folder import names_in, read_json, slug
-from pipelines.local.stepfunctions.run_files import REAL_SECONDS, OpenRun, StoredRun
+from pipelines.local.stepfunctions.run_files import REAL_SECONDS, REAL_START, OpenRun, StoredRun
 
 _ARN = re.compile(r"arn:[^:]+:states:[^:]+:\d+:(stateMachine|execution):(.+)", re.DOTALL)
 _LISTED = ("executionArn", "stateMachineArn", "name", "status", "startDate", "stopDate")
@@ -21,10 +22,25 @@ def _names(arn: str, kind: str) -> list[str]:
     return match[2].split(":")
 
 
+def _real_times(run: StoredRun) -> dict[str, float]:
+    stored = run.description
+    start = stored.get(REAL_START, stored["startDate"])
+    if REAL_START not in stored:
+        # Or an earlier version's run would pass for the newest. This file is written once, as a run starts.
+        with suppress(OSError):
+            start = min(start, (run.folder / "machine.json").stat().st_mtime)
+    if "stopDate" not in stored:
+        return {"startDate": start}
+    return {
+        "startDate": start,
+        "stopDate": start + stored.get(REAL_SECONDS, stored["stopDate"] - stored["startDate"]),
+    }
+
+
 class Archive:
     """`is_hosted` says whether a process serves the folder. If none does, a RUNNING run was interrupted.
 
-    With `in_real_time`, a run ends as long after its start as a person has waited for it.
+    With `in_real_time`, a run starts and ends by this computer's clock, and not by the cloud's, which runs ahead.
     """
 
     def __init__(self, root: Path, is_hosted: Callable[[], bool], *, in_real_time: bool = False) -> None:
@@ -88,13 +104,16 @@ class Archive:
         return filter(None, (self.run_in(folder / entry) for entry in entries))
 
     def run_in(self, folder: Path) -> StoredRun | None:
+        if (run := self._stored_in(folder)) and self._in_real_time:
+            run.description |= _real_times(run)
+        return run
+
+    def _stored_in(self, folder: Path) -> StoredRun | None:
         if run := self.open_runs.get(folder):
             return run
         try:
             description = read_json(folder / "execution.json")
             if description["status"] != "RUNNING" or self._is_hosted():
-                if self._in_real_time and REAL_SECONDS in description:
-                    description["stopDate"] = description["startDate"] + description[REAL_SECONDS]
                 return StoredRun(folder, description)
             description = read_json(folder / "execution.json")  # It may have ended since the first look.
         except (FileNotFoundError, NotADirectoryError):

@@ -19,7 +19,7 @@ from pipelines.local.deployments import is_outdated
 from pipelines.local.folder import names_in, read_json, write_json
 from pipelines.local.stepfunctions.archive import Archive
 from pipelines.local.stepfunctions.machines import check_name
-from pipelines.local.stepfunctions.run_files import OpenRun
+from pipelines.local.stepfunctions.run_files import REAL_START, OpenRun
 
 _MACHINE_FIELDS = ("stateMachineArn", "name", "definition", "roleArn", "updateDate")
 
@@ -126,6 +126,7 @@ class Executions:
             "stateMachineArn": machine["stateMachineArn"],
             "status": "RUNNING",
             "startDate": now,
+            REAL_START: time.time(),
         }
         folder = self._archive.new_run_folder(machine["name"], given["name"], now)
         run, began = OpenRun(folder, description), time.monotonic()

@@ -13,8 +13,8 @@ from pipelines.local.folder import read_json, write_json
 
 Event = dict[str, Any]
 
-REAL_SECONDS = "realSeconds"
-"""The one key of a description that AWS does not have."""
+REAL_START, REAL_SECONDS = "realStartDate", "realSeconds"
+"""The keys of a description that AWS does not have."""
 
 _PAGE_BYTES = 1_000_000
 _ENDINGS = {"SUCCEEDED": "Succeeded", "FAILED": "Failed", "ABORTED": "Aborted", "TIMED_OUT": "TimedOut"}

@@ -90,10 +90,12 @@ def _outcome(result: Mapping[str, Any]) -> str:
 
 
 def _duration(data: ReportData) -> dict[str, str | None]:
-    # The history's own time, since a local cloud's clock need not be this computer's.
-    end: datetime = data.description.get("stopDate") or data.events[-1]["timestamp"]
+    start: datetime = data.description["startDate"]
+    if not (end := data.description.get("stopDate")):
+        # The history's own times, since a local cloud's clock need not be this computer's.
+        start, end = data.events[0]["timestamp"], data.events[-1]["timestamp"]
     name = "Until its last event" if data.result["status"] == "RUNNING" else "Duration"
-    return {name: duration((end - data.description["startDate"]).total_seconds())}
+    return {name: duration((end - start).total_seconds())}
 
 
 def _costs(result: Mapping[str, Any]) -> dict[str, str | None]:
