@@ -2,8 +2,9 @@
 
 import functools
 import os
+import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,6 +69,29 @@ class Backend:
         }
         given = [word for name, value in options.items() if value for word in (name, value)]
         return shlex.join(["pipelines", *words, *(["--aws"] if self.aws else []), *given])
+
+    def with_own_paths(self, text: str, sources: Callable[[], Iterable[tuple[str, str]]] = tuple) -> str:
+        """Names the user's files in place of a local job's copies, which are gone once it has ended.
+
+        `sources` gives each file's name in a job with its path here. Without one path, that name is shown.
+        """
+        if self.aws or "/code/" not in text:
+            return text
+        known = functools.cache(lambda: set(sources()))
+
+        def own(copy: re.Match[str]) -> str:
+            paths = [path for name, path in known() if name == copy[1]]
+            return paths[0] if len(paths) == 1 else copy[1]
+
+        return re.sub(rf'{re.escape(str(self.root.resolve()))}/work/[^\s"]+?/code/([^\n":]+)', own, text)
+
+    def with_disk_paths(self, lines: Iterable[str]) -> Iterator[str]:
+        """Below a line that ends with an address in the local cloud's S3, says where that is on disk."""
+        for line in lines:
+            yield line
+            before, _, key = line.partition(" s3://")
+            if key and not self.aws and os.path.exists(path := self.root / "s3" / key):  # noqa: PTH110 (Path.exists raises on a long name)
+                yield f"{'  on disk:':<{len(before)}} {path}"
 
     @contextmanager
     def running(self) -> Iterator[bool]:

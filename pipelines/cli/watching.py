@@ -1,4 +1,4 @@
-"""Shows a run as it happens, and how it ended."""
+"""Shows a run as it happens."""
 
 import time
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from pipelines.cli.backend import Backend
-from pipelines.cli.failures import BAD_CALL, RUN_FAILED
+from pipelines.cli.ending import Ending
 from pipelines.cli.progress_bar import progress_bar
-from pipelines.cli.terminal import Terminal, print_json
+from pipelines.cli.terminal import Terminal
 from pipelines.errors import InvalidInput
 from pipelines.runs.following import Follower
-from pipelines.runs.progress import DETAILS, IN_SUMMARY, ProgressFormatter, summary
+from pipelines.runs.progress import DETAILS, IN_SUMMARY, ProgressFormatter
 from pipelines.runs.result import RunResult
 
 if TYPE_CHECKING:
+    from pipelines.cli.loading import TemplateFile
     from pipelines.templates.base import WorkflowTemplate
 
 verbose_option = click.option(
@@ -23,6 +24,7 @@ verbose_option = click.option(
 
 
 def run_to_the_end(
+    file: "TemplateFile",
     template: "WorkflowTemplate",
     run_input: dict[str, Any],
     backend: Backend,
@@ -36,9 +38,10 @@ def run_to_the_end(
         name = template.naming().execution_name(run_input.get("job_name"))
     except InvalidInput:  # The machine refuses it too, and its refusal is a result like any other.
         name = template.naming().execution_name(None)
-    terminal = Terminal(stderr=as_json)
+    terminal, ending = Terminal(stderr=as_json), None
     try:
         execution = template.get_workflow().execute(name=name, inputs=run_input)
+        ending = Ending(execution, template.target().client, backend, terminal, file, template)
         terminal.say(f"Run {name}", "heading")
         result = watch(execution, terminal, backend.poll_seconds, verbose=verbose)
     except KeyboardInterrupt:
@@ -46,8 +49,10 @@ def run_to_the_end(
             say_detached(backend, name)
         else:
             Terminal(stderr=True).say("\nStopping the run.")
+            if ending:
+                ending.say_next_commands()
         raise
-    conclude(execution, result, backend, terminal, as_json)
+    ending.conclude(result, as_json)
 
 
 def watch(execution: Any, terminal: Terminal, poll_seconds: float, *, verbose: bool) -> RunResult:
@@ -68,35 +73,8 @@ def watch(execution: Any, terminal: Terminal, poll_seconds: float, *, verbose: b
     return result
 
 
-def say_ending(execution: Any, result: RunResult, terminal: Terminal) -> None:
-    given = {} if result.error else execution.get_input()
-    is_rollback = any(str(given.get(key)).lower() == "true" for key in ("rollback", "restore"))
-    headline, *rest = summary(result, is_rollback=is_rollback).split("\n")
-    terminal.say()
-    terminal.say(headline, "bad" if result.error else "good")
-    for line in rest:
-        terminal.say(line)
-
-
-def say_how_to_resume(execution: Any, result: RunResult, backend: Backend, terminal: Terminal) -> None:
-    if result.error and execution.can_resume:
-        terminal.say(f"\nTo go on from the steps that finished: {backend.command('resume', execution.name)}")
-
-
 def say_detached(backend: Backend, name: str) -> None:
     Terminal(stderr=True).say(
         f"\nDetached. The run goes on.\n  Follow it: {backend.command('show', name, '--follow')}"
         f"\n  Stop it:   {backend.command('stop', name)}"
     )
-
-
-def conclude(
-    execution: Any, result: RunResult, backend: Backend, terminal: Terminal, as_json: bool
-) -> NoReturn:
-    """Say how a run ended, and exit to match."""
-    say_ending(execution, result, terminal)
-    say_how_to_resume(execution, result, backend, terminal)
-    if as_json:
-        print_json(result.to_dict())
-    status = 0 if result.status == "SUCCEEDED" else BAD_CALL if result.error == "InvalidInput" else RUN_FAILED
-    raise click.exceptions.Exit(status)

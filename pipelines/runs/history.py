@@ -21,6 +21,7 @@ from pipelines.runs.result import RunResult
 __all__ = [
     "Event",
     "attempts_of",
+    "is_rollback",
     "label_of",
     "last_values",
     "logged_jobs",
@@ -31,6 +32,11 @@ __all__ = [
     "result_so_far",
     "shown_steps",
 ]
+
+
+def is_rollback(run_input: object) -> bool:
+    given = run_input if isinstance(run_input, Mapping) else {}
+    return any(str(given.get(key)).lower() == "true" for key in ("rollback", "restore"))
 
 
 def logged_jobs(values: Mapping[str, Any], attempt: int | None = None) -> list[tuple[str, str]]:

@@ -207,6 +207,10 @@ def facts_of_step(record: Mapping[str, Any]) -> dict[str, str]:
     return facts | ({"cause": record["cause"]} if "cause" in record else {})
 
 
+def unfinished_steps(result: "RunResult") -> list[dict[str, Any]]:
+    return [each for each in result.steps if each["outcome"] not in ("Completed", "Skipped")]
+
+
 def summary(result: "RunResult", *, is_rollback: bool = False) -> str:
     """How a run ended, in a few lines."""
     count = len(result.attempts)
@@ -218,13 +222,11 @@ def summary(result: "RunResult", *, is_rollback: bool = False) -> str:
     elif tried := result.other_keys.get("trials") if "tuning" in result.other_keys else None:
         after = f" after {len(tried)} trial{'' if len(tried) == 1 else 's'}"
     if result.error:
-        failed = [
-            f"{label_of(each)} ({each['outcome']})"
-            for each in result.steps
-            if each["outcome"] not in ("Completed", "Skipped")
-        ]
+        failed = [f"{label_of(each)} ({each['outcome']})" for each in unfinished_steps(result)]
         more = f"\n\nThese steps did not complete: {', '.join(failed)}." if len(failed) > 1 else ""
         return printable(f"{result.error}{after}: {result.cause}{more}")
+    if (verdict := result.other_keys.get("verdict")) and not verdict["release"]:
+        after += ", but the live model stays" if verdict["live_model"] else ", but the model is not released"
     facts = {
         "model": result.model_data,
         "package": result.model_package,

@@ -13,6 +13,7 @@ from pipelines.functions.lib.resuming import NotResumable, describe_run, resumed
 from pipelines.pictures import Picture
 from pipelines.plan import Plan
 from pipelines.runs.execution import Execution, Html
+from pipelines.runs.history import is_rollback
 from pipelines.runs.listing import RunFinder
 from pipelines.targets.commit import commit_of
 from pipelines.targets.machines import describe_machine, machine_tags, own_machine
@@ -105,8 +106,13 @@ class Workflow(_workflow.Workflow):  # type: ignore[name-defined]
         if isinstance(inputs, Mapping) and "resume" in inputs:
             inputs = self._resumed(plan(), inputs)
         # This checkout's commit is true of the deployed code only while the two are the same.
-        is_current = warn_if_stale(self._target, plan) and "commit" in plan().input_keys
-        if is_current and isinstance(inputs, Mapping) and (commit := commit_of(plan())):
+        is_current = not is_rollback(inputs) and warn_if_stale(self._target, plan)
+        if (
+            is_current
+            and "commit" in plan().input_keys
+            and isinstance(inputs, Mapping)
+            and (commit := commit_of(plan()))
+        ):
             inputs = {"commit": commit, **inputs}
         errors = self.client.exceptions
         try:

@@ -47,6 +47,7 @@ def test_however_a_run_is_ended_no_process_stays_and_it_shows_as_aborted(project
         assert process.wait(60) == status
 
     assert len(children) >= 3
+    assert ("To run it again: pipelines run pipeline.py" in process.log.read_text()) == (status == 130)
     if number == signal.SIGKILL:
         eventually(lambda: not still_running(children))
     assert still_running(children) == []

@@ -26,7 +26,13 @@ def test_rollback_from_job_and_delete_across_processes(project):
     )
     assert (worse["deployed"], serving(project)) == (False, job(better))
 
-    assert project.json("rollback", "pipeline.py")["model_name"] == first["model_name"]
+    refusal = project("run", "pipeline.py", "-p", "accuracy=0.6").stdout
+    assert "Succeeded after 1 attempt, but the live model stays.\n" in refusal
+    assert "pipelines run pipeline.py --from-job toy-" in refusal
+
+    (script := project.folder / "train.py").write_text(f"{script.read_text()}# An edit.\n")
+    back = project("rollback", "pipeline.py", "--json")
+    assert (json.loads(back.stdout)["model_name"], "Warning" in back.stderr) == (first["model_name"], False)
     assert (serving(project), project("rollback", "pipeline.py").exit_code) == (job(first), 1)
     assert project.json("run", "pipeline.py", "--from-job", job(better))["deployed"]
 

@@ -50,11 +50,44 @@ def test_parameters_merge_over_the_input_and_reach_the_script_as_typed(project):
     assert arguments in project("logs", "try-1").stdout
 
 
-def test_a_failed_run_exits_with_1_and_shows_the_traceback(project):
-    reply = project("run", "pipeline.py", "-p", "flaw=crash")
+def test_a_failed_run_exits_with_1_and_shows_the_traceback_and_the_next_commands(project):
+    (project.folder / "src").mkdir()
+    (project.folder / "train.py").rename(project.folder / "src/train.py")
+    (path := project.folder / "pipeline.py").write_text(
+        path.read_text().replace('"train.py"', '"src/train.py"')
+    )
+    reply = project("run", "pipeline.py", "-p", "flaw=crash", "--name", "x")
+    assert 'File "src/train.py", line' in reply.stdout
+    assert 'File "train.py", line' in project("logs", "x").stdout
+    assert reply.stdout.endswith(
+        "pipelines logs x\nTo run it again: "
+        """pipelines run pipeline.py --input '{"hyperparameters": {"flaw": "crash"}}'\n"""
+    )
     assert reply.exit_code == 1
     assert "TrainingFailed after 1 attempt" in reply.stdout
     assert "ZeroDivisionError: the toy broke" in reply.stdout
+
+
+@pytest.mark.slow
+def test_a_graph_ends_with_what_its_last_steps_gave(project):
+    (project.folder / "graph.py").write_text("""
+from pathlib import Path
+from pipelines import GraphPipeline, step
+@step
+def first() -> int:
+    return 20
+@step
+def double(number: int) -> int:
+    return 2 * number
+@step
+def table(number: int) -> "pandas.DataFrame":
+    return pandas.DataFrame({"n": [number]})
+import pandas
+pipeline = GraphPipeline(double(number := first()), table(number), pipeline_name="graph")
+""")
+    ending = project("run", "graph.py").stdout.partition("Succeeded.\n")[2]
+    assert ("  double: 40\n" in ending, "first" in ending) == (True, False)
+    assert list((project.folder / ending.partition("on disk:")[2].split()[0]).iterdir())
 
 
 @pytest.mark.parametrize("given", ['{"hyperparams": {}}', '{"job_name": "a b"}'])

@@ -32,7 +32,7 @@ def logs(
     if sum(map(bool, (attempt, trial, step))) > 1:
         raise Refused("Give only one of --attempt, --trial and --step.")
     account = backend.reading()
-    arn, printer = account.runs.find(run)["executionArn"], _Printer(account.client("logs"))
+    arn, printer = account.runs.find(run)["executionArn"], _Printer(account.client("logs"), backend)
     while True:
         # The status is read first, so that the last pass sees all that came before the end.
         goes_on = follow and account.runs.find(arn)["status"] == "RUNNING"
@@ -58,8 +58,8 @@ def logs(
 class _Printer:
     """Holds one page at a time, however long a log is."""
 
-    def __init__(self, client: Any) -> None:
-        self._client, self._terminal = client, Terminal()
+    def __init__(self, client: Any, backend: Backend) -> None:
+        self._client, self._backend, self._terminal = client, backend, Terminal()
         self._logs: dict[str, JobLog] = {}
         self.stream: str | None = None
 
@@ -70,7 +70,8 @@ class _Printer:
                 if stream != self.stream:
                     self.stream = stream
                     self._terminal.say(f"==> {stream} <==", "heading")
-                self._terminal.say("\n".join(self._shown(event["message"]) for event in page))
+                text = "\n".join(self._shown(event["message"]) for event in page)
+                self._terminal.say(self._backend.with_own_paths(text))
 
     def _shown(self, message: str) -> str:
         """A terminal gets a progress bar's last frame, and a file gets each on a line."""

@@ -49,4 +49,9 @@ def resume(
             )
         if create or not backend.aws:
             template.create()
-        run_to_the_end(template, run_input, backend, outlasts=outlasts, as_json=as_json, verbose=verbose)
+        file = TemplateFile(
+            file.path, template.pipeline_name
+        )  # It need not be the one that `run` would pick.
+        run_to_the_end(
+            file, template, run_input, backend, outlasts=outlasts, as_json=as_json, verbose=verbose
+        )

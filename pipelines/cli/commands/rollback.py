@@ -32,4 +32,4 @@ def rollback(
                 "Give `pipelines rollback` the file of that pipeline."
             )
         run_input = template.rollback_input(item) | ({"recipe": recipe} if recipe else {})
-        run_to_the_end(template, run_input, backend, outlasts=outlasts, as_json=as_json)
+        run_to_the_end(file, template, run_input, backend, outlasts=outlasts, as_json=as_json)

@@ -65,7 +65,9 @@ def run(
             template.create()
         if "inputs" in run_input:
             run_input["inputs"] = _uploaded(template.target(), run_input["inputs"], template.default_input)
-        run_to_the_end(template, run_input, backend, outlasts=outlasts, as_json=as_json, verbose=verbose)
+        run_to_the_end(
+            file, template, run_input, backend, outlasts=outlasts, as_json=as_json, verbose=verbose
+        )
 
 
 def _run_input(given: str | None, params: Sequence[str]) -> dict[str, Any]:

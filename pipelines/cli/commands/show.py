@@ -6,15 +6,9 @@ import click
 
 from pipelines.cli.accounts import Account
 from pipelines.cli.backend import Backend, backend_options, json_option
+from pipelines.cli.ending import Ending
 from pipelines.cli.terminal import Terminal, print_json
-from pipelines.cli.watching import (
-    conclude,
-    say_detached,
-    say_ending,
-    say_how_to_resume,
-    verbose_option,
-    watch,
-)
+from pipelines.cli.watching import say_detached, verbose_option, watch
 from pipelines.functions.lib.run_history import label_of, step_of
 from pipelines.runs import history, trials
 from pipelines.runs.listing import Run, pipeline_of
@@ -35,7 +29,7 @@ def show(run: str, follow: bool, verbose: bool, as_json: bool, backend: Backend)
         try:
             execution = account.execution(found)
             result = watch(execution, terminal, backend.poll_seconds, verbose=verbose)
-            conclude(execution, result, backend, terminal, as_json)
+            Ending(execution, account.client, backend, terminal).conclude(result, as_json)
         except KeyboardInterrupt:
             say_detached(backend, found["name"])
             raise
@@ -49,11 +43,9 @@ def show(run: str, follow: bool, verbose: bool, as_json: bool, backend: Backend)
     for step in result.steps:
         terminal.say()
         terminal.say(": ".join(filter(None, [f"Step {label_of(step)}", step["job_name"]])), "attempt")
-        for name, value in {
-            "outcome": step["outcome"] + ", cached" * step["cached"],
-            **facts_of_step(step),
-        }.items():
-            terminal.say(f"  {name + ':':<9} {value}")
+        facts = {"outcome": step["outcome"] + ", cached" * step["cached"], **facts_of_step(step)}
+        for line in backend.with_disk_paths(f"  {name + ':':<9} {value}" for name, value in facts.items()):
+            terminal.say(backend.with_own_paths(line))
     if result.other_keys.get("tuning"):
         terminal.say()
         _say_trials(terminal, result.to_dict())
@@ -61,8 +53,7 @@ def show(run: str, follow: bool, verbose: bool, as_json: bool, backend: Backend)
         terminal.say()
         _say_attempt(terminal, number, attempt)
     if result.status != "RUNNING":
-        say_ending(account.execution(found), result, terminal)
-        say_how_to_resume(account.execution(found), result, backend, terminal)
+        Ending(account.execution(found), account.client, backend, terminal).say(result)
 
 
 def _facts(account: Account, run: Run) -> dict[str, str]:
