@@ -11,7 +11,7 @@ from pipelines.cli.progress_bar import progress_bar
 from pipelines.cli.terminal import Terminal
 from pipelines.errors import InvalidInput
 from pipelines.runs.following import Follower
-from pipelines.runs.progress import DETAILS, IN_SUMMARY, ProgressFormatter
+from pipelines.runs.progress import DETAILS, IN_SUMMARY, ProgressFormatter, claiming_notifications
 from pipelines.runs.result import RunResult
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def watch(execution: Any, terminal: Terminal, poll_seconds: float, *, verbose: b
     follower, progress = Follower(execution.client, execution.execution_arn), ProgressFormatter()
     shown_by_the_bar = {"loss"} if terminal.is_live else set()
     hidden = shown_by_the_bar if verbose else {*DETAILS, IN_SUMMARY}
-    with progress, progress_bar(terminal, progress):
+    with claiming_notifications(), progress_bar(terminal, progress):
         while True:
             for event in follower.new_events():
                 for line in progress.news(event):

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any
 
+from botocore.exceptions import ClientError
+
 from pipelines.asl.sdk import load_workflow
 from pipelines.errors import InvalidInput
 from pipelines.functions.lib import temporary_resources
@@ -20,7 +22,7 @@ from pipelines.rules.parsing import plain_text
 from pipelines.runs import history
 from pipelines.runs.approval import task_token
 from pipelines.runs.following import Follower
-from pipelines.runs.progress import DETAILS, ProgressFormatter
+from pipelines.runs.progress import DETAILS, ProgressFormatter, claiming_notifications
 from pipelines.runs.result import RunFailed, RunResult
 from pipelines.targets.target import Target
 
@@ -63,7 +65,12 @@ class Execution(_workflow.Execution):  # type: ignore[name-defined]
         decision. With `verbose` it also gets every state, loss and notification.
         """
         deadline = math.inf if timeout is None else time.monotonic() + timeout
-        with self._narration(on_progress, verbose) as narrate:
+        narrate = (lambda: None) if on_progress is None else self._narrator(on_progress, verbose)
+
+        def is_told_here(message: str) -> bool:
+            return on_progress is not None or (check and self._reports_failure(message))
+
+        with claiming_notifications(is_told_here):
             while (description := self.describe())["status"] == "RUNNING":
                 narrate()
                 if (left := deadline - time.monotonic()) <= 0:
@@ -147,18 +154,20 @@ class Execution(_workflow.Execution):  # type: ignore[name-defined]
     def _events(self, page_size: int = 100) -> Iterator[history.Event]:
         return history.newest_first(self.client, self.execution_arn, page_size)
 
-    @contextlib.contextmanager
-    def _narration(self, say: Callable[[str], object] | None, verbose: bool) -> Iterator[Callable[[], None]]:
-        if say is None:
-            yield lambda: None
-            return
-        follower = Follower(self.client, self.execution_arn)
+    def _reports_failure(self, message: str) -> bool:
+        """Whether a notification is the one that follows this run's failure, which `RunFailed` repeats."""
+        if self.execution_arn in message:
+            with contextlib.suppress(ClientError):
+                return bool((history.last_values(self._events())["result"] or {}).get("error"))
+        return False
+
+    def _narrator(self, say: Callable[[str], object], verbose: bool) -> Callable[[], None]:
+        follower, progress = Follower(self.client, self.execution_arn), ProgressFormatter()
 
         def narrate() -> None:
             for event in follower.new_events():
-                for line in narrator.news(event):
+                for line in progress.news(event):
                     if verbose or line.kind not in DETAILS:
                         say(line.text)
 
-        with ProgressFormatter() as narrator:
-            yield narrate
+        return narrate

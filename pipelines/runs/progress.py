@@ -1,8 +1,9 @@
 """Tells a person what a run is doing, from its history."""
 
 import json
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pipelines.functions.lib.run_history import assigned, label_of, step_of
 from pipelines.runs import trials
@@ -25,6 +26,22 @@ DETAILS = ("state", "loss", "echo")
 IN_SUMMARY = "ending"
 """The kind of line that `summary` repeats."""
 
+_claims: list[Callable[[str], bool]] = []
+
+
+@contextmanager
+def claiming_notifications(is_mine: Callable[[str], bool] = lambda message: True) -> Iterator[None]:
+    """Meanwhile the local cloud does not print these, because the caller tells of them in their place."""
+    _claims.append(is_mine)
+    try:
+        yield
+    finally:
+        _claims.remove(is_mine)
+
+
+def is_claimed(message: str) -> bool:
+    return any(is_mine(message) for is_mine in list(_claims))
+
 
 class Line(NamedTuple):
     kind: str
@@ -34,9 +51,6 @@ class Line(NamedTuple):
 
 class ProgressFormatter:
     """Turns events into lines: each state as it is entered, each attempt, finding, repair and notification."""
-
-    at_work: ClassVar[set["ProgressFormatter"]] = set()
-    """While there is one, the local cloud leaves notifications to it, so that they show in their place."""
 
     def __init__(self) -> None:
         self.state = ""
@@ -65,13 +79,6 @@ class ProgressFormatter:
             name for (name, _), outcome in self._steps.items() if outcome == "InProgress" and name[0] != "("
         ]
         return ", ".join(steps) if len(steps) > 1 else self._running or next(iter(steps), self.state)
-
-    def __enter__(self) -> Self:
-        self.at_work.add(self)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.at_work.discard(self)
 
     def news(self, event: Mapping[str, Any]) -> Iterator[Line]:
         # A Choice only decides which state is shown next.

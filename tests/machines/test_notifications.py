@@ -1,4 +1,6 @@
-from pipelines import TrainingPipeline
+import pytest
+
+from pipelines import RunFailed, TrainingPipeline
 from pipelines.local import faults
 from pipelines.rules import LogPattern
 from tests.support.runs import outcomes, retraining, run, toy_job
@@ -31,6 +33,15 @@ def test_a_rule_with_no_repair_tells_once_and_lets_the_job_run(cloud):
     result = run(retraining(rules=[LogPattern("slow disk", name="SlowDisk")]))
     assert (outcomes(result), subjects(cloud)) == (["Completed"], ["toy: SlowDisk", "toy: succeeded"])
     assert [each.partition(":")[0] for each in result.attempts[0]["notices"]] == ["SlowDisk"]
+
+
+def test_a_failure_that_wait_raises_is_not_printed_too(cloud, capsys):
+    (pipeline := retraining(toy_job(learning_rate=2), max_attempts=1)).create()
+    with pytest.raises(RunFailed):
+        pipeline.execute().wait()
+    assert subjects(cloud) == ["toy: ExplodingLoss", "toy: RepairsExhausted"]
+    printed = capsys.readouterr().err
+    assert [each in printed for each in subjects(cloud)] == [True, False]
 
 
 def test_no_environment_value_is_told(cloud):

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 from werkzeug.wrappers import Request, Response
 
 from pipelines.local.api import ApiError, RoutedCall, signed_for
-from pipelines.runs.progress import ProgressFormatter, notification
+from pipelines.runs.progress import is_claimed, notification
 
 _PUBLISHED = "<PublishResponse><PublishResult><MessageId>{}</MessageId></PublishResult></PublishResponse>"
 
@@ -47,7 +47,7 @@ class Topics:
         if not 0 < len(sent.message.encode()) <= 262_144:
             raise ApiError("InvalidParameter", "Invalid parameter: Message is empty or too long")
         self.published.append(sent)
-        if not ProgressFormatter.at_work:
+        if not is_claimed(sent.message):
             print(notification(sent.subject, sent.message), file=sys.stderr)
         if sent.topic.rpartition(":")[2] in self._made:
             return self._moto(request)
