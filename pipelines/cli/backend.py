@@ -71,11 +71,11 @@ class Backend:
         return shlex.join(["pipelines", *words, *(["--aws"] if self.aws else []), *given])
 
     def with_own_paths(self, text: str, sources: Callable[[], Iterable[tuple[str, str]]] = tuple) -> str:
-        """Names the user's files in place of a local job's copies, which are gone once it has ended.
+        """Names the user's files in place of a job's copies, which are gone once it has ended.
 
         `sources` gives each file's name in a job with its path here. Without one path, that name is shown.
         """
-        if self.aws or "/code/" not in text:
+        if "/code/" not in text:
             return text
         known = functools.cache(lambda: set(sources()))
 
@@ -83,7 +83,8 @@ class Backend:
             paths = [path for name, path in known() if name == copy[1]]
             return paths[0] if len(paths) == 1 else copy[1]
 
-        return re.sub(rf'{re.escape(str(self.root.resolve()))}/work/[^\s"]+?/code/([^\n":]+)', own, text)
+        container = rf'(?:{re.escape(str(self.root.resolve()))}/work/[^\s"]+?|(?<=File ")/opt/ml[^\s"]*?)'
+        return re.sub(rf'{container}/code/([^\n":]+)', own, text)
 
     def with_disk_paths(self, lines: Iterable[str]) -> Iterator[str]:
         """Below a line that ends with an address in the local cloud's S3, says where that is on disk."""

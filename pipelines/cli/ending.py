@@ -80,8 +80,8 @@ class Ending:
         elif history.is_rollback(given):
             lines.append(f"To see what is live: {self._with_file('status')}")
         elif self.file:
-            # A name can be used only once, and the commit is looked up afresh.
-            kept = {key: value for key, value in given.items() if key not in ("job_name", "commit")}
+            # A name can be used only once, and `execute()` has added the commit and what it resumed.
+            kept = {key: value for key, value in given.items() if key not in ("job_name", "commit", "resume")}
             options = ["--input", json.dumps(kept, ensure_ascii=False)] if kept else []
             lines.append(f"To run it again: {self._with_file('run', *options)}")
         lines = lines or [f"To see the path that it took: {self.backend.command('report', name)}"]

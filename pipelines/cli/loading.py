@@ -114,8 +114,8 @@ def _own(found: dict[str, WorkflowTemplate]) -> dict[str, WorkflowTemplate]:
     imported = {
         id(value)
         for name, module in list(sys.modules.items())
-        if name != _MODULE and isinstance(module, ModuleType)
-        # `vars()` would make a lazy module load.
+        if name != _MODULE and issubclass(type(module), ModuleType)
+        # `vars()` would make a lazy module load, and `isinstance` would take cffi's objects for modules.
         for value in list(object.__getattribute__(module, "__dict__").values())
     }
     return {key: each for key, each in distinct.items() if id(each) not in imported} or distinct

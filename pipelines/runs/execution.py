@@ -65,7 +65,7 @@ class Execution(_workflow.Execution):  # type: ignore[name-defined]
         decision. With `verbose` it also gets every state, loss and notification.
         """
         deadline = math.inf if timeout is None else time.monotonic() + timeout
-        narrate = (lambda: None) if on_progress is None else self._narrator(on_progress, verbose)
+        narrate = self._narrator(on_progress, verbose)
 
         def is_told_here(message: str) -> bool:
             return on_progress is not None or (check and self._reports_failure(message))
@@ -161,7 +161,9 @@ class Execution(_workflow.Execution):  # type: ignore[name-defined]
                 return bool((history.last_values(self._events())["result"] or {}).get("error"))
         return False
 
-    def _narrator(self, say: Callable[[str], object], verbose: bool) -> Callable[[], None]:
+    def _narrator(self, say: Callable[[str], object] | None, verbose: bool) -> Callable[[], None]:
+        if say is None:
+            return lambda: None
         follower, progress = Follower(self.client, self.execution_arn), ProgressFormatter()
 
         def narrate() -> None:

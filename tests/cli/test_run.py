@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from pipelines.cli import COMMANDS
+from pipelines.cli.backend import Backend
 from pipelines.cli.loading import TemplateFile
 from tests.cli.commands import PIPELINE, REPO, Project
 
@@ -184,6 +185,12 @@ def test_a_files_own_pipeline_wins_over_one_that_it_imports(project, monkeypatch
         assert file.load_deployed_as("toy").name == "toy"
     finally:
         sys.modules.pop("pipeline", None)
+
+
+def test_only_a_traceback_loses_the_containers_path(tmp_path):
+    text = 'File "/opt/ml/processing/input/code/prep.py", line 1\nIt is in /opt/ml/code/prep.py'
+    shown = Backend(True, tmp_path).with_own_paths(text, lambda: [("prep.py", "src/prep.py")])
+    assert shown == 'File "src/prep.py", line 1\nIt is in /opt/ml/code/prep.py'
 
 
 def test_graph(project):

@@ -94,7 +94,8 @@ def test_a_script_that_cannot_serve_fails_the_ping_and_says_why_in_the_log(aws, 
     endpoint = aws.deploy(aws.container(script))
 
     assert "did not pass the ping health check" in endpoint["FailureReason"]
-    assert line in aws.log("a/", f"/aws/sagemaker/Endpoints/{endpoint['EndpointName']}")[-1]
+    log = aws.log("a/", f"/aws/sagemaker/Endpoints/{endpoint['EndpointName']}")
+    assert (line in log[-1], "model_server" in "".join(log)) == (True, False)
 
 
 def test_containers_in_series_pass_on_their_own_default_format(aws):

@@ -7,6 +7,7 @@ import hmac
 import os
 import sys
 import threading
+import traceback
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from socketserver import ThreadingTCPServer
@@ -63,7 +64,15 @@ def main() -> None:
     framework, port_file = sys.argv[1:]
     key, program = os.environ.pop(KEY_VARIABLE), os.environ.get("SAGEMAKER_PROGRAM", "inference.py")
     sys.argv = [program]  # A script may parse its arguments when it is imported.
-    serve(TOOLKITS.get(framework, OtherImage)(program, os.environ["SM_MODEL_DIR"]), key, Path(port_file))
+    try:
+        toolkit = TOOLKITS.get(framework, OtherImage)(program, os.environ["SM_MODEL_DIR"])
+    except Exception as error:
+        frames = error.__traceback__  # The server's own would push the script's out of the log's end.
+        while frames and frames.tb_next and frames.tb_frame.f_globals.get("__package__") == __package__:
+            frames = frames.tb_next
+        traceback.print_exception(type(error), error, frames)
+        sys.exit(1)
+    serve(toolkit, key, Path(port_file))
 
 
 if __name__ == "__main__":
