@@ -1,8 +1,9 @@
 """Tells a person what a run is doing, from its history."""
 
 import json
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pipelines.functions.lib.run_history import assigned, label_of, step_of
 from pipelines.runs import trials
@@ -25,6 +26,22 @@ DETAILS = ("state", "loss", "echo")
 IN_SUMMARY = "ending"
 """The kind of line that `summary` repeats."""
 
+_claims: list[Callable[[str], bool]] = []
+
+
+@contextmanager
+def claiming_notifications(is_mine: Callable[[str], bool] = lambda message: True) -> Iterator[None]:
+    """Meanwhile the local cloud does not print these, because the caller tells of them in their place."""
+    _claims.append(is_mine)
+    try:
+        yield
+    finally:
+        _claims.remove(is_mine)
+
+
+def is_claimed(message: str) -> bool:
+    return any(is_mine(message) for is_mine in list(_claims))
+
 
 class Line(NamedTuple):
     kind: str
@@ -34,9 +51,6 @@ class Line(NamedTuple):
 
 class ProgressFormatter:
     """Turns events into lines: each state as it is entered, each attempt, finding, repair and notification."""
-
-    at_work: ClassVar[set["ProgressFormatter"]] = set()
-    """While there is one, the local cloud leaves notifications to it, so that they show in their place."""
 
     def __init__(self) -> None:
         self.state = ""
@@ -65,13 +79,6 @@ class ProgressFormatter:
             name for (name, _), outcome in self._steps.items() if outcome == "InProgress" and name[0] != "("
         ]
         return ", ".join(steps) if len(steps) > 1 else self._running or next(iter(steps), self.state)
-
-    def __enter__(self) -> Self:
-        self.at_work.add(self)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.at_work.discard(self)
 
     def news(self, event: Mapping[str, Any]) -> Iterator[Line]:
         # A Choice only decides which state is shown next.
@@ -207,6 +214,10 @@ def facts_of_step(record: Mapping[str, Any]) -> dict[str, str]:
     return facts | ({"cause": record["cause"]} if "cause" in record else {})
 
 
+def unfinished_steps(result: "RunResult") -> list[dict[str, Any]]:
+    return [each for each in result.steps if each["outcome"] not in ("Completed", "Skipped")]
+
+
 def summary(result: "RunResult", *, is_rollback: bool = False) -> str:
     """How a run ended, in a few lines."""
     count = len(result.attempts)
@@ -218,13 +229,11 @@ def summary(result: "RunResult", *, is_rollback: bool = False) -> str:
     elif tried := result.other_keys.get("trials") if "tuning" in result.other_keys else None:
         after = f" after {len(tried)} trial{'' if len(tried) == 1 else 's'}"
     if result.error:
-        failed = [
-            f"{label_of(each)} ({each['outcome']})"
-            for each in result.steps
-            if each["outcome"] not in ("Completed", "Skipped")
-        ]
+        failed = [f"{label_of(each)} ({each['outcome']})" for each in unfinished_steps(result)]
         more = f"\n\nThese steps did not complete: {', '.join(failed)}." if len(failed) > 1 else ""
         return printable(f"{result.error}{after}: {result.cause}{more}")
+    if (verdict := result.other_keys.get("verdict")) and not verdict["release"]:
+        after += ", but the live model stays" if verdict["live_model"] else ", but the model is not released"
     facts = {
         "model": result.model_data,
         "package": result.model_package,

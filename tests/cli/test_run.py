@@ -5,7 +5,9 @@ import sys
 import pytest
 
 from pipelines.cli import COMMANDS
-from tests.cli.commands import REPO, Project
+from pipelines.cli.backend import Backend
+from pipelines.cli.loading import TemplateFile
+from tests.cli.commands import PIPELINE, REPO, Project
 
 
 def test_help_lists_every_command_and_loads_none():
@@ -49,11 +51,44 @@ def test_parameters_merge_over_the_input_and_reach_the_script_as_typed(project):
     assert arguments in project("logs", "try-1").stdout
 
 
-def test_a_failed_run_exits_with_1_and_shows_the_traceback(project):
-    reply = project("run", "pipeline.py", "-p", "flaw=crash")
+def test_a_failed_run_exits_with_1_and_shows_the_traceback_and_the_next_commands(project):
+    (project.folder / "src").mkdir()
+    (project.folder / "train.py").rename(project.folder / "src/train.py")
+    (path := project.folder / "pipeline.py").write_text(
+        path.read_text().replace('"train.py"', '"src/train.py"')
+    )
+    reply = project("run", "pipeline.py", "-p", "flaw=crash", "--name", "x")
+    assert 'File "src/train.py", line' in reply.stdout
+    assert 'File "train.py", line' in project("logs", "x").stdout
+    assert reply.stdout.endswith(
+        "pipelines logs x\nTo run it again: "
+        """pipelines run pipeline.py --input '{"hyperparameters": {"flaw": "crash"}}'\n"""
+    )
     assert reply.exit_code == 1
     assert "TrainingFailed after 1 attempt" in reply.stdout
     assert "ZeroDivisionError: the toy broke" in reply.stdout
+
+
+@pytest.mark.slow
+def test_a_graph_ends_with_what_its_last_steps_gave(project):
+    (project.folder / "graph.py").write_text("""
+from pathlib import Path
+from pipelines import GraphPipeline, step
+@step
+def first() -> int:
+    return 20
+@step
+def double(number: int) -> int:
+    return 2 * number
+@step
+def table(number: int) -> "pandas.DataFrame":
+    return pandas.DataFrame({"n": [number]})
+import pandas
+pipeline = GraphPipeline(double(number := first()), table(number), pipeline_name="graph")
+""")
+    ending = project("run", "graph.py").stdout.partition("Succeeded.\n")[2]
+    assert ("  double: 40\n" in ending, "first" in ending) == (True, False)
+    assert list((project.folder / ending.partition("on disk:")[2].split()[0]).iterdir())
 
 
 @pytest.mark.parametrize("given", ['{"hyperparams": {}}', '{"job_name": "a b"}'])
@@ -110,7 +145,8 @@ def test_a_file_that_opens_a_cloud_of_its_own(project):
 
 
 def test_one_of_several_pipelines_is_picked_by_variable_or_by_name(project):
-    source = "from pipeline import *\nother = RetrainingPipeline(job, pipeline_name='second')\n"
+    source = "from pipeline import *\npipeline = RetrainingPipeline(job, pipeline_name='first')\n"
+    source += "other = RetrainingPipeline(job, pipeline_name='second')\n"
     (project.folder / "two.py").write_text(source + "if __name__ == '__main__': raise SystemExit")
     try:
         assert "several pipelines: pipeline, other" in project("definition", "two.py").stderr
@@ -120,6 +156,41 @@ def test_one_of_several_pipelines_is_picked_by_variable_or_by_name(project):
             assert "second-dev" in comment
     finally:
         del sys.modules["pipeline"]
+
+
+@pytest.mark.parametrize(
+    ("source", "chosen", "deployed"),
+    [
+        (
+            "from pipeline import pipeline as training\nscoring = scores(training)",
+            "toy-scores",
+            ["toy-scores"],
+        ),
+        ("import pipeline\na = pipeline.pipeline\nb = c = scores(a)", "toy-scores", ["toy-scores"]),
+        ("from pipeline import pipeline", "toy", ["toy"]),
+        (PIPELINE.replace("OPTIONS", "{}") + "scoring = scores(pipeline)", "toy", ["toy", "toy-scores"]),
+    ],
+    ids=["imported", "aliases", "only imported", "both its own"],
+)
+def test_a_files_own_pipeline_wins_over_one_that_it_imports(project, monkeypatch, source, chosen, deployed):
+    scores = (
+        "from pipelines import ScoringPipeline\nscores = lambda of: ScoringPipeline(of, 's3://lake/new/')\n"
+    )
+    (path := project.folder / "score.py").write_text(scores + source)
+    monkeypatch.chdir(project.folder)
+    monkeypatch.syspath_prepend(project.folder)
+    file = TemplateFile(path, None)
+    try:
+        assert (file.load().name, [each.name for each in file.load_all()]) == (chosen, deployed)
+        assert file.load_deployed_as("toy").name == "toy"
+    finally:
+        sys.modules.pop("pipeline", None)
+
+
+def test_only_a_traceback_loses_the_containers_path(tmp_path):
+    text = 'File "/opt/ml/processing/input/code/prep.py", line 1\nIt is in /opt/ml/code/prep.py'
+    shown = Backend(True, tmp_path).with_own_paths(text, lambda: [("prep.py", "src/prep.py")])
+    assert shown == 'File "src/prep.py", line 1\nIt is in /opt/ml/code/prep.py'
 
 
 def test_graph(project):
