@@ -24,8 +24,12 @@ class MachineStays(UserWarning):
     """`delete()` has left the state machine to the stack that owns it."""
 
 
+class LikelyToFail(UserWarning):
+    """A job's code or data looks broken, although it might work on AWS."""
+
+
 class MissingPackage(UserWarning):
-    """A script imports a package that its image on AWS lacks."""
+    """A script imports a package that is neither shipped with it nor in its image on AWS."""
 
 
 class StaleMachine(UserWarning):

@@ -28,9 +28,8 @@ from pipelines.asl.states import (
     Task,
     reachable_states,
 )
-from pipelines.graph.calls import FUNCTION_ERROR
 from pipelines.graph.clean_up import CleanUp
-from pipelines.graph.ending import ALL_ATTEMPTS, Ending
+from pipelines.graph.ending import ALL_ATTEMPTS, Ending, catch_the_rest
 from pipelines.graph.flow import Flow, Frame
 from pipelines.graph.records import ENDED_STEPS, amend_record
 from pipelines.graph.sizes import SizeBudget, size_of
@@ -223,10 +222,8 @@ class Branches:
     def _written(self, start: Label, frame: Frame, own_first: Assign) -> dict[str, Any]:
         """Called once the machine is complete, since a stage may have kept a place in the branch."""
         for task in reachable_states(start):
-            if isinstance(task, Task) and not task.catches_all:
-                # An error that is not caught would cancel the other branches.
-                cause = Expr('<<task>> & " failed: " & <<error>>', task=task.state_id, error=FUNCTION_ERROR)
-                task.on_any_error(Route(frame.end, {FAILURE: {"error": "InternalError", "cause": cause}}))
+            if isinstance(task, Task):  # An error that is not caught would cancel the other branches.
+                catch_the_rest(task, frame.end)
         written: dict[str, Any] = states.Graph(LinkedStates(start)).to_dict()
         if frame.item:
             _mark_assignments(written)

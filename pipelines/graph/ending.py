@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 from pipelines.asl.expressions import Expr, concat, if_else
-from pipelines.asl.states import Assign, Choice, Fail, Route, Succeed
+from pipelines.asl.states import Assign, Choice, Fail, Label, Route, Succeed, Task
 from pipelines.constants import LOG_HEADING, MODEL_HEADING
-from pipelines.graph.calls import FEW_RETRIES, REPLY
+from pipelines.graph.calls import FEW_RETRIES, FUNCTION_ERROR, REPLY
 from pipelines.graph.flow import Flow
 from pipelines.graph.notifications import Notifier
 from pipelines.graph.records import SHOWN_STEPS
@@ -87,6 +87,19 @@ _NEWS = Expr(
     release=RUN_RESULT,
     attempt=ATTEMPT,
 )
+
+
+def calls_users_function(task: Task) -> bool:
+    return task.function is not None and not task.function.is_built_in
+
+
+def catch_the_rest(task: Task, end: Label) -> None:
+    """Gives a task that has no catch for every error one that leads to `end`."""
+    if not task.catches_all:
+        # The message of a user's exception may say little without its type, as that of a KeyError does.
+        error = [Expr("$states.errorOutput.Error"), ": "] * calls_users_function(task)
+        cause = concat(f"{task.state_id} failed: ", *error, FUNCTION_ERROR)
+        task.on_any_error(Route(end, {FAILURE: {"error": "InternalError", "cause": cause}}))
 
 
 class Ending:

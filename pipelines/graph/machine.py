@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pipelines.asl.expressions import Expr, Variable
-from pipelines.asl.states import Assign, LinkedStates, Route
+from pipelines.asl.states import Assign, LinkedStates, Route, Task, reachable_states
 from pipelines.errors import InvalidTemplate
 from pipelines.functions.lib.run_history import INITIAL_VARIABLES, RESULT_KEYS
 from pipelines.graph.branches import Branches
 from pipelines.graph.clean_up import CleanUp
 from pipelines.graph.data import RunData
-from pipelines.graph.ending import Ending
+from pipelines.graph.ending import Ending, calls_users_function, catch_the_rest
 from pipelines.graph.flow import Flow, StageError
 from pipelines.graph.notifications import Notifier
 from pipelines.graph.order import Graph
@@ -153,6 +153,9 @@ class Machine(Flow, ABC):
             self.ending.add_states()
         self._share_out_history()
         self.fill_places()
+        for task in reachable_states(self.start):
+            if isinstance(task, Task) and calls_users_function(task):
+                catch_the_rest(task, top.frame.end)
         return LinkedStates(self.start)
 
     def _share_out_history(self) -> None:

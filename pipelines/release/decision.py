@@ -89,7 +89,10 @@ class Decision:
         what.when(WANTS_ROLLBACK & self.has_previous, self._record.assigning(go_back), "the model before")
         what.when(
             WANTS_ROLLBACK,
-            self._fail(" has no earlier model that is kept. from_job releases any job."),
+            self._fail(
+                " has no earlier model to go back to, so nothing has changed. Train another model, or start a run "
+                "with from_job set to the name of a completed training job."
+            ),
             "nothing",
         )
         for branch in more:

@@ -14,15 +14,15 @@ from pipelines.asl.expressions import Expr
 from pipelines.asl.states import Assign, Route, Task
 from pipelines.functions.lib.lineage import FOR_BATCH, HISTORY_FORMAT
 from pipelines.graph.calls import CAUSE, REPLY
-from pipelines.graph.variables import SERVING
+from pipelines.graph.variables import EXECUTION_ARN, SERVING
 from pipelines.release.endpoints import MAX_POLLS, endpoint_arns, poll_seconds
 from pipelines.resource_kinds import ENDPOINT_CONFIG
-from pipelines.specs.aws.permissions import Statement, arn
+from pipelines.specs.aws.permissions import Statement, executions_arn
 from pipelines.specs.aws.resources import releases_table
 from pipelines.specs.release.followed import Followed
 from pipelines.steps.stage import Builder
 
-_THIS_RUN = {"S": Expr("$states.context.Execution.Id")}
+_THIS_RUN = {"S": EXECUTION_ARN}
 _MOST_ROLLED_BACK = 100
 
 
@@ -148,7 +148,7 @@ class ReleaseHistory:
             "Check Lock Holder",
             "sfn:describeExecution",
             {"ExecutionArn": holder},
-            on=[arn("states", f"execution:{flow.naming.pipeline}:*")],
+            on=[executions_arn(flow.naming.pipeline)],
             assign={is_running: REPLY.get("Status").equals("RUNNING")},
         )
         check.on_error(["Sfn.ExecutionDoesNotExistException"], flow.next({is_running: False}))

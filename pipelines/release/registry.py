@@ -13,7 +13,7 @@ from typing import Any
 from pipelines.asl.expressions import Expr, if_else
 from pipelines.asl.states import Assign, Task
 from pipelines.graph.calls import CAUSE, FEW_RETRIES, FUNCTION_ERROR, REPLY
-from pipelines.graph.variables import FAILURE, HAS_FAILED, REGISTRY_DUE, RUN, RUN_RESULT, tags
+from pipelines.graph.variables import EXECUTION_NAME, FAILURE, HAS_FAILED, REGISTRY_DUE, RUN, RUN_RESULT, tags
 from pipelines.release.history import LivePlace
 from pipelines.release.judge import EVIDENCE, OF_EVALUATIONS
 from pipelines.release.model import containers_of
@@ -171,7 +171,6 @@ class Approve(Stage):
 
     def add_to(self, flow: Builder, model: TrainedModel) -> TrainedModel:
         table, timeout = releases_table(flow.naming), self.approval.timeout
-        run = Expr("$states.context.Execution.Name")
         flow.notify(
             "Notify Approver",
             "approval needed",
@@ -184,7 +183,7 @@ class Approve(Stage):
                 EVIDENCE,
             ),
             f" Answer within {timeout:,} s, adding --aws for a run on AWS:\n  pipelines approve ",
-            *(run, "\n  pipelines reject ", run),
+            *(EXECUTION_NAME, "\n  pipelines reject ", EXECUTION_NAME),
         )
         # A Task can only wait after a call that carries its token. This one changes nothing and cannot be lost
         # as a message can. Whoever answers reads the token from the history.

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+from pipelines.functions.lib.measures import INITIAL_LOSS
 from pipelines.functions.lib.run_history import assigned, label_of, step_of
 from pipelines.runs import trials
 from pipelines.text import printable
@@ -47,6 +48,7 @@ class ProgressFormatter:
         self._running: str | None = None
         self._recent: list[str] = []
         self._job: str | None = None
+        self._logged: dict[str, float] = {}
         self._steps: dict[tuple[str, str | None], str] = {}
         self._branches: dict[str, ProgressFormatter] = {}
         """Each tells of the training in one branch."""
@@ -129,6 +131,13 @@ class ProgressFormatter:
                 self.loss, self.share_done = loss, variables["check"].get("done")
                 yield Line("loss", f"    loss {loss}")
         match variables:
+            case {"check": {"logged": dict(logged)}}:
+                self._logged = {
+                    name: value
+                    for name, value in logged.items()
+                    if name != INITIAL_LOSS and value is not None
+                }
+        match variables:
             case {"finding": {"rule": rule, "detail": detail}}:
                 yield Line("finding", f"    found {rule}: {detail}")
         match variables:
@@ -136,7 +145,7 @@ class ProgressFormatter:
                 yield Line("repair", f"    repair: {repair}")
         match variables:
             case {"attempt": {"job_name": job} as attempt} if job != self._job:
-                self._job, self._recent, self._said = job, [], set()
+                self._job, self._recent, self._said, self._logged = job, [], set(), {}
                 self._step = step_of(attempt)
                 self.attempts += 1
                 self._start(f"attempt {self.attempts}")
@@ -151,9 +160,10 @@ class ProgressFormatter:
                 yield Line("attempt", f"{title}: {job}  {settings}".rstrip())
             case {"attempt": {"outcome": "Completed"} as attempt}:
                 self._start(None)
-                yield Line("good", f"    completed  {pairs(attempt.get('metrics', {}))}".rstrip())
-                if attempt.get("detail"):
-                    yield Line("note", f"    {attempt['detail']}")
+                yield Line("good", f"    completed  {pairs(attempt.get('metrics') or self._logged)}".rstrip())
+                # That the run's own model is unchecked is in the result's note.
+                if (detail := attempt.get("detail")) and (self._step or not detail.startswith("unchecked")):
+                    yield Line("note", f"    {detail}")
         match variables:
             case {"release": {"gate": [*verdicts], "deployed": deployed} as release}:
                 yield from (

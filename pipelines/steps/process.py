@@ -142,7 +142,7 @@ def run_processing_job(
             else located_request,
             sync=can_sync(request, PROCESSING_FIELDS),
             error=job.error,
-            subject="Processing job",
+            subject=f"The step {step} in job" if is_reusable else "Processing job",
             time_limit=request["StoppingCondition"]["MaxRuntimeInSeconds"],
             waits_for_quota=True,
             statements=[pass_role(request["RoleArn"])],

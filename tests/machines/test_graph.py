@@ -197,5 +197,14 @@ def test_an_error_that_a_step_does_not_catch_spares_the_other_branches(cloud):
             flow.invoke("Shout", Function(shout), {"text": 1})
 
     result = run(GraphPipeline(Broken("broken"), split_job("sound", RAW), pipeline_name="uncaught"))
-    assert result.cause == "broken: Shout failed: 'int' object has no attribute 'upper'"
+    assert result.cause == "broken: Shout failed: AttributeError: 'int' object has no attribute 'upper'"
     assert steps_of(result) == {"broken": "InternalError", "sound": "Completed"}
+
+
+def test_an_error_of_a_lone_steps_function_is_told_in_words(cloud):
+    class Broken(Step):
+        def add_to(self, flow):
+            flow.invoke("Shout", Function(shout), {})
+
+    result = run(GraphPipeline(Broken("broken"), pipeline_name="uncaught"))
+    assert (result.error, result.cause) == ("InternalError", "broken: Shout failed: KeyError: 'text'")

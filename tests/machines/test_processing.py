@@ -86,7 +86,9 @@ def test_a_failed_job_ends_the_run_before_any_training(data, arguments, words):
     put("s3://lake/crash/rows.csv", "crash\n")
     result = run(trains_on(split_job("split", {"raw": data}, ["train", "unused"], arguments).output("train")))
     assert (result.error, names_of("TrainingJob")) == ("ProcessingFailed", [])
+    assert result.cause.startswith("The step split in job ")
     assert words in result.cause
+    assert ("failed: its script ended with exit code 1\n" in result.cause) == ("crash" in data)
 
 
 def test_a_stage_of_the_users_runs_a_job_on_the_model_also_for_from_job():

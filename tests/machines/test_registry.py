@@ -70,7 +70,10 @@ def test_a_rejected_model_can_be_released_later(cloud):
 def test_a_model_whose_release_fails_does_not_stay_approved(cloud):
     entry = package(run(registering(), hyperparameters={"flaw": "load"}))
     assert entry["ModelApprovalStatus"] == "Rejected"
-    assert "did not take the new model" in entry["ApprovalDescription"]
+    assert (
+        "did not take the new model. It is Failed. The model could not be loaded"
+        in entry["ApprovalDescription"]
+    )
 
 
 def test_no_answer_in_time_is_a_rejection(cloud):

@@ -168,7 +168,7 @@ def test_a_log_with_no_loss_is_reported_as_unchecked(cloud):
     result = run(retraining(toy_job(flaw="silent")))
     assert (result.status, result.attempts[0]["detail"]) == (
         "SUCCEEDED",
-        "unchecked: no loss was found in the log. Print a line such as loss=0.25 after each epoch",
+        "unchecked: the log has no loss. If the fit has epochs, print one for each, as loss=0.25",
     )
 
 

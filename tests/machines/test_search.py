@@ -7,6 +7,7 @@ import pytest
 
 from pipelines import Gate, InvalidTemplate, RetrainingPipeline, TrainingJob
 from pipelines.rules import ExplodingLoss, Scale
+from pipelines.runs.progress import summary
 from pipelines.runs.report import report_html
 from tests.support.runs import SKLEARN, job_of, outcomes, run
 
@@ -102,12 +103,13 @@ def test_a_single_loss_is_called_unchecked_in_the_result_the_terminal_and_the_no
     pipeline, lines = searching(0.001, deploy=False), []
     pipeline.create()
     result = pipeline.execute(hyperparameters={"lines": 1}).wait(timeout=120, on_progress=lines.append)
-    said = "unchecked: the log has a single loss. Print the loss after each epoch"
+    said = "unchecked: the log has a single loss. If the fit has epochs, print one for each"
     assert said in result.attempts[0]["detail"]
     assert said in result.note
     notifications = [line for line in lines if "notification:" in line]
     assert [line.count(said) for line in notifications] == [1]
-    assert any(said in line for line in lines if line not in notifications)
+    assert "".join([*(line for line in lines if line not in notifications), summary(result)]).count(said) == 1
+    assert any(line.startswith("    completed  ") and "=" in line for line in lines)
 
 
 def test_a_gated_fit_with_no_loss_is_not_called_unchecked(cloud, tmp_path):

@@ -32,9 +32,17 @@ def test_a_log_that_cannot_show_learning_says_what_would_help():
     rng = random.Random(0)
     noise = [rng.uniform(0.7, 1.3) for _ in range(25)]
     assert "Print each epoch's mean loss" in why_unchecked([2.3 * each for each in noise])
-    assert "Print the loss after each epoch" in why_unchecked([0.4])
+    assert why_unchecked([0.4]).endswith("If the fit has epochs, print one for each")
     assert "Print the loss more often" in why_unchecked([0.693] * 3)
     assert why_unchecked([2.3 * each / n for n, each in enumerate(noise, 1)]) is None
+
+
+def test_lightnings_bar_is_named_where_the_log_shows_it():
+    evaluator = Evaluator([LossNotDecreasing()])
+    evaluator.read(
+        "algo-1", ["Epoch 9/9 ━━━━━━ 63/63 0:00:01 • 0:00:00 50.1it/s v_num: 0.000 train_loss: 0.412"]
+    )
+    assert "TQDMProgressBar" in evaluator.why_unchecked
 
 
 LEARNING = [f"epoch {n} loss: {2 / n:.3f}" for n in range(1, 6)]

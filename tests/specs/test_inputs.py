@@ -1,10 +1,13 @@
 """Every form of `inputs`. test_same_as_fit.py holds the SDK's own against `fit()`."""
 
+import warnings
+
 import pytest
 from sagemaker.amazon.amazon_estimator import FileSystemRecordSet, RecordSet
 from sagemaker.inputs import FileSystemInput, TrainingInput
 
 from pipelines import InvalidTemplate, TrainingJob, TrainingPipeline
+from pipelines.errors import LikelyToFail
 from tests.support.runs import SKLEARN, toy_job
 
 URI = "s3://lake/train/"
@@ -57,3 +60,12 @@ def test_each_way_to_name_a_local_path_reaches_the_script(cloud, tmp_path):
 def test_what_is_no_input_is_refused(inputs, words):
     with pytest.raises(InvalidTemplate, match=words):
         channels(inputs)
+
+
+def test_a_channel_is_warned_of_if_all_its_files_are_empty(tmp_path):
+    (tmp_path / "_SUCCESS").touch()
+    with pytest.warns(LikelyToFail, match="channel 'train' is .*, and every file of it is empty"):
+        channels({"train": tmp_path})
+    (tmp_path / "rows.csv").write_text("1")
+    with warnings.catch_warnings(action="error"):
+        channels({"train": tmp_path})

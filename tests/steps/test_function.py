@@ -93,6 +93,9 @@ def test_a_traceback_has_the_users_own_files_and_lines(cloud, function):
         ("tests/support/helpers.py", str(line_of(tripled, "raise"))),
     ]
     assert cause.endswith("ValueError: -1 is negative")
+    assert re.match(
+        r"The step compute\w* (in job \S+ )?failed: ValueError: -1 is negative\n\nThe log ends", cause
+    )
 
 
 @pytest.mark.slow

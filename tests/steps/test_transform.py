@@ -3,7 +3,17 @@
 import pytest
 
 from pipelines import GraphPipeline, InvalidTemplate, Release, Train, Transform
-from tests.support.runs import eventually, files_in, linear_job, names_of, path_of, put, run, steps_of
+from tests.support.runs import (
+    eventually,
+    files_in,
+    linear_job,
+    names_of,
+    path_of,
+    put,
+    run,
+    steps_of,
+    toy_job,
+)
 
 
 @pytest.mark.slow
@@ -40,3 +50,12 @@ def test_a_release_beside_it_can_be_approved_and_rolled_back(cloud):
 def test_it_takes_only_a_trained_model():
     with pytest.raises(InvalidTemplate, match="Give a Train"):
         Transform("s3://lake/model.tar.gz", "s3://lake/new/")
+
+
+@pytest.mark.slow
+def test_a_model_that_does_not_load_is_told_as_that(cloud):
+    put("s3://lake/new/rows.csv", "1\n")
+    scores = Transform(Train(toy_job(flaw="load"), name="model"), "s3://lake/new/")
+    headline = run(GraphPipeline(scores, pipeline_name="p")).cause.partition("\n")[0]
+    assert "failed: The model could not be loaded" in headline
+    assert "SM_MODEL_DIR" in headline

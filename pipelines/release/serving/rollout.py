@@ -15,6 +15,7 @@ from pipelines.graph.calls import CAUSE, DEFAULT_RETRIES
 from pipelines.graph.variables import API_ERROR, FAILURE, HAS_FAILED, SERVING, tags
 from pipelines.release.endpoints import MAX_POLLS, endpoint_arns, poll_seconds
 from pipelines.specs.aws.permissions import LogStreams, Statement
+from pipelines.steps.sagemaker.containers import why_not_serving
 from pipelines.steps.stage import Builder
 
 # What a deletion is told when it is retried after a lost reply.
@@ -179,7 +180,7 @@ class Rollout:
         return self._by_detour(self._flow.fail("DeployFailed", *self._subject, *cause))
 
     def _did_not_start(self) -> Route:
-        """SageMaker's reason only says that a health check failed. The model's own error is in the log."""
+        """The model's own error is in the log."""
         seen = self._endpoint.seen
         now = if_else(
             seen.status.equals("InService"),
@@ -189,7 +190,7 @@ class Rollout:
         group = concat(ENDPOINT_LOGS, self._endpoint.name)
         failure = self._flow.ending.fail_with_log(
             "DeployFailed",
-            *(*self._subject, " did not take the new model. ", now, " ", seen.reason),
+            *(*self._subject, " did not take the new model. ", now, " ", why_not_serving(seen.reason)),
             log={"LogGroupName": group, "OrderBy": "LastEventTime", "Descending": True},
             streams=[LogStreams(ENDPOINT_LOGS + pattern) for pattern in self._endpoint.patterns],
         )

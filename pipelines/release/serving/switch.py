@@ -11,7 +11,7 @@ from pipelines.release.serving.autoscaling import TO_REMOVE_AUTOSCALING
 from pipelines.release.serving.rollout import Endpoint
 from pipelines.resource_kinds import ENDPOINT_CONFIG
 from pipelines.specs.aws.function import Function
-from pipelines.specs.aws.permissions import Statement, arn
+from pipelines.specs.aws.permissions import Statement, arn, machine_arn
 from pipelines.specs.release.serving import update_fields
 from pipelines.steps.stage import Builder
 
@@ -52,7 +52,7 @@ class Switch:
         flow.clean_up.is_needed = flow.clean_up.also_after_success = True
         flow.clean_up.allow(Statement(["sagemaker:DescribeEndpoint"], self._endpoint.arns))
         flow.clean_up.allow(Statement(["cloudwatch:DeleteAlarms"], self._alarms))
-        machine = arn("states", f"stateMachine:{flow.naming.pipeline}")
+        machine = machine_arn(flow.naming.pipeline)
         flow.clean_up.allow(Statement(["states:StartExecution"], [machine]))
         has_instances = SERVING.variant.get(
             "InstanceType"

@@ -124,9 +124,9 @@ def context_of(host: Host) -> dict[str, Any]:
 def why_unchecked(host: Host, series: str) -> str | None:
     curve, validation = host.curves[series], validation_trend(host)
     if len(curve) == 1:
-        return (
-            "the log has a single loss. Print the loss after each epoch (in Lightning, use TQDMProgressBar)"
-        )
+        if host.place.get("lightning"):
+            return "the log has a single loss. Give Lightning's Trainer a TQDMProgressBar"
+        return "the log has a single loss. If the fit has epochs, print one for each"
     trend = curve.trend()
     if not trend and _has_learned(host, curve) is False:
         return f"the log has only {len(curve)} losses, and they do not fall. Print the loss more often"

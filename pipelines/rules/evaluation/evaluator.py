@@ -134,6 +134,8 @@ class Evaluator:
                 if may_lead:
                     if series not in curves:
                         curves[series] = Curve()
+                        if b"v_num" in line:
+                            host.place["lightning"] = True
                     if curves[series].add(value):
                         listeners = at_a_level
                         setup.note_loss(line, host.place)
@@ -216,7 +218,7 @@ class Evaluator:
     def why_unchecked(self) -> str | None:
         """Why the log cannot show whether the job learned, with the change that would let it."""
         if not self.saw_loss:
-            return "no loss was found in the log. Print a line such as loss=0.25 after each epoch"
+            return "the log has no loss. If the fit has epochs, print one for each, as loss=0.25"
         if followed := self._followed():
             return why_unchecked(*followed)
         if self._mean_loss() is not None:

@@ -4,12 +4,13 @@ import gzip
 import hashlib
 import os
 import tarfile
+import warnings
 from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
 
-from pipelines.errors import InvalidTemplate, did_you_mean
+from pipelines.errors import InvalidTemplate, LikelyToFail, did_you_mean
 from pipelines.specs.aws.placeholders import Placeholder, placeholders_in
 
 PathLike = str | os.PathLike[str]
@@ -80,6 +81,14 @@ class LocalData(Upload):
         self.channel, self.path = channel, existing_path(f"The data of channel {channel!r}", path)
         if next(self.files(), None) is None:
             raise InvalidTemplate(f"The data of channel {channel!r} is {self.path}, which holds no files.")
+        # Only a warning: a script may go by the files' names alone.
+        if not any(each.stat().st_size for _, each in self.files()):
+            warnings.warn(
+                f"The data of channel {channel!r} is {self.path}, and every file of it is empty. Fill it, or "
+                "correct the path.",
+                LikelyToFail,
+                stacklevel=1,
+            )
         return self
 
     def files(self) -> Iterator[tuple[str, Path]]:

@@ -1,12 +1,13 @@
-"""Warns of a script that imports what its image lacks. Locally it would run, on the user's own packages."""
+"""Warns of a script that does not parse, or that imports what is neither shipped with it nor in its image."""
 
 import ast
+import os
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from pipelines.errors import MissingPackage
+from pipelines.errors import LikelyToFail, MissingPackage
 from pipelines.specs.aws.uploads import Code, GeneratedCode, uploads_in
 from pipelines.specs.jobs.images import HelperImage, framework_of
 
@@ -34,40 +35,73 @@ def modules_in(image: str) -> set[str] | None:
 
 def warn_of_missing_packages(image: str | None, request: object) -> None:
     """`request` names the code. Code with a `requirements.txt` or a `setup.py` installs what it needs."""
-    if isinstance(image, HelperImage) or (framework := framework_of(image)) not in _IN_IMAGES:
+    if isinstance(image, HelperImage):
         return
-    for code in (each for each in uploads_in(request) if isinstance(each, Code)):
-        files = dict(code.files())
-        if isinstance(code, GeneratedCode) or files.keys() & {"requirements.txt", "setup.py"}:
+    known = modules_in(image or "")
+    for code in uploads_in(request):
+        if not isinstance(code, Code) or isinstance(code, GeneratedCode):
             continue
+        files = dict(code.files())
+        is_complete = known is not None and not files.keys() & {"requirements.txt", "setup.py"}
         for name, modules in _outside_imports(code.program, files):
-            if missing := sorted(modules - _STANDARD - {*_IN_IMAGES[framework]}):
-                warnings.warn(
-                    f"{name} imports {' and '.join(missing)}, which AWS's {framework} image lacks, so it would "
-                    "crash there. List what it needs in a requirements.txt in the script's source_dir.",
-                    MissingPackage,
-                    stacklevel=1,
+            missing = modules - _STANDARD - (known or set())
+            for folder in (code.script.parent, *({Path.cwd()} & {*code.script.parents})):
+                if own := {each for each in missing if _has_module(folder, each)}:
+                    missing -= own
+                    _warn(name, own, f"is not shipped with it, so it would crash. {_to_ship(folder, code)}")
+            if missing and is_complete:
+                _warn(
+                    name,
+                    missing,
+                    f"AWS's {framework_of(image)} image lacks, so it would crash there. List what it needs in a "
+                    "requirements.txt in the script's source_dir.",
                 )
+
+
+def _warn(importer: str, modules: set[str], why: str) -> None:
+    warnings.warn(
+        f"{importer} imports {' and '.join(sorted(modules))}, which {why}", MissingPackage, stacklevel=1
+    )
+
+
+def _has_module(folder: Path, module: str) -> bool:
+    return (folder / f"{module}.py").is_file() or any((folder / module).glob("*.py"))
+
+
+def _to_ship(folder: Path, code: Code) -> str:
+    script = code.script.relative_to(folder).as_posix()
+    renamed = f', and the script as "{script}"' * (script != code.program)
+    return f'Give source_dir="{os.path.relpath(folder)}"{renamed}.'
 
 
 def _outside_imports(program: str, files: Mapping[str, Path]) -> Iterator[tuple[str, set[str]]]:
     """The program and each shipped module that it loads, with what they import from elsewhere."""
+    files_of: dict[str, set[str]] = {}
+    for name in files:
+        for part in name.partition(".")[0].split("/"):
+            files_of.setdefault(part, set()).add(name)
     waiting, seen = [program], {program}
     while waiting:
-        importer, outside = waiting.pop(), set[str]()
-        for module in _imports_of(files[importer]):
-            own = {name for name in files if module in PurePosixPath(name.partition(".")[0]).parts}
-            outside |= set() if own else {module}
-            waiting += [name for name in own - seen if name.endswith(".py")]
-            seen |= own
-        yield importer, outside
+        importer = waiting.pop()
+        modules = _imports_of(importer, files[importer])
+        own = {name for module in modules for name in files_of.get(module, ())}
+        waiting += sorted(name for name in own - seen if name.endswith(".py"))
+        seen |= own
+        yield importer, modules - files_of.keys()
 
 
-def _imports_of(path: Path) -> Iterator[str]:
+def _imports_of(name: str, path: Path) -> set[str]:
     try:
-        yield from list(_required(ast.parse(path.read_bytes(), path)))
-    except (SyntaxError, ValueError, RecursionError):  # Not Python, or broken: the job will say so.
-        return
+        return set(_required(ast.parse(path.read_bytes(), path)))
+    except SyntaxError as error:
+        # Only a warning: the image's Python may be newer, and the job may never load the file.
+        if name.endswith(".py"):
+            python = f"Python {sys.version_info.major}.{sys.version_info.minor}"
+            where = f"{name}, line {error.lineno or 1},"
+            warnings.warn(f"{where} is not valid in {python}: {error.msg}.", LikelyToFail, stacklevel=1)
+    except (OSError, ValueError, RecursionError):
+        pass
+    return set()
 
 
 def _required(node: ast.AST) -> Iterator[str]:

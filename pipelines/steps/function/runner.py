@@ -1,5 +1,6 @@
 """Calls a step's function, in its processing job or its Lambda function. This file travels alone, as source."""
 
+import contextlib
 import importlib
 import json
 import os
@@ -10,7 +11,7 @@ import tarfile
 import tempfile
 import traceback
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 LINES = "PIPELINES_LINES_"
 """Numbered variables, which together say where each line of the shipped code is in the user's files."""
@@ -18,6 +19,8 @@ VALUES, SUMMARY = "value", "summary.json"
 """The output that holds the JSON results, and the file in it which the machine reads."""
 
 _LOG_HEADING = "\n\nThe log ends:"
+_LONGEST_HEADLINE = 250
+"""In characters. SageMaker cuts an ExitMessage at 1 KB."""
 
 
 class StepFailed(Exception):
@@ -32,7 +35,7 @@ def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
         raise
     except Exception as error:
         trace = _traceback(error, event["lines"])
-        raise StepFailed(f"{type(error).__name__}{_LOG_HEADING}\n{trace[-4000:]}") from None
+        raise StepFailed(f"{_headline(error)}{_LOG_HEADING}\n{trace[-4000:]}") from None
     if "cut" in value:
         raise StepFailed(
             f"It returned more than the {settings['room']:,} bytes that the machine keeps. Run it in a job, "
@@ -48,10 +51,23 @@ def main() -> None:
             os.chdir(folder)
             _write(settings, _call(settings))
     except StepFailed as error:
-        sys.exit(str(error))
+        _fail(str(error), str(error))
     except Exception as error:
         pieces = (os.environ[name] for name in sorted(os.environ) if name.startswith(LINES))
-        sys.exit(_traceback(error, "".join(pieces)))
+        _fail(_headline(error), _traceback(error, "".join(pieces)))
+
+
+def _fail(message: str, for_log: str) -> NoReturn:
+    """`message` becomes the job's ExitMessage, which must be UTF-8."""
+    with contextlib.suppress(OSError):
+        path = Path(os.environ.get("SAGEMAKER_BASE_DIR", "/opt/ml"), "output", "message")
+        path.write_text(message[:_LONGEST_HEADLINE], encoding="utf-8", errors="replace")
+    sys.exit(for_log)
+
+
+def _headline(error: Exception) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}".removesuffix(": ")[:_LONGEST_HEADLINE]
 
 
 def _call(settings: dict[str, Any]) -> dict[str, Any]:

@@ -11,13 +11,14 @@ from dataclasses import dataclass
 
 from pipelines.asl.expressions import Expr, Variable, concat
 from pipelines.asl.states import Assign, Choice, Retry, Route, Task
-from pipelines.graph.calls import CAUSE, DEFAULT_RETRIES, integration
+from pipelines.graph.calls import CAUSE, DEFAULT_RETRIES, REPLY, integration
 from pipelines.graph.clean_up import track, untrack
 from pipelines.graph.machine import Machine
 from pipelines.graph.variables import API_ERROR, ITEM, POLLS
-from pipelines.resource_kinds import TRAINING_JOB, ResourceKind
+from pipelines.resource_kinds import PROCESSING_JOB, TRAINING_JOB, TRANSFORM_JOB, ResourceKind
 from pipelines.rules.evaluation import pacing
 from pipelines.specs.aws.permissions import LogStreams, Statement, arn, sync_access
+from pipelines.steps.sagemaker.containers import why_not_serving
 from pipelines.steps.sagemaker.ownership import adopt_if_ours
 
 _QUOTA_WAIT, _QUOTA_WAITS = 300, 24
@@ -117,7 +118,8 @@ class Job:
         # Every field but the status may be missing, whatever the API's model says.
         summary = Expr(
             f"""$merge([{{"secondary": "", "reason": "SageMaker gave no reason.", "artifact": null}},
-            {{"status": $states.result.{call.kind.name}Status, "reason": $states.result.FailureReason}}, <<more>>])""",
+            {{"status": $states.result.{call.kind.name}Status, "reason": <<reason>>}}, <<more>>])""",
+            reason=_WHY_PROCESSING_FAILED if call.kind is PROCESSING_JOB else REPLY.get("FailureReason"),
             more=_OF_TRAINING if call.kind is TRAINING_JOB else {},
         )
         if call.waits_for_warm_pool:
@@ -151,7 +153,8 @@ class Job:
             self._flow.next(assign),
             "completed",
         )
-        ended.when(job.status.equals("Failed"), self.fail(error, " failed: ", job.reason, advice), "failed")
+        reason = why_not_serving(job.reason) if self.call.kind is TRANSFORM_JOB else job.reason
+        ended.when(job.status.equals("Failed"), self.fail(error, " failed: ", reason, advice), "failed")
         if self.call.kind is TRAINING_JOB:
             ended.when(
                 job.status.equals("Stopped")
@@ -227,6 +230,10 @@ _OF_TRAINING = {
     "artifact": Expr("$states.result.ModelArtifacts.S3ModelArtifacts"),
     "data": TRAINING_DATA,
 }
+
+# Of a script that fails, SageMaker's own reason has only the exit code.
+_WHY_PROCESSING_FAILED = Expr("""$states.result.(ExitMessage and $contains(FailureReason, "AlgorithmError")
+    ? ExitMessage : $replace(FailureReason, "AlgorithmError: , exit code:", "its script ended with exit code"))""")
 
 # A stopped job frees its warm pool a little later, and an attempt that started before then would not get it.
 _WHILE_POOL_IS_IN_USE = Expr("""($job := $states.result;
