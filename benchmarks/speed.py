@@ -174,7 +174,7 @@ class Bench:
         for count in (1, 4):
             (self.folder / f"jobs{count}.py").write_text(JOBS.format(count=count))
         self.compare("Four jobs of 10 s, beside one", [*RUN[:-1], "jobs4.py"], [*RUN[:-1], "jobs1.py"], 3)
-        times = [[self._build_graph(count, turn) for count in (30, 6)] for turn in range(6)][1:]
+        times = [[self._build_graph(count, turn) for count in (30, 6)] for turn in range(26)][1:]
         many, few = map(statistics.median, zip(*times, strict=True))
         print(f"Building 30 steps: {many:.2f} s, and 6 steps {few:.2f} s: {many / few:.2f} times.")
 
