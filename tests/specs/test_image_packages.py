@@ -89,7 +89,7 @@ def test_a_module_of_the_project_needs_a_source_dir(tmp_path, monkeypatch, build
     with pytest.warns(MissingPackage) as caught:
         build()
     assert {str(each.message) for each in caught} == {
-        f"run.py imports src and util, which is not shipped with it, so it would crash. Give source_dir={advice}."
+        f"run.py imports src and util, which the job does not get, so it would crash. Give source_dir={advice}."
     }
 
 

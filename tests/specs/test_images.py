@@ -14,7 +14,7 @@ from pipelines import (
 from pipelines.specs.aws.placeholders import placeholders_in
 from pipelines.specs.jobs.images import EXAMPLE_INSTANCES, FrameworkImage, framework_of, sdk_table
 from pipelines.specs.jobs.newer_images import NEWER_IMAGES
-from tests.support.runs import toy_job
+from tests.support.runs import TOY, toy_job
 
 ECR = "dkr.ecr.us-east-1.amazonaws.com"
 METRICS = {"auc": r"auc=(\S+)"}
@@ -37,12 +37,12 @@ METRICS = {"auc": r"auc=(\S+)"}
     ],
 )
 def test_an_image_is_known_by_its_name(image, framework, takes_definitions):
-    job = TrainingJob.from_script(__file__, image=image, metrics=METRICS)
+    job = TrainingJob.from_script(TOY, image=image, metrics=METRICS)
     assert (framework_of(image), job.takes_metric_definitions) == (framework, takes_definitions)
 
 
 def test_an_xgboost_script_keeps_its_metrics_though_sagemaker_takes_no_definitions():
-    job = TrainingJob.from_script(__file__, framework="xgboost", version="1.7-1", metrics=METRICS)
+    job = TrainingJob.from_script(TOY, framework="xgboost", version="1.7-1", metrics=METRICS)
     assert (job.metrics, job.takes_metric_definitions) == (METRICS, False)
 
 
@@ -58,7 +58,7 @@ def test_an_xgboost_script_keeps_its_metrics_though_sagemaker_takes_no_definitio
     ],
 )
 def test_current_and_old_images_are_found_with_either_sdk(framework, number, uri):
-    job = TrainingJob.from_script(__file__, framework=framework, version=number)
+    job = TrainingJob.from_script(TOY, framework=framework, version=number)
     assert (job.image.uri("us-east-1"), framework_of(uri)) == (uri, framework)
 
 
@@ -90,7 +90,7 @@ def test_the_newer_images_are_those_of_sagemaker_3():
 def test_an_image_with_no_serving_twin_says_what_to_give(framework, trains, serves):
     def pipeline(deploy=True, **more):
         job = TrainingJob.from_script(
-            __file__, framework=framework, version=trains, instance_type="ml.g5.xlarge", **more
+            TOY, framework=framework, version=trains, instance_type="ml.g5.xlarge", **more
         )
         return TrainingPipeline(job, deploy=deploy)
 
@@ -103,7 +103,7 @@ def test_an_image_with_no_serving_twin_says_what_to_give(framework, trains, serv
 @pytest.mark.slow
 def test_a_region_without_the_image_of_the_librarys_jobs_takes_another():
     def images(**options):
-        job = TrainingJob.from_script(__file__, framework="pytorch", version="2.6")
+        job = TrainingJob.from_script(TOY, framework="pytorch", version="2.6")
         gate = Gate(Evaluation("s3://lake/test/", label="y").metric("auc"), minimum=0.5)
         serving = Serving("ml.m5.large")
         trained = TrainingPipeline(job, pipeline_name="p", gate=gate, serving=serving, **options)
@@ -120,7 +120,7 @@ def test_a_region_without_the_image_of_the_librarys_jobs_takes_another():
 @pytest.mark.parametrize("number", ["latest", "1"])
 def test_the_xgboost_image_that_runs_no_script_is_refused(number):
     with pytest.raises(InvalidTemplate, match="That runs no script"):
-        TrainingJob.from_script(__file__, framework="xgboost", version=number)
+        TrainingJob.from_script(TOY, framework="xgboost", version=number)
 
 
 @pytest.mark.parametrize("instance_type", ["ml.m6g.large", "ml.c6gn.large", "ml.r8g.large"])

@@ -48,7 +48,7 @@ def warn_of_missing_packages(image: str | None, request: object) -> None:
             for folder in (code.script.parent, *({Path.cwd()} & {*code.script.parents})):
                 if own := {each for each in missing if _has_module(folder, each)}:
                     missing -= own
-                    _warn(name, own, f"is not shipped with it, so it would crash. {_to_ship(folder, code)}")
+                    _warn(name, own, f"the job does not get, so it would crash. {_to_ship(folder, code)}")
             if missing and is_complete:
                 _warn(
                     name,
