@@ -36,6 +36,8 @@ EXPORTS: dict[str, Callable[[Any], Export]] = {
     "sound": lambda rows: (NAMES, rows),
     "columns in another order": lambda rows: (["c", "a", "b", "d", "label"], rows[:, [2, 0, 1, 3, 4]]),
     "a column in other units": lambda rows: (NAMES, rows * [1.8, 1, 1, 1, 1] + [32, 0, 0, 0, 0]),
+    "cut to 100 rows": lambda rows: (NAMES, rows[:100]),
+    "cut to 12 rows": lambda rows: (NAMES, rows[:12]),
     "a class is missing": lambda rows: (NAMES, rows[rows[:, -1] != 1]),
 }
 
@@ -76,10 +78,24 @@ def verdicts() -> Iterator[tuple[str, bool]]:
                     yield name, not is_released(answers | {"earlier": found}, live)
 
 
+def reseeded() -> Iterator[bool]:
+    """Whether a sound model is blamed for its serving code, beside one of the same rows and another seed."""
+    for noise, seed in product(NOISES, range(5 * SEEDS)):
+        rows, records = drawn(np.random.default_rng(seed), noise, classes=False), []
+        for state in (0, 1):
+            model, _, answers = released(RandomForestRegressor(10, random_state=state), NAMES, rows)
+            loss = np.mean((model.predict(rows[:, :-1]) - rows[:, -1]) ** 2)
+            records.append({"training_data": "same", "metrics": {"training_loss": loss}, "answers": answers})
+        verdict = judge(Case(records[0] | {"job": "new", "started": 1}, records[1]))
+        yield verdict.reason == "answers" and not verdict.release
+
+
 def main() -> None:
     counts = Counter(verdicts())
     for name in EXPORTS:
         print(f"{name}: {counts[name, True]} of {counts[name, True] + counts[name, False]} stay out.")
+    blamed = list(reseeded())
+    print(f"another seed: {sum(blamed)} of {len(blamed)} stay out for their answers.")
 
 
 if __name__ == "__main__":

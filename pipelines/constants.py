@@ -21,6 +21,8 @@ LOG_HEADING, MODEL_HEADING = "\n\nThe log ends:", "\n\nThe model's answer:"
 TRAINING_LOGS = "/aws/sagemaker/TrainingJobs"
 """Also the CloudWatch namespace of a job's metrics."""
 ENDPOINT_LOGS = "/aws/sagemaker/Endpoints/"
+VARIANT = "AllTraffic"
+STAGING_SUFFIX = "-staging"
 """Followed by the endpoint's name."""
 
 WAKE_ALARM = "pipelines-wake-"

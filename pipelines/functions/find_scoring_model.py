@@ -19,6 +19,10 @@ _HARDWARE = {"InstanceType": "ml.m5.large", "InstanceCount": 1}
 _UNCHECKED = (
     "The columns were sent in the order of the files, unchecked: the model was not evaluated on named ones."
 )
+_CHECKED_BY_HEADER = (
+    "The columns were sent in the order of the files. Those that no header names as in the training data are "
+    "unchecked."
+)
 
 
 class Event(TypedDict):
@@ -42,8 +46,9 @@ def handler(event: Event, context: object) -> dict[str, Any]:
         if event["settings"]:
             columns = live.columns()
             settings = {**event["settings"], "columns": columns, "instances": hardware["InstanceCount"]}
+            settings["order"] = [] if columns else live.column_order()
             write_json(event["settings_uri"], settings, event["key"])
-            note = None if columns else _UNCHECKED
+            note = None if columns else _CHECKED_BY_HEADER if settings["order"] else _UNCHECKED
     for last in model.get("Containers") or [model["PrimaryContainer"]]:
         # AWS may describe an archive in both ways, and a transform job takes no ModelDataSource.
         if last.get("ModelDataUrl"):

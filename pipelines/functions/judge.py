@@ -21,6 +21,12 @@ from pipelines.functions.lib.verdict import Case, Evidence, Verdict, judge
 _WHAT_ANSWERS_SHOW = {
     "fit": "its predictions fit its training rows by {live:g} of 1, and the new model's fit theirs by {new:g}",
     "r2": "its predictions for its training rows have an R² of {live:g}, and the new model's have {new:g}",
+    "served_r2": "both trained alike, but its predictions for the training rows have an R² of {live:g}, and the "
+    "new model's have {new:g}. Look at what has changed in the serving code",
+    "served_fit": "both trained alike, but its predictions fit the training rows by {live:g} of 1, and the new "
+    "model's by {new:g}. Look at what has changed in the serving code",
+    "rows": "the new model's data has under a tenth as many rows. On the live model's rows it scores {new:g}, "
+    "against {live:g}. Look for an export that was cut short",
     "distinct": "it gave {live:g} different predictions for its training rows, and the new model gives only one",
     "column_order": "its callers send the columns in the order of its training data, and the new model's data has "
     "{moved!r} in another place",
@@ -188,11 +194,12 @@ def _not_called(answers: Mapping[str, Any]) -> str | None:
     if answers.get("called") is not False:
         return None
     why = (
-        "it took none of the requests made of its training rows"
+        "The model failed on every request that was made of its training rows, and the verdict's refusal has the "
+        "error. Either its serving code is broken, or it takes other requests"
         if answers.get("problem")
-        else "no request is known"
+        else "The model was not called before its release, so a fault in its serving code would go unseen: no "
+        "request is known"
     )
     return (
-        f"The model was not called before its release, so a fault in its serving code would go unseen: {why}. "
-        'Give one, as in serving=Serving("ml.m5.large", smoke_test=SmokeTest("5.1,3.5", "text/csv")).'
+        f'{why}. Give one, as in serving=Serving("ml.m5.large", smoke_test=SmokeTest("5.1,3.5", "text/csv")).'
     )

@@ -1,5 +1,6 @@
 """`Repair <rule>`, `Compare Attempts` and `Plan Retry`: the next attempt's settings, or why there is none."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NotRequired, TypedDict
 
@@ -16,6 +17,7 @@ from pipelines.rules.repairs.results import (
     FELL_BEHIND,
     GATE_MISSED,
     may_have_learned,
+    ranked,
     result_of,
     score_of,
 )
@@ -24,6 +26,7 @@ from pipelines.rules.settings import Settings
 _BOUNDS = ("minimum", "maximum")
 _MEASURES = {"score": "validation accuracy", "validation_loss": "validation loss", "loss": "loss"}
 _NOTHING_LEARNED = "No attempt has learned anything. Check the data and the script, or raise max_attempts."
+_TOO_LOW_TO_DIVERGE = 1e-5
 
 
 class Event(TypedDict):
@@ -104,7 +107,8 @@ def _repair(event: Event, budget: Budget, spent: float) -> dict[str, Any]:
         "why": _why(best),
     } | measures
     if isinstance(plan, Exhausted):
-        return {"reason": plan.reason} | verdict
+        reason = search and _why_no_rate_helps(search, history)
+        return {"reason": reason or plan.reason} | verdict | _closest_to_gate(history)
 
     new = plan.settings
     settings = {
@@ -120,6 +124,25 @@ def _repair(event: Event, budget: Budget, spent: float) -> dict[str, Any]:
         "leader": curves_to_beat(search.name, new, history) if search else None,
         "wait": 0,
     }
+
+
+def _why_no_rate_helps(search: SearchRate, history: Sequence[Attempt]) -> str | None:
+    rates = [each.settings.number(search.name or each.settings.learning_rate_name()) or 1 for each in history]
+    has_always_diverged = all(each.evidence.get("rate") == "high" for each in history)
+    if has_always_diverged and min(rates) <= min(_TOO_LOW_TO_DIVERGE, max(rates) / 1000):
+        return (
+            f"It went wrong at every rate, down to {min(rates):.3g}. So look at the data and the script: for "
+            "empty cells, huge values, a division by 0 or a logarithm of it."
+        )
+    return None
+
+
+def _closest_to_gate(history: Sequence[Attempt]) -> dict[str, int]:
+    """Its place among the attempts that missed the gate, unless it is the latest attempt."""
+    missed = [each for each in history if each.outcome == GATE_MISSED]
+    if not missed or (closest := ranked(missed)[0]) is history[-1]:
+        return {}
+    return {"closest": missed.index(closest)}
 
 
 def _record(attempt: Attempt, new: Settings, *, with_curves: bool) -> dict[str, Any]:

@@ -92,7 +92,8 @@ class Execution(_workflow.Execution):  # type: ignore[name-defined]
         if attempt is not None and not 1 <= attempt <= len(attempts):
             raise IndexError(f"attempt is {attempt}, but the run has made {len(attempts)}, counted from 1.")
         lines = []
-        for job, group in history.logged_jobs(values, attempt):
+        of_failure = [] if attempt else history.logs_of_failure(values, self._events())
+        for job, group in [*history.logged_jobs(values, attempt), *of_failure]:
             log = JobLog(self._target.client("logs"), job, group=group)
             for stream in log.streams():
                 lines.append(f"==> {stream} <==")

@@ -4,8 +4,10 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from pipelines.constants import ENDPOINT_LOGS, STAGING_SUFFIX, VARIANT
 from pipelines.functions.lib.run_history import (
     Event,
+    assigned,
     attempts_of,
     label_of,
     last_values,
@@ -14,7 +16,7 @@ from pipelines.functions.lib.run_history import (
     shown_steps,
     step_of,
 )
-from pipelines.resource_kinds import PROCESSING_JOB, TRAINING_JOB, ResourceKind
+from pipelines.resource_kinds import PROCESSING_JOB, TRAINING_JOB, TRANSFORM_JOB, ResourceKind
 from pipelines.runs import trials
 from pipelines.runs.result import RunResult
 
@@ -27,6 +29,7 @@ __all__ = [
     "logged_jobs",
     "logged_step",
     "logged_trial",
+    "logs_of_failure",
     "newest_first",
     "result",
     "result_so_far",
@@ -57,6 +60,24 @@ def logged_jobs(values: Mapping[str, Any], attempt: int | None = None) -> list[t
         others = [(each, TRAINING_JOB) for each in tried if each["job_name"] not in kept]
         jobs = [*((each, PROCESSING_JOB) for each in steps), *others, *jobs]
     return [(job["job_name"], kind.log_group) for job, kind in jobs if job["outcome"] != "NotStarted"]
+
+
+def logs_of_failure(values: Mapping[str, Any], events: Iterable[Event]) -> list[tuple[str, str]]:
+    """As `logged_jobs`, for the transform job or the staging endpoint on which the run failed.
+
+    `events` come newest first.
+    """
+    if not values["failure"]:
+        return []
+    if values["failure"]["error"] in ("SmokeTestFailed", "DeployFailed"):
+        staging = f"{values.get('run', {}).get('stem')}{STAGING_SUFFIX}"
+        return [(staging, TRANSFORM_JOB.log_group), (VARIANT, ENDPOINT_LOGS + staging)]
+    search: Mapping[str, str] = next(
+        filter(None, (assigned(each)[1].get("log_search") for each in events)), {}
+    )
+    if search.get("LogGroupName") != TRANSFORM_JOB.log_group:
+        return []
+    return [(search["LogStreamNamePrefix"].removesuffix("/"), TRANSFORM_JOB.log_group)]
 
 
 def logged_trial(values: Mapping[str, Any], number: int) -> list[tuple[str, str]]:

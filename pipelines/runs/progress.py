@@ -242,8 +242,10 @@ def summary(result: "RunResult", *, is_rollback: bool = False) -> str:
         failed = [f"{label_of(each)} ({each['outcome']})" for each in unfinished_steps(result)]
         more = f"\n\nThese steps did not complete: {', '.join(failed)}." if len(failed) > 1 else ""
         return printable(f"{result.error}{after}: {result.cause}{more}")
-    if (verdict := result.other_keys.get("verdict")) and not verdict["release"]:
+    if (verdict := result.other_keys.get("verdict") or {}) and not verdict["release"]:
         after += ", but the live model stays" if verdict["live_model"] else ", but the model is not released"
+    elif verdict.get("refusal"):
+        after += ", but the model has answered no request"
     facts = {
         "model": result.model_data,
         "package": result.model_package,
@@ -253,6 +255,7 @@ def summary(result: "RunResult", *, is_rollback: bool = False) -> str:
         else None,
         **{key: value for key, value in result.other_keys.items() if isinstance(value, str | int | float)},
         "note": result.note,
+        "refusal": verdict.get("refusal"),
     }
     lines = [
         f"  {name + ':':<9} {value}".replace("\n", "\n" + " " * 12) for name, value in facts.items() if value

@@ -27,6 +27,11 @@ def cut_rows(data: Path, features: Path, kept: Path, plans: Path, settings: Mapp
         return None
     sent = _columns_to_send(table, known, exclude)
     names = table.names and [table.names[n] for n in sent]
+    hint = (
+        _check_order(names or [], settings.get("order", []))
+        if "json" not in settings["content_type"]
+        else None
+    )
     requests, files = Requests(features, settings["content_type"], sent, names), {}
     # No two instances have the same first file.
     stem = hashlib.sha256(min(table.files).encode()).hexdigest()[:16]
@@ -41,7 +46,7 @@ def cut_rows(data: Path, features: Path, kept: Path, plans: Path, settings: Mapp
     plan = {"options": options, "sent": names or [str(len(sent))], "files": files}
     (plans / f"{stem}.json").write_text(json.dumps(plan))
     print(f"{sum(each.rows for each in requests.written):,} rows")
-    return requests.hint
+    return hint or requests.hint
 
 
 def _columns_to_send(table: Table, known: list[str] | None, exclude: list[str | int]) -> list[int]:
@@ -55,6 +60,21 @@ def _columns_to_send(table: Table, known: list[str] | None, exclude: list[str | 
             "nothing above it, or correct exclude."
         )
     return sent
+
+
+def _check_order(names: list[str], order: list[str]) -> str | None:
+    """`order` is that of the model's training data. Gives a hint for a failure.
+
+    It sorts no columns, since only the script knows whether it does so itself.
+    """
+    if [each for each in names if each in order] != [each for each in order if each in names]:
+        raise BadData(
+            f"The data has the columns {listed(names)}, and the model's training data had {listed(order)}. The "
+            "model is sent no names, so put them in that order, or release it with an evaluation."
+        )
+    if names and order and len(names) != len(order):
+        return f"The model was sent the columns {listed(names)}, and its training data had {listed(order)}."
+    return None
 
 
 def main() -> str | None:

@@ -9,6 +9,7 @@ from pipelines.local import faults
 from pipelines.rules import (
     DiskFull,
     ExplodingLoss,
+    GateMissed,
     LargerInstance,
     LargerVolume,
     LogPattern,
@@ -96,7 +97,22 @@ def test_a_missed_floor_retrains(cloud):
 def test_a_floor_that_no_repair_reaches_is_gate_failed(cloud):
     result = run(retraining(gate=Gate("accuracy", minimum=0.99), max_attempts=2, deploy=True))
     assert (result.error, outcomes(result), names_of("Model")) == ("GateFailed", ["GateMissed"] * 2, [])
-    assert "below the minimum of 0.99" in result.cause
+    assert f"0.99. The closest was {result.attempts[0]['job_name']}: accuracy is 0.95" in result.cause
+
+
+def test_a_rate_that_diverges_last_does_not_hide_the_missed_gate(cloud):
+    rules = [GateMissed(repair=Scale("learning_rate", 5)), TENTH]
+    gate = Gate("accuracy", minimum=0.99)
+    result = run(retraining(toy_job(learning_rate=0.1), rules=rules, gate=gate, max_attempts=3))
+    assert (result.error, outcomes(result)) == ("GateFailed", ["GateMissed", "GateMissed", "ExplodingLoss"])
+    assert f"The closest was {result.attempts[0]['job_name']}: accuracy is 0.95" in result.cause
+
+
+@pytest.mark.slow
+def test_a_nan_at_every_rate_points_to_the_data(cloud):
+    cloud.inject(faults.Prints("epoch 0 loss=nan", times=6))
+    result = run(retraining(toy_job(learning_rate=0.1, sleep=0.2)))
+    assert (result.error, "So look at the data and the script" in result.cause) == ("RepairsExhausted", True)
 
 
 def test_out_of_memory_halves_the_batch_by_default(cloud):

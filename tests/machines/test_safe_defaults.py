@@ -20,6 +20,7 @@ from pipelines import (
     TrainingPipeline,
 )
 from pipelines.local import faults
+from pipelines.runs.progress import summary
 from tests.support.fault_injector import FaultInjector
 from tests.support.runs import (
     SKLEARN,
@@ -87,6 +88,22 @@ def test_no_flaw_of_a_silent_script_replaces_a_good_model(tmp_path):
         assert (result.error, result.deployed, live_config()) == (error, False, good.model_name)
         assert said in (result.cause or result.note)
     assert names_of("Endpoint") == ["live"]
+
+
+@pytest.mark.slow
+def test_a_first_model_that_answers_nothing_is_told_with_its_error():
+    said = summary(run(sign_pipeline(), hyperparameters={"flaw": "raises"}))
+    assert "but the model has answered no request" in said
+    assert "the shapes do not match" in said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{}, {"serving": Batch("ml.m5.large")}])
+def test_the_logs_of_a_failed_staging_test_have_the_models_error(options):
+    run(pipeline := sign_pipeline(**options))
+    execution = pipeline.execute(hyperparameters={"flaw": "raises"})
+    assert execution.wait(check=False).error == "SmokeTestFailed"
+    assert "RuntimeError: the shapes do not match" in execution.logs()
 
 
 @pytest.mark.slow

@@ -159,3 +159,13 @@ def test_rows_that_cannot_be_scored_name_the_cause(tmp_path, text, options, word
 def test_a_file_with_no_header_is_not_given_anothers(tmp_path):
     with pytest.raises(BadData, match=r"b\.csv has no header"):
         score(tmp_path, {"a.csv": "x,y\n1,2\n", "b.csv": "2,1\n"})
+
+
+def test_columns_in_another_order_than_the_training_datas_are_refused(tmp_path):
+    with pytest.raises(BadData, match="has the columns b, a, and the model's training data had a, b"):
+        score(tmp_path, {"rows.csv": "b,a\n1,2\n"}, order=["a", "b"])
+
+
+@pytest.mark.parametrize("text", ["a,b\n1,2\n", "x,y\n1,2\n", "1,2\n3,4\n", "a,x\n1,2\n"])
+def test_columns_that_may_be_in_the_training_datas_order_are_sent(tmp_path, text):
+    assert "<1 2>" in score(tmp_path, {"rows.csv": text}, order=["a", "b"])["rows.csv"]

@@ -56,6 +56,8 @@ def test_it_takes_only_a_trained_model():
 def test_a_model_that_does_not_load_is_told_as_that(cloud):
     put("s3://lake/new/rows.csv", "1\n")
     scores = Transform(Train(toy_job(flaw="load"), name="model"), "s3://lake/new/")
-    headline = run(GraphPipeline(scores, pipeline_name="p")).cause.partition("\n")[0]
+    (pipeline := GraphPipeline(scores, pipeline_name="p")).create()
+    headline = (execution := pipeline.execute()).wait(check=False).cause.partition("\n")[0]
+    assert "the weights are unreadable" in execution.logs()
     assert "failed: The model could not be loaded" in headline
     assert "SM_MODEL_DIR" in headline

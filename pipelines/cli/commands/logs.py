@@ -2,6 +2,7 @@
 
 import re
 import time
+from functools import partial
 from typing import Any
 
 import click
@@ -33,12 +34,15 @@ def logs(
         raise Refused("Give only one of --attempt, --trial and --step.")
     account = backend.reading()
     arn, printer = account.runs.find(run)["executionArn"], _Printer(account.client("logs"), backend)
+    events = partial(history.newest_first, account.client("stepfunctions"), arn)
     while True:
         # The status is read first, so that the last pass sees all that came before the end.
         goes_on = follow and account.runs.find(arn)["status"] == "RUNNING"
-        values = history.last_values(history.newest_first(account.client("stepfunctions"), arn))
+        values = history.last_values(events())
         jobs = history.logged_trial(values, trial) if trial else history.logged_jobs(values, attempt)
         jobs = history.logged_step(values, step) if step else jobs
+        if not (attempt or trial or step):
+            jobs += history.logs_of_failure(values, events())
         for job, group in jobs:
             printer.catch_up(job, group)
         if not goes_on:

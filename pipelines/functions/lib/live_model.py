@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, TypedDict
 
 from botocore.exceptions import ClientError
 
-from pipelines.functions.lib.clients import client
+from pipelines.functions.lib.clients import client, unless_refused
 from pipelines.functions.lib.lineage import FOR_BATCH, read_lineage, read_releases, read_rolled_back
-from pipelines.functions.lib.s3 import read_json
+from pipelines.functions.lib.replies import CLEAR_FIT
+from pipelines.functions.lib.s3 import read_json, read_json_or_none
 
 
 class NoLiveModel(Exception):
@@ -63,6 +64,15 @@ class LiveRelease(NamedTuple):
                 f"The files of {self.name}'s evaluation have been deleted, so its columns are unknown: "
                 f"{self.evaluation_files['columns']}. Release it again with from_job, and compare false."
             ) from None
+
+    def column_order(self) -> list[str]:
+        """The columns of its training data, if it predicted rows well that had them in that order and no names."""
+        answers = self.lineage.get("answers") or {}
+        if answers.get("fit", 0) < CLEAR_FIT or "request" not in answers:
+            return []
+        with unless_refused():  # It may lie in a bucket that the pipeline has left, or have expired.
+            return list((read_json_or_none(answers["request"]) or [{}])[0].get("unnamed_columns", ()))
+        return []
 
 
 def live_release(followed: FollowedDict) -> LiveRelease:

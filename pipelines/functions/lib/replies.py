@@ -11,6 +11,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+CLEAR_FIT = 0.5
+"""A `fit` or an `r2` that is no luck."""
+
 _NOT_FINITE = {"nan", "NaN", "-nan", "inf", "-inf", "Infinity", "-Infinity"}
 _NUMPY_HEADER = re.compile(rb"\x93NUMPY.{4,6}\{'descr': '<f([48])'[^\n]*\n", re.DOTALL)
 _FEWEST_ROWS = 16

@@ -36,6 +36,8 @@ class Request(TypedDict):
     form: NotRequired[str]
     """How its rows are written. The requests of one form differ in the column that they leave out."""
     rows: NotRequired[int]
+    drawn_from: NotRequired[int]
+    """How many rows were read to choose them. Of a large file, that is only a part."""
     leaves_out: NotRequired[str | None]
     """The "first" or the "last" column, whose values are the `labels`."""
     labels: NotRequired[list[str]]
@@ -156,6 +158,7 @@ def requests_of(table: Table, keys: Sequence[str]) -> Iterator[Request]:
         for form, content_type, count, body in _forms(names, rows, keys, is_json=table.is_json):
             request = new_request(body.encode(), content_type)
             request.update({"form": form, "leaves_out": leaves_out, "rows": count, "is_numeric": is_numeric})
+            request["drawn_from"] = len(table.rows)
             if label is not None:
                 request["labels"] = [str(row[label]) for row in sample[:count]]
             if 0 < len(classes) <= _MOST_CLASSES and count > 1:

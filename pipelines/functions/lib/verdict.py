@@ -3,6 +3,7 @@
 It is a pure function. A model is given as the record of its release, which docs/architecture.md describes.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +17,7 @@ from pipelines.functions.lib.measures import (
     is_lower_score,
     measure_of,
 )
+from pipelines.functions.lib.replies import CLEAR_FIT
 
 Model = Mapping[str, Any]
 
@@ -28,7 +30,6 @@ _LOGGED_EVIDENCE = (
 # One rises as the other falls, so only a collapse tells.
 _TRADED = ("precision", "recall")
 _LOSS_SERIES = ("validation_loss", "training_loss")
-_CLEAR_FIT = 0.5
 # The share of the live model's fit that the new one must keep. A model that memorizes its rows fits them far better
 # than one that is as good on others, so beside other evidence only a collapse counts.
 _UNLESS_COLLAPSED, _WITH_NO_OTHER_EVIDENCE = 0.2, 0.5
@@ -36,6 +37,8 @@ _UNLESS_COLLAPSED, _WITH_NO_OTHER_EVIDENCE = 0.2, 0.5
 # At this one its errors are twice the spread of the labels.
 _FAR_OFF = -3
 _AS_GOOD = 0.05
+# Two models whose losses are this near on the same rows predict those rows alike, unless one is served wrongly.
+_ALIKE, _IF_TRAINED_ALIKE = 0.05, 0.8
 _MOST_EVIDENCE = 4
 
 
@@ -92,7 +95,11 @@ def judge(case: Case) -> Verdict:
         return verdict("rolled_back", release=False, other=twin["run"])
     if live is None:
         return verdict("no_live_model" if case.compare else "not_compared")
-    answers = [*_of_earlier_rows(case.new, live), *_of_answers(case.new, live, _UNLESS_COLLAPSED)]
+    answers = [
+        *(_of_serving_code(case.new, live) if same_data else ()),
+        *_of_earlier_rows(case.new, live),
+        *_of_answers(case.new, live, _UNLESS_COLLAPSED),
+    ]
     if not all(each.passed for each in answers):
         return verdict("answers", answers)
     if compared := [each for each in verdicts if each.get("live") is not None]:
@@ -193,10 +200,32 @@ def _of_answers(new: Model, live: Model, share: float) -> Iterator[Evidence]:
     """Each model was sent rows that it trained on. No log shows a fault in the serving code."""
     ours, theirs = (model.get("answers") or {} for model in (new, live))
     for name in ("fit", "r2"):
-        if name in ours and theirs.get(name, 0) >= _CLEAR_FIT:
+        if name in ours and theirs.get(name, 0) >= CLEAR_FIT:
             yield Evidence(name, ours[name], theirs[name], ours[name] >= share * theirs[name])
     if ours.get("distinct") and theirs.get("distinct", 0) > 2:
         yield Evidence("distinct", ours["distinct"], theirs["distinct"], ours["distinct"] > 1)
+
+
+def _of_serving_code(new: Model, live: Model) -> Iterator[Evidence]:
+    """Only what fails, of two models that trained on the same data."""
+    losses = {
+        name: (value, old)
+        for name, value in _values_of(new).items()
+        if value
+        and (old := _values_of(live).get(name))
+        and (kind := measure_of(name))
+        and kind.kind == "loss"
+    }
+    if losses and all(value == old for value, old in losses.values()):
+        names = ["r2", "fit"]
+    elif "training_loss" in losses and math.isclose(*losses["training_loss"], rel_tol=_ALIKE):
+        names = ["r2"]  # On so few rows, another seed can move a classifier's fit by more.
+    else:
+        return
+    ours, theirs = (model.get("answers") or {} for model in (new, live))
+    for name in names:
+        if theirs.get(name, 0) >= CLEAR_FIT and ours.get(name, 1) < _IF_TRAINED_ALIKE * theirs[name]:
+            yield Evidence(f"served_{name}", ours[name], theirs[name], False)
 
 
 def _of_earlier_rows(new: Model, live: Model) -> Iterator[Evidence]:
@@ -207,15 +236,19 @@ def _of_earlier_rows(new: Model, live: Model) -> Iterator[Evidence]:
     # A script that picks its columns by name does as well in the old order.
     if "moved" in earlier and (fit is None or fit < ours.get("fit", 1) - _AS_GOOD):
         yield Evidence("column_order", fit, theirs.get("fit"), False)
-    if fit is None or theirs.get("fit", 0) < _CLEAR_FIT:  # The column that was left out may be no label.
+    if fit is None or theirs.get("fit", 0) < CLEAR_FIT:  # The column that was left out may be no label.
         return
     if "lost" in earlier:
         yield Evidence("classes", fit, theirs["fit"], False)
     if earlier["has_traffic"]:  # The callers may have moved on, which a drift check is there to find.
         return
-    if theirs.get("r2", 0) >= _CLEAR_FIT and earlier.get("r2", 0) < _FAR_OFF:
+    if earlier.get("has_shrunk"):  # Its own validation then rests on a few rows.
+        name = "r2" if theirs.get("r2", 0) >= CLEAR_FIT and "r2" in earlier else "fit"
+        if earlier[name] < _WITH_NO_OTHER_EVIDENCE * theirs[name]:
+            yield Evidence("rows", earlier[name], theirs[name], False)
+    if theirs.get("r2", 0) >= CLEAR_FIT and earlier.get("r2", 0) < _FAR_OFF:
         yield Evidence("earlier_r2", earlier["r2"], theirs["r2"], False)
-    if fit <= -_CLEAR_FIT or (earlier["distinct"] == 1 and ours.get("fit", 0) >= _CLEAR_FIT):
+    if fit <= -CLEAR_FIT or (earlier["distinct"] == 1 and ours.get("fit", 0) >= CLEAR_FIT):
         yield Evidence("earlier_fit", fit, theirs["fit"], False)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from pipelines.asl.expressions import Expr, Variable, concat, if_else
 from pipelines.asl.states import Assign, Route, Task
+from pipelines.constants import STAGING_SUFFIX
 from pipelines.graph.calls import CAUSE, FEW_RETRIES, FUNCTION_ERROR, PAYLOAD
 from pipelines.graph.clean_up import track, untrack
 from pipelines.graph.s3_uris import below
@@ -29,7 +30,7 @@ from pipelines.steps.trained_model import TrainedModel
 
 HAS_SMOKE_TESTS = SERVING.smoke_tests.has_items()
 
-_NAME = concat(RUN.stem, "-staging")
+_NAME = concat(RUN.stem, STAGING_SUFFIX)
 _DELETION_POLLS = 30
 
 
@@ -179,7 +180,7 @@ class StagingTest(Stage):
         self._test(flow, model, [], endpoint=None, failure=failure).on_any_error(failed)
 
     def _on_endpoint(self, flow: Builder, model: TrainedModel) -> None:
-        endpoint = Endpoint(flow, _NAME, [f"{flow.naming.prefix}*-staging"])
+        endpoint = Endpoint(flow, _NAME, [f"{flow.naming.prefix}*{STAGING_SUFFIX}"])
         configs = flow.arns(ENDPOINT_CONFIG)[:1]
         flow.clean_up.covers(ENDPOINT, endpoint.arns)
         # A deletion that fails here does not fail the run, so the clean-up makes up for it.

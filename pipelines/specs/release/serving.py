@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
+from pipelines.constants import VARIANT
 from pipelines.errors import InvalidTemplate
 from pipelines.rules.instances import has_own_disk
 from pipelines.specs.aws.permissions import Statement, s3_access
@@ -17,7 +18,6 @@ from pipelines.specs.release.gate import SmokeTest
 from pipelines.specs.release.traffic import Async, Autoscaling, Canary, DataCapture, Linear, Serverless
 from pipelines.specs.values import check_flag, check_type, check_whole, listed
 
-VARIANT = "AllTraffic"
 """Autoscaling and retained properties find a variant by its name, so it never changes."""
 
 _LONGEST_DEPLOYMENT = 28_800

@@ -1,6 +1,7 @@
 """What a rule has found, and what is to be done about it."""
 
 from pipelines.asl.expressions import Expr, Variable
+from pipelines.graph.ending import ALL_ATTEMPTS
 
 
 class FindingData(Variable):
@@ -19,6 +20,18 @@ class RepairPlan(Variable):
     """The curves that the next attempt must keep up with."""
     reason: Expr
     """Why there is no repair."""
+    closest: Expr
+    """Then, which of the attempts that missed the gate came closest, if that is not the latest."""
+
+    @property
+    def closest_miss(self) -> Expr:
+        """A sentence on that attempt, or an empty text."""
+        return Expr(
+            """($missed := $filter(<<all>>, function($each) { $each.outcome = "GateMissed" }); $n := <<closest>>;
+              $exists($n) ? "The closest was " & $missed[$n].job_name & ": " & $missed[$n].detail & ". " : "")""",
+            closest=self.closest,
+            all=ALL_ATTEMPTS,
+        )
 
 
 FINDING = FindingData("finding")

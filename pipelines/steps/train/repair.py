@@ -23,7 +23,7 @@ from pipelines.steps.train import attempt
 from pipelines.steps.train.attempts import Attempts
 from pipelines.steps.train.finding import FINDING, FOUND, RepairPlan
 from pipelines.steps.train.options import Limits
-from pipelines.steps.train.search import Search
+from pipelines.steps.train.search import Search, when_an_earlier_attempt_missed
 
 _MISSED_GATE = FINDING.rule.equals(GateMissed.__name__)
 _PLATFORM_FAILED = FINDING.rule.is_in(PLATFORM_FAILURES)
@@ -152,7 +152,8 @@ class Repairs:
         is_repaired.when(plan.repair.exists(), self._apply, "yes")
         self.fall_back(is_repaired, ~plan.repair.exists())
         is_repaired.when(_PLATFORM_FAILED, job.fail("TrainingFailed", *FOUND, plan.reason))
-        is_repaired.when(_MISSED_GATE, self._gate_failed(plan.reason))
+        is_repaired.when(_MISSED_GATE, self._gate_failed(plan.closest_miss, plan.reason))
+        when_an_earlier_attempt_missed(flow, is_repaired, plan)
         is_repaired.otherwise(job.fail("RepairsExhausted", *FOUND, plan.reason))
 
         flow.place(self._apply)

@@ -17,6 +17,8 @@ from pipelines.steps.stage import Builder
 from pipelines.steps.train.attempts import Attempts
 from pipelines.steps.train.finding import FINDING, RepairPlan
 
+_NO_MODEL = RUN_RESULT.updated(model_data=None, note=None)
+
 
 class _Best(Variable):
     """Null until an attempt has a model that may be released."""
@@ -25,6 +27,12 @@ class _Best(Variable):
     gate: Expr
     note: Expr
     reason: Expr
+
+
+def when_an_earlier_attempt_missed(flow: Builder, choice: Choice, plan: RepairPlan) -> None:
+    """Then it is the gate that no attempt met, whatever became of the last rate that was tried."""
+    failed = flow.fail("GateFailed", "No attempt met the gate. ", plan.closest_miss, plan.reason)
+    choice.when(plan.closest.exists(), failed.assigning({RUN_RESULT: _NO_MODEL}), "gate missed")
 
 
 class Search:
@@ -81,10 +89,10 @@ class Search:
         goes_on.when(plan.repair.exists(), retrain, "yes")
         goes_on.when(~tried.has_items(), done, "the only attempt")
         goes_on.when(best.differs_from(None), self._keep_best, "no")
-        no_model = RUN_RESULT.updated(model_data=None, note=None)
+        when_an_earlier_attempt_missed(flow, goes_on, plan)
         goes_on.otherwise(
             job.fail("RepairsExhausted", " gave no model to release. ", plan.reason).assigning(
-                {RUN_RESULT: no_model}
+                {RUN_RESULT: _NO_MODEL}
             )
         )
 

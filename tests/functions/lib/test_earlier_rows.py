@@ -71,6 +71,15 @@ def test_other_units_fail_unless_the_traffic_is_known_and_may_have_moved_too():
     ]
 
 
+@pytest.mark.parametrize(
+    ("count", "predict", "fails"),
+    [(5, lambda a, b: a / 5, ["rows"]), (5, lambda a, b: a, []), (100, lambda a, b: a / 2, [])],
+)
+def test_far_fewer_rows_fail_if_the_model_is_far_worse_on_the_earlier_ones(count, predict, fails):
+    few = release(["a", "b", "y"], [(a, b, a) for a, b in POINTS[:count]], predict)
+    assert [each for each in failed(regression(), few) if each == "rows"] == fails
+
+
 def test_labels_in_the_opposite_coding_fail():
     assert failed(classifier(lambda a: int(a > 25)), classifier(lambda a: int(a <= 25))) == ["earlier_fit"]
 

@@ -135,3 +135,21 @@ def test_a_comment_in_the_code_does_not_bring_back_what_was_rolled_back():
         model("new", "b", metrics=losses), model("live"), rolled_back=[model("old", "b", metrics=losses)]
     )
     assert judge(case).reason == "rolled_back"
+
+
+@pytest.mark.parametrize(
+    ("loss", "data", "answers", "fails"),
+    [
+        (4, "a", {"r2": 0.64, "fit": 0.9}, ["served_r2"]),
+        (4, "a", {"fit": 0.6}, ["served_fit"]),
+        (4.1, "a", {"r2": 0.64, "fit": 0.6}, ["served_r2"]),
+        (4, "a", {"r2": 0.9, "fit": 0.9}, []),
+        (4, "b", {"r2": 0.64, "fit": 0.6}, []),
+        (3, "a", {"r2": 0.64, "fit": 0.6}, []),
+    ],
+)
+def test_models_that_trained_alike_must_predict_alike(loss, data, answers, fails):
+    live = model("live", metrics={"training_loss": 4}, answers={"r2": 0.97, "fit": 0.98})
+    verdict = judge(Case(model("new", data, metrics={"training_loss": loss}, answers=answers), live))
+    assert [each.metric for each in verdict.evidence if not each.passed] == fails
+    assert verdict.release == (not fails)
