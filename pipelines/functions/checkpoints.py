@@ -290,7 +290,8 @@ class _Start:
         if new != old or "environment" in earlier.start:
             start["environment"] = {"PIPELINES_RATES": f"{earlier.first_rate!r} {new!r}"}
         if new != old and (logged := store.health.mark_at(written(files)).rate):
-            start["rate"] = {"logged": logged, "old": old, "new": new}
+            course = store.health.rates_before(written(files))
+            start["rate"] = {"logged": logged, "course": course, "old": old, "new": new}
         elif new != old:
             start["notices"] = [
                 "Checkpoints: the log shows no learning rate, so the new one cannot be confirmed"

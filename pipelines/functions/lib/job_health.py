@@ -12,7 +12,7 @@ from pipelines.rules.evaluation.host import Host
 _SMOOTHING = 0.2
 # A loss is high once it has given back this share of its fall, or is this many times its best above that.
 _GIVEN_BACK, _TIMES_THE_BEST, _NOISE = 0.25, 2, 0.05
-_MOST_MARKS = 1000
+_MOST_MARKS, _MOST_RATES = 1000, 18
 _SERIES, _NO_VALUE = ("loss", "validation_loss"), ("new_loss", "text")
 
 
@@ -57,6 +57,13 @@ class Health:
     def mark_at(self, moment: float) -> Mark:
         earlier = [each for each in self.marks if each[0] <= moment]
         return Mark(*(earlier[-1] if earlier else self.marks[0] if self.marks else (0, None, None)))
+
+    def rates_before(self, moment: float) -> list[list[float]]:
+        """Pairs of `done` and the rate there, in order. The longer before `moment`, the sparser."""
+        first_at = {done: rate for at, rate, done in self.marks[::-1] if at <= moment and rate and done}
+        pairs = sorted(first_at.items(), reverse=True)
+        kept = {min(round(1.5**n) - 1, len(pairs) - 1) for n in range(_MOST_RATES)} if pairs else set()
+        return [[round(pairs[n][0], 6), pairs[n][1]] for n in sorted(kept, reverse=True)]
 
     def read(self, entries: Iterable[Entry], host: Host) -> None:
         """`host` has the place that the entries move along."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, TypedDict
 
 from pipelines.rules import ExplodingLoss, Finding, Rule
@@ -10,12 +11,14 @@ from pipelines.rules.parsing import Wanted
 from pipelines.rules.rule import Memory
 
 AFRESH = "the same settings, with no checkpoint"
-_LINES_CHECKED = 2
+_LINES_CHECKED, _NEAR = 2, 0.15
 
 
 class RateChange(TypedDict):
     logged: float
-    """The rate in the log when the checkpoint was saved. A schedule makes it differ from `old`."""
+    """The rate in the log when the checkpoint reached S3. A schedule makes it differ from `old`."""
+    course: list[list[float]]
+    """`Health.rates_before` then. The schedule moves on while a checkpoint is uploaded."""
     old: float
     new: float
 
@@ -39,9 +42,19 @@ class KeptOldRate(Rule):
         # A script that restores only the weights starts its schedule again.
         if has_moved or math.isclose(rate, new, rel_tol=0.02):
             return None
+        there = _rate_at(host.share_done(), self._change["course"])
+        if there and math.isclose(rate, there * new / old, rel_tol=_NEAR):
+            return None
         return self.finding(
             f"its log shows a rate of {rate:.3g}, where the repair makes it {logged * new / old:.3g}"
         )
+
+
+def _rate_at(done: float | None, course: Sequence[Sequence[float]]) -> float | None:
+    for (start, first), (end, last) in pairwise(course):
+        if done is not None and start <= round(done, 6) <= end and start < end:
+            return first + (last - first) * (done - start) / (end - start)
+    return None
 
 
 def first_state(start: dict[str, Any], rules: Sequence[Rule]) -> dict[str, Any]:

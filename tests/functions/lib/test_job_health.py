@@ -47,5 +47,16 @@ def test_a_noisy_loss_goes_on_confirming_checkpoints_in_a_small_record():
 
 @pytest.mark.parametrize(("logged", "fires"), [(0.0199, True), (0.1, True), (0.0099, False), (0.05, False)])
 def test_a_repaired_rate_has_applied_if_it_has_moved_along_or_is_the_new_one(logged, fires):
-    rule = KeptOldRate({"logged": 0.02, "old": 0.1, "new": 0.05})
+    rule = KeptOldRate({"logged": 0.02, "course": [], "old": 0.1, "new": 0.05})
     assert bool(Evaluator([rule]).read("algo-1", [f"loss=0.2 lr={logged}"])) == fires
+
+
+@pytest.mark.parametrize(("share", "fires"), [(0.5, False), (1, True)])
+def test_a_checkpoint_that_reached_s3_late_is_held_against_the_rate_at_its_own_step(share, fires):
+    def rate(step):
+        return 0.005 * (1 + math.cos(math.pi * step / 600))
+
+    marks = [[step, rate(step), step / 600] for step in range(1, 480)]
+    change = {"logged": rate(440), "course": Health(marks=marks).rates_before(440), "old": 0.01, "new": 0.005}
+    evaluator = Evaluator([KeptOldRate(change)], hyperparameters={"max_steps": "600"})
+    assert bool(evaluator.read("algo-1", [f"step 381 loss=0.2 lr={share * rate(381):.3g}"])) == fires
