@@ -8,7 +8,7 @@ from pipelines.local.sagemaker import SageMaker
 from pipelines.specs.jobs.sagemaker_sdk import import_sagemaker
 
 OF_THE_RUN = ("pipelines:", "MANAGED_BY_AWS", "AWS_STEP_FUNCTIONS_EXECUTION_ARN")
-PACKED_CODE = re.compile(r'"?(s3://.+/(source|code/\w+)/sourcedir.tar.gz)"?')
+PACKED_CODE = re.compile(r'"?(s3://.+/(source|sourcedir|code/\w+)/sourcedir.tar.gz)"?')
 
 
 class Sent(list):
