@@ -21,9 +21,11 @@ LOG_HEADING, MODEL_HEADING = "\n\nThe log ends:", "\n\nThe model's answer:"
 TRAINING_LOGS = "/aws/sagemaker/TrainingJobs"
 """Also the CloudWatch namespace of a job's metrics."""
 ENDPOINT_LOGS = "/aws/sagemaker/Endpoints/"
-VARIANT = "AllTraffic"
-STAGING_SUFFIX = "-staging"
 """Followed by the endpoint's name."""
+
+VARIANT = "AllTraffic"
+"""Autoscaling and retained properties find a variant by its name, so it never changes."""
+STAGING_SUFFIX = "-staging"
 
 WAKE_ALARM = "pipelines-wake-"
 """Followed by an endpoint's name, it is the alarm that gives that endpoint its first instance."""

@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 from pipelines.functions.lib.clients import client, retried_by_the_machine, unless_refused
 from pipelines.functions.lib.live_model import FollowedDict, LiveRelease, live_or_none
 from pipelines.functions.lib.replies import has_non_finite
-from pipelines.functions.lib.s3 import read_json_or_none, split_uri, write, write_json
+from pipelines.functions.lib.s3 import split_uri, write, write_json
 from pipelines.functions.lib.training_rows import Request, new_request, requests_from
 
 _CAPTURED, _LARGEST_CAPTURE = 5, 8 << 20
@@ -39,9 +39,7 @@ def handler(event: Event, context: object) -> dict[str, Any]:
         live = live_or_none(event["followed"])
         live = live if live and live.is_of(event["followed"]) else None
         captured = list(islice(_captured(live, event["now"]), _CAPTURED)) if live else []
-        stored = _answers_of(live).get("request")
-        # A lifecycle rule may have removed it.
-        answered = (read_json_or_none(stored) if stored else None) or []
+        answered = live.answered_requests() if live else []
         sources = {"smoke_test": event["tests"], "captured": captured, "live_release": answered}
         source, required = next((each for each in sources.items() if each[1]), (None, []))
         data = sorted(dict.fromkeys(event["data"]), key=lambda uri: "train" not in uri)
@@ -56,16 +54,12 @@ def handler(event: Event, context: object) -> dict[str, Any]:
             "source": source,
             "required": required,
             "samples": samples,
-            "like": _answers_of(live).get("form"),
+            "like": live.answers.get("form") if live else None,
         }
         if answered and "rows" in answered[0] and (required is answered or not event["for_transform"]):
             found |= {"earlier": answered[0], "has_traffic": bool(captured)}
         write_json(f"{folder}requests.json", found, key)
     return {"content_type": first["content_type"]}
-
-
-def _answers_of(live: LiveRelease | None) -> Mapping[str, Any]:
-    return (live.lineage.get("answers") if live else None) or {}
 
 
 def _captured(live: LiveRelease, now: str) -> Iterator[Request]:

@@ -107,7 +107,7 @@ def _repair(event: Event, budget: Budget, spent: float) -> dict[str, Any]:
         "why": _why(best),
     } | measures
     if isinstance(plan, Exhausted):
-        reason = search and _why_no_rate_helps(search, history)
+        reason = search and _why_no_rate_helps(search.name, history)
         return {"reason": reason or plan.reason} | verdict | _closest_to_gate(history)
 
     new = plan.settings
@@ -126,8 +126,8 @@ def _repair(event: Event, budget: Budget, spent: float) -> dict[str, Any]:
     }
 
 
-def _why_no_rate_helps(search: SearchRate, history: Sequence[Attempt]) -> str | None:
-    rates = [each.settings.number(search.name or each.settings.learning_rate_name()) or 1 for each in history]
+def _why_no_rate_helps(name: str, history: Sequence[Attempt]) -> str | None:
+    rates = [each.settings.number(name) or 1 for each in history]
     has_always_diverged = all(each.evidence.get("rate") == "high" for each in history)
     if has_always_diverged and min(rates) <= min(_TOO_LOW_TO_DIVERGE, max(rates) / 1000):
         return (

@@ -1,6 +1,6 @@
 """Turns references into expressions."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import reduce
 from typing import Any
 
@@ -17,6 +17,7 @@ from pipelines.specs.jobs.references import (
     Reference,
     Text,
     parts_of_json,
+    replace_references,
     restored,
     root_of,
 )
@@ -36,12 +37,7 @@ class Values:
 
     def of(self, tree: Any) -> Any:
         """A copy of a JSON tree with an expression for each reference."""
-        if isinstance(tree, Mapping):
-            return {key: self.of(value) for key, value in tree.items()}
-        if isinstance(tree, list | tuple):
-            return [self.of(each) for each in tree]
-        found = restored(tree) if isinstance(tree, str) else tree
-        return self._expression(found) if isinstance(found, Reference) else tree
+        return replace_references(tree, self._expression)
 
     def as_text(self, text: str) -> str:
         """Plain text stays as it is."""

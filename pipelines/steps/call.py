@@ -18,7 +18,7 @@ from pipelines.graph.sizes import size_of
 from pipelines.specs.aws.integrations import INTEGRATIONS, TAKE_TOKENS, statements_for
 from pipelines.specs.aws.permissions import Statement
 from pipelines.specs.jobs.channels import known_prefixes
-from pipelines.specs.jobs.references import Located, Output, Reference, references_in, restored
+from pipelines.specs.jobs.references import Located, Output, Reference, references_in, replace_references
 from pipelines.specs.node import Node, names_needed
 from pipelines.specs.values import check_whole, listed
 from pipelines.steps.stage import Builder, Step, as_references
@@ -118,8 +118,7 @@ class Call(Step):
                 f"{self!r}: the permissions of {self._call}{pattern} are unknown. {remedy}."
             )
 
-    def output(self, name: str) -> Output:
-        self._check_has_output(name)
+    def _reference_to(self, name: str) -> Output:
         return Output(self, name, "value", ("value",))
 
     @property
@@ -128,7 +127,7 @@ class Call(Step):
 
     def add_with_record(self, flow: Builder) -> None:
         given = [flow.values.of(each) for each in self.references if each is not TASK_TOKEN]
-        fixed = flow.variable("call", [self._resource, _without_references(self._arguments)])
+        fixed = flow.variable("call", [self._resource, replace_references(self._arguments, repr)])
         room, service = flow.values.room, self._call.partition(":")[0]
         fits = ~size_of(REPLY).at_least(room)
         small = Expr(
@@ -195,18 +194,6 @@ def _chosen_code(tree: Any) -> Iterator[str]:
         yield from _chosen_code(value)
 
 
-def _mapped(tree: Any, change: Any) -> Any:
-    if isinstance(tree, dict):
-        return {key: _mapped(value, change) for key, value in tree.items()}
-    if isinstance(tree, list):
-        return [_mapped(each, change) for each in tree]
-    return change(found) if isinstance(tree, str) and isinstance(found := restored(tree), Reference) else tree
-
-
-def _without_references(tree: Any) -> Any:
-    return _mapped(tree, repr)
-
-
 def _with_known_prefixes(tree: Any) -> Any:
     """For IAM: what is known of each address, or else any name."""
-    return _mapped(tree, lambda each: next(iter(known_prefixes(each)), "*"))
+    return replace_references(tree, lambda each: next(iter(known_prefixes(each)), "*"))

@@ -28,8 +28,7 @@ class Model(Step):
         """The steps of which one trains it."""
         raise NotImplementedError
 
-    def output(self, name: str) -> Output:
-        self._check_has_output(name)
+    def _reference_to(self, name: str) -> Output:
         return Output(self, name, "model")
 
     def metric(self, name: str) -> Output:

@@ -42,8 +42,12 @@ class Step(Comparable, Node):
 
     def output(self, name: str) -> Output:
         """A reference to one of its outputs. A pipeline that is given it runs this step first."""
-        self._check_has_output(name)
-        return Output(self, name)
+        if name not in self.outputs:
+            raise InvalidTemplate(
+                f"The step {self.name} has no output {name!r}. It has: {', '.join(self.outputs) or 'none'}."
+                + did_you_mean(str(name), self.outputs)
+            )
+        return self._reference_to(name)
 
     def add_to(self, flow: "Builder") -> Mapping[str, Any] | None:
         """Add the step's states to `flow`, first to last, and return an expression for each of its `outputs`."""
@@ -59,12 +63,8 @@ class Step(Comparable, Node):
         """Within a `ForEach`: what goes before the item in the names of its lasting resources."""
         return []
 
-    def _check_has_output(self, name: str) -> None:
-        if name not in self.outputs:
-            raise InvalidTemplate(
-                f"The step {self.name} has no output {name!r}. It has: {', '.join(self.outputs) or 'none'}."
-                + did_you_mean(str(name), self.outputs)
-            )
+    def _reference_to(self, name: str) -> Output:
+        return Output(self, name)
 
     def __getitem__(self, key: str | int) -> Any:
         """A key of its one output, or one of its several."""

@@ -60,8 +60,7 @@ class Transform(Step):
             keep_input, exclude, reading, content_type, accept, hardware, volume_size
         )
 
-    def output(self, name: str) -> Output:
-        self._check_has_output(name)
+    def _reference_to(self, name: str) -> Output:
         return Output(self, name, "folder")
 
     @property

@@ -46,6 +46,16 @@ class LiveRelease(NamedTuple):
     def evaluation_files(self) -> Mapping[str, Any]:
         return self.lineage.get("evaluation_files") or {}
 
+    @property
+    def answers(self) -> Mapping[str, Any]:
+        """What its staging test found."""
+        return self.lineage.get("answers") or {}
+
+    def answered_requests(self) -> list[Any]:
+        """Those of its staging test. A lifecycle rule may have removed them."""
+        stored = self.answers.get("request")
+        return (read_json_or_none(stored) if stored else None) or []
+
     def capture_folder(self) -> str | None:
         """Where its endpoint's requests are captured, if they are."""
         describe = client("sagemaker").describe_endpoint_config
@@ -67,11 +77,9 @@ class LiveRelease(NamedTuple):
 
     def column_order(self) -> list[str]:
         """The columns of its training data, if it predicted rows well that had them in that order and no names."""
-        answers = self.lineage.get("answers") or {}
-        if answers.get("fit", 0) < CLEAR_FIT or "request" not in answers:
-            return []
-        with unless_refused():  # It may lie in a bucket that the pipeline has left, or have expired.
-            return list((read_json_or_none(answers["request"]) or [{}])[0].get("unnamed_columns", ()))
+        with unless_refused():  # They may lie in a bucket that the pipeline has left.
+            if self.answers.get("fit", 0) >= CLEAR_FIT and (answered := self.answered_requests()):
+                return list(answered[0].get("unnamed_columns", ()))
         return []
 
 

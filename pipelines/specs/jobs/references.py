@@ -7,7 +7,7 @@ SDK's classes, and `restored` finds it again.
 import json
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pipelines.errors import InvalidTemplate
@@ -226,6 +226,16 @@ def references_in(tree: Any) -> Iterator[Reference]:
     elif isinstance(tree, Mapping | list | tuple):
         for each in tree.values() if isinstance(tree, Mapping) else tree:
             yield from references_in(each)
+
+
+def replace_references(tree: Any, change: Callable[[Reference], Any]) -> Any:
+    """A copy of a JSON tree, with what `change` gives for each reference."""
+    if isinstance(tree, Mapping):
+        return {key: replace_references(value, change) for key, value in tree.items()}
+    if isinstance(tree, list | tuple):
+        return [replace_references(each, change) for each in tree]
+    found = restored(tree) if isinstance(tree, str) else tree
+    return change(found) if isinstance(found, Reference) else tree
 
 
 def root_of(reference: Reference) -> Reference:

@@ -18,8 +18,6 @@ from pipelines.specs.release.gate import SmokeTest
 from pipelines.specs.release.traffic import Async, Autoscaling, Canary, DataCapture, Linear, Serverless
 from pipelines.specs.values import check_flag, check_type, check_whole, listed
 
-"""Autoscaling and retained properties find a variant by its name, so it never changes."""
-
 _LONGEST_DEPLOYMENT = 28_800
 _TIME_TO_START = 3600
 _ALARM_WAIT = 300

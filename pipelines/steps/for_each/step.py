@@ -114,8 +114,7 @@ class ForEach(Step):
         shared = [each for step in self.body for each in needs(step) if each not in self.body]
         self._graph, self.after = Graph(goals, shared), list(dict.fromkeys([*self.after, *shared]))
 
-    def output(self, name: str) -> Output:
-        self._check_has_output(name)
+    def _reference_to(self, name: str) -> Output:
         return Output(self, name, "value", ("value",))
 
     @property

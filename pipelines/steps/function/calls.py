@@ -60,8 +60,7 @@ class _FunctionStep(Step):
                 "them in a file, and take a Path."
             )
 
-    def output(self, name: str) -> Output:
-        self._check_has_output(name)
+    def _reference_to(self, name: str) -> Output:
         if (kind := self._signature.outputs[name]) != "value":
             return Output(self, name, kind)
         value = Output(self, name, kind, ("value",) if self._signature.form == "one" else ("value", name))

@@ -2,6 +2,7 @@
 
 from pipelines.asl.expressions import Expr, Variable
 from pipelines.graph.ending import ALL_ATTEMPTS
+from pipelines.rules.repairs.results import GATE_MISSED
 
 
 class FindingData(Variable):
@@ -27,10 +28,11 @@ class RepairPlan(Variable):
     def closest_miss(self) -> Expr:
         """A sentence on that attempt, or an empty text."""
         return Expr(
-            """($missed := $filter(<<all>>, function($each) { $each.outcome = "GateMissed" }); $n := <<closest>>;
+            """($missed := $filter(<<all>>, function($each) { $each.outcome = <<missed>> }); $n := <<closest>>;
               $exists($n) ? "The closest was " & $missed[$n].job_name & ": " & $missed[$n].detail & ". " : "")""",
             closest=self.closest,
             all=ALL_ATTEMPTS,
+            missed=GATE_MISSED,
         )
 
 
